@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+
+.PHONY: run test lint install params
+
+run: install
+	"$(VENV)/bin/dvc" repro
+
+test: lint
+	"$(VENV)/bin/pytest"
+
+# mypy cannot follow setuptools' package-dir, so it reads the package through a tree of links.
+lint: install
+	"$(VENV)/bin/ruff" check .
+	"$(VENV)/bin/ruff" format --check .
+	mkdir -p build/typecheck/scmm
+	ln -sfn ../../../pipeline ../../../extractors ../../../models build/typecheck/scmm/
+	cd build/typecheck/scmm && rm -f ./*.py && ln -s ../../../scmm/*.py .
+	cd build/typecheck && "$(VENV)/bin/mypy" --config-file ../../pyproject.toml --package scmm
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --upgrade pip
+	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# params.yaml is written from the typed settings, as `scmm init` writes it.
+params: install
+	rm -rf build/workspace
+	"$(VENV)/bin/scmm" init build/workspace
+	cp build/workspace/params.yaml params.yaml
+	rm -rf build/workspace

@@ -1,0 +1,28 @@
+"""The public Python names. Every other module of the package is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from scmm.errors import ScmmError
+    from scmm.extractors.contract import Extractor
+    from scmm.models.contract import Batch, Encoding, Model
+    from scmm.options import Options
+
+__all__ = ["Batch", "Encoding", "Extractor", "Model", "Options", "ScmmError"]
+
+_HOMES = {
+    "Batch": "scmm.models.contract",
+    "Encoding": "scmm.models.contract",
+    "Extractor": "scmm.extractors.contract",
+    "Model": "scmm.models.contract",
+    "Options": "scmm.options",
+    "ScmmError": "scmm.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that the command line starts without torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'scmm' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
