@@ -1,0 +1,85 @@
+"""What the pipeline asks of an extractor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from scmm.options import Options as BaseOptions
+
+
+class Extractor(ABC):
+    """Turns decoded input into vectors. It knows nothing of files, caches, workers or DVC.
+
+    One input is a string (text), a mono float32 waveform within ±1 at `sample_rate` (audio), or an upright
+    RGB frame, uint8 and height × width × 3 (video).
+    """
+
+    Options: ClassVar[type[BaseOptions]] = BaseOptions
+
+    # For params.yaml and `scmm list`; a user's own extractor needs none of them.
+    name: ClassVar[str] = ""
+    summary: ClassVar[str] = ""
+    widths: ClassVar[str] = ""
+    licence: ClassVar[str] = ""
+
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Distributions whose version shapes the vectors by more than rounding."""
+
+    uses_device: ClassVar[bool] = True
+    """False where the work is always on the CPU, so that it is spread over the cores even beside a GPU."""
+
+    width: int
+    batch_size: int = 8
+    sample_rate: int = 16_000
+    window: float | None = None
+    """Audio longer than this many seconds arrives in equal parts."""
+
+    def __init__(self, options: Any, device: str) -> None:
+        """Load the model onto `device` and set `width`. Called only when a vector is missing."""
+        self.options = options
+        self.device = device
+
+    @classmethod
+    def pin(cls, options: Any) -> Any:
+        """The options with whatever could drift, such as a branch on Hugging Face, made exact."""
+        return options
+
+    @classmethod
+    def download(cls, options: Any) -> None:
+        """Fetch the weights without loading them."""
+
+    def preprocess(self, item: Any) -> Any:
+        """CPU work on one input. It runs in the decoding workers, so it must not touch the device."""
+        return item
+
+    @abstractmethod
+    def extract(self, batch: list[Any]) -> Sequence[np.ndarray] | np.ndarray:
+        """For each input, a vector (width) or one for each time step (steps × width), which are pooled."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The texts of one split, and for each task their class numbers, -1 where unlabelled."""
+
+    texts: list[str]
+    labels: dict[str, np.ndarray]
+    classes: dict[str, tuple[str, ...]]
+
+
+class FittedExtractor(Extractor):
+    """A text extractor that first learns from the train split. Its options have `tasks` and `seed`."""
+
+    def __init__(self, options: Any, device: str, folder: Path) -> None:
+        """Load what `fit` saved in `folder`."""
+        super().__init__(options, device)
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, options: Any, train: Examples, dev: Examples, folder: Path, device: str, report: Callable[[str], None]
+    ) -> None:
+        """Learn from `train`, select on `dev`, and save into `folder`. `report` shows a line of progress."""

@@ -1,0 +1,29 @@
+"""The part of a media file that an utterance is, and the limits on it."""
+
+from dataclasses import dataclass
+
+LONGEST_UTTERANCE = 1_200  # seconds; MELD's longest clip has 305
+LARGEST_FRAME = 8_192 * 4_320  # pixels: 8K
+TOO_LONG = f"the utterance is longer than the limit of {LONGEST_UTTERANCE} s; give it a start and an end"
+
+
+class UnusableMedia(Exception):
+    """The content of a file is at fault, so trying again would not help."""
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Times are seconds from the start of the file; None means its start or its end."""
+
+    start: float | None = None
+    end: float | None = None
+    channel: int | None = None
+    crop: tuple[float, float, float, float] | None = None
+    """Left, top, width and height in the upright frame: fractions if none is above 1, otherwise pixels."""
+
+
+@dataclass(frozen=True, slots=True)
+class SpanEnd:
+    """Follows a span's last piece. With a `problem`, its pieces are void."""
+
+    problem: str | None = None

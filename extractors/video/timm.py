@@ -1,0 +1,86 @@
+"""Any image network in timm."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from scmm.errors import ScmmError, list_choices
+from scmm.extractors.hub import HubExtractor, HubOptions
+from scmm.extractors.inference import Precision
+from scmm.extractors.video.network import ImageNetwork, wrong_weights
+from scmm.options import option
+
+
+class TimmOptions(HubOptions):
+    model: str = option("resnet50.a1_in1k", "any timm model, as architecture.tag")
+    precision: Precision = option("float32", "")
+
+
+class Timm(HubExtractor, ImageNetwork):
+    name = "timm"
+    summary = "any timm network"
+    widths = "the network's"
+    licence = "see each model's card"
+    owner = "timm"
+    Options = TimmOptions
+
+    @classmethod
+    def repository(cls, options: Any) -> str:
+        if "/" in options.model:
+            return options.model
+        # The common names are answered here because importing timm takes seconds.
+        name = _USUAL_TAGS.get(options.model, options.model)
+        return f"timm/{name}" if "." in name else _default_weights(name).hf_hub_id
+
+    def __init__(self, options: TimmOptions, device: str) -> None:
+        super().__init__(options, device)
+        source = self.locate(options)
+        from timm.data import create_transform, resolve_model_data_config
+        from torchvision.transforms import Compose
+
+        network = _load(source, options.model)
+        settings = resolve_model_data_config(network)
+        *geometry, _to_tensor = create_transform(**settings, normalize=False).transforms
+        self.adopt(network, Compose(geometry), settings["mean"], settings["std"])
+
+
+_USUAL_TAGS = {
+    "resnet18": "resnet18.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "densenet121": "densenet121.tv_in1k",
+    "efficientnet_b0": "efficientnet_b0.ra_in1k",
+}
+
+
+def _default_weights(name: str) -> Any:
+    import timm
+
+    try:
+        if settings := timm.models.get_pretrained_cfg(name):
+            return settings
+    except RuntimeError:  # a known architecture with an unknown tag
+        pass
+    near = timm.list_pretrained(f"{name[:6]}*")[:40]
+    raise ScmmError(f'timm has no pretrained model "{name}". {list_choices(name, near)}')
+
+
+def _load(source: Path, model: str) -> Any:
+    """The network without its classifier, from a Hugging Face folder or from a bare file of weights."""
+    import timm
+
+    if source.is_dir():
+        config = json.loads((source / "config.json").read_text())
+        if "architecture" not in config:
+            raise ScmmError(f"{model} is not a timm model: {source / 'config.json'} names no architecture.")
+        name, settings = f"local-dir:{source}", {}
+    else:
+        name = model.removeprefix("timm/")
+        name = _USUAL_TAGS.get(name, name)
+        _default_weights(name)
+        settings = {"pretrained_cfg_overlay": {"file": str(source)}}
+    try:
+        return timm.create_model(name, pretrained=True, num_classes=0, **settings)
+    except MemoryError:
+        raise
+    except Exception as error:  # torch, safetensors and pickle each have their own
+        raise wrong_weights(source, model, error) from error
