@@ -1,0 +1,57 @@
+"""What is trained and saved: standardisation, a model, and the task heads."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.heads import HeadOutput, LinearHeads
+
+# In standard deviations. openSMILE's functionals reach hundreds on odd clips.
+_FARTHEST = 6.0
+
+
+class Standardiser(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def fit(self, rows: Tensor) -> None:
+        """From the train split's rows that have this modality."""
+        deviation, mean = torch.std_mean(rows.double(), dim=0, correction=0)
+        self.mean.copy_(mean)
+        # A value that is constant but for rounding must not be blown up.
+        self.deviation.copy_(torch.where(deviation > 1e-6 * mean.abs() + 1e-12, deviation, 1))
+
+    def forward(self, features: Tensor, present: Tensor) -> Tensor:
+        scaled = (features - self.mean).div_(self.deviation).clamp_(-_FARTHEST, _FARTHEST)
+        return scaled.masked_fill_(~present[..., None], 0)
+
+
+class Network(nn.Module):
+    def __init__(self, model: Model, heads: LinearHeads, widths: Mapping[str, int], input_dropout: float) -> None:
+        super().__init__()
+        self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
+        self.model, self.heads, self.input_dropout = model, heads, input_dropout
+
+    def forward(self, batch: Batch, relevance: Mapping[str, Tensor]) -> tuple[HeadOutput, Encoding, Batch]:
+        """From a batch of raw features. Also returns the batch as the model saw it."""
+        features = {
+            name: self._drop(self.standardisers[name](raw, batch.present[name])) for name, raw in batch.features.items()
+        }
+        batch = replace(batch, features=features)
+        encoding = self.model(batch)
+        return self.heads(encoding.vectors, relevance), encoding, batch
+
+    def _drop(self, features: Tensor) -> Tensor:
+        if not self.training or not self.input_dropout:
+            return features
+        # Dropout, but `rand` is several times faster on the CPU than the `bernoulli` that nn.Dropout uses.
+        kept = torch.rand_like(features).ge_(self.input_dropout)
+        return features.mul_(kept).div_(1 - self.input_dropout)

@@ -1,0 +1,39 @@
+"""§3.5: self-adaptive path selection."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from scmm.models.scmm.options import ScmmOptions
+
+
+class AdaptiveSelection(nn.Module):
+    """Eq. 9: softmax(Q^p [X_1, X_2, X_3]ᵀ / √d) [X_1, X_2, X_3], for each utterance."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query = nn.Parameter(torch.randn(width) / math.sqrt(width))
+
+    def forward(self, paths: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        """From B × T × d for each path, to B × T × d and each path's weight, B × T."""
+        stacked = torch.stack([path.float() for path in paths.values()], dim=-2)
+        weights = ((stacked * self.query).sum(-1) / math.sqrt(len(self.query))).softmax(-1)
+        return (weights[..., None] * stacked).sum(-2), dict(zip(paths, weights.unbind(-1), strict=True))
+
+
+class LinearSelection(nn.Module):
+    """Table 5's ablation: the paths concatenated, and reduced by a linear layer."""
+
+    def __init__(self, width: int, paths: int) -> None:
+        super().__init__()
+        self.reduce = nn.Linear(paths * width, width)
+
+    def forward(self, paths: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        return self.reduce(torch.cat(list(paths.values()), dim=-1)), {}
+
+
+def path_selection(options: ScmmOptions) -> nn.Module:
+    if options.selection == "adaptive":
+        return AdaptiveSelection(options.width)
+    return LinearSelection(options.width, options.direct_full + options.local_partial + options.global_biased)
