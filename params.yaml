@@ -1,0 +1,112 @@
+# Every setting that can change a result. An absent key takes its default; keep the seven sections.
+# `extractor` and `name` each choose one of the blocks below them; `none` leaves a modality out.
+
+corpus:
+  format: meld                  # meld, table
+  root: data/demo               # only read; the default is a synthetic demo, generated when absent
+  classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
+  relabel: {}                   # merge or drop classes, {emotion: {excited: happy, other: null}}
+  split:                        # for a corpus without a split, and for folds
+    by: dialogue                # dialogue, speaker or any column: its groups stay whole
+    dev: 0.1                    # share of the groups for dev
+    test: 0.2                   # share of the groups for test, without folds
+    folds: 0                    # 2 or more: cross-validate, ignoring the corpus's own split
+    seed: 0
+
+text:
+  extractor: sbert              # sbert, plugin, none
+  columns: []                   # further columns to embed and append, such as [topic, profile]
+  sbert:                        # sentence-transformers
+    model: sentence-transformers/all-MiniLM-L6-v2  # any sentence-transformers model
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
+  plugin:                       # your own scmm.Extractor
+    file: null                  # a Python file of your own
+    name: null                  # its class, if it has several
+    options: {}                 # checked against that class's Options
+
+audio:
+  extractor: opensmile          # opensmile, plugin, none
+  pooling: mean                 # mean, max, mean_std: over time
+  max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
+  timeout: 120.0                # seconds that the decoder may stall on a clip
+  opensmile:                    # openSMILE functionals over the whole utterance
+    feature_set: IS10           # IS10, eGeMAPS, ComParE
+  plugin:                       # your own scmm.Extractor
+    file: null                  # a Python file of your own
+    name: null                  # its class, if it has several
+    options: {}                 # checked against that class's Options
+
+video:
+  extractor: resnet             # resnet, densenet, timm, plugin, none
+  pooling: mean                 # mean, max, mean_std: over time
+  max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
+  timeout: 120.0                # seconds that the decoder may stall on a clip
+  fps: 2.0                      # frames sampled a second, and at least one a clip
+  resnet:                       # ResNet trained on ImageNet
+    model: resnet18             # resnet18, resnet50, or any timm ResNet as architecture.tag
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
+  densenet:                     # DenseNet trained on ImageNet
+    model: densenet121          # densenet121, or any timm DenseNet as architecture.tag
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
+  timm:                         # any timm network
+    model: resnet50.a1_in1k     # any timm model, as architecture.tag
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
+  plugin:                       # your own scmm.Extractor
+    file: null                  # a Python file of your own
+    name: null                  # its class, if it has several
+    options: {}                 # checked against that class's Options
+
+model:
+  name: scmm                    # scmm, plugin
+  scmm:                         # SCMM (Yang et al. 2023)
+    width: 128                  # every modality is projected to this first
+    heads: 4                    # of attention
+    feed_forward: 2             # a Transformer's inner width, in multiples of width
+    dropout: 0.2
+    global_layers: 1            # of the global context path
+    biased_layers: 2            # of the biased interaction path
+    window_past: 2              # w_p in Eq. 8
+    window_future: 2            # w_f in Eq. 8
+    positions: false            # add sinusoidal positions
+    speakers: 0                 # embed a dialogue's first N speakers; 0: none
+    direct_full: true           # the direct and full paths; false ablates them
+    local_partial: true         # the local and partial paths
+    global_biased: true         # the global and biased paths
+    selection: adaptive         # adaptive, linear: Eq. 9, or Table 5's ablation
+    beta: 1.0                   # weight of the contrastive loss, Eq. 15
+    contrastive: supcon         # supcon, printed: the usual form, or Eq. 12 as printed
+    temperature: 0.1            # τ in Eq. 12
+  plugin:                       # your own scmm.Model
+    file: null                  # a Python file of your own
+    name: null                  # its class, if it has several
+    options: {}                 # checked against that class's Options
+
+train:
+  tasks: [emotion]              # label columns to learn
+  seeds: [0]                    # one model a seed; scores are their mean
+  epochs: 55                    # at most
+  patience: 8                   # stop after this many epochs without a better dev score
+  select_by: weighted_f1        # weighted_f1, macro_f1, accuracy: picks the epoch, on dev
+  batch_size: 16                # dialogues
+  optimizer: adamw              # adamw, adam: adam applies weight_decay as an L2 penalty
+  learning_rate: 0.0005
+  weight_decay: 0.01
+  clip_norm: 1.0                # of the gradient; 0: no clipping
+  averaging: 0.99               # decay of the moving average of weights that is scored; 0: none
+  input_dropout: 0.2            # on the standardised features
+  mixed_precision: true         # on a GPU; the CPU trains in float32
+  class_weighting: 0.0          # weigh a class by frequency^-this: 0 none, 1 balanced
+  multitask: mtl                # mtl, stl, ram: shared trunk, a model a task, or relevance-aware
+  task_weights: {}              # in the loss; 1 for a task not named
+  relevance: predicted          # predicted, annotated: for ram; annotated leaks the labels
+
+evaluate:
+  splits: [dev, test]           # [dev] keeps test unseen while tuning

@@ -1,0 +1,84 @@
+"""Turns what any reader found into a checked manifest."""
+
+from collections import Counter
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.pipeline.config.schema import CorpusSection
+from scmm.pipeline.corpora.corpus import Corpus, Source
+from scmm.pipeline.corpora.labels import settle_classes
+from scmm.pipeline.corpora.splitting import assign_splits
+from scmm.pipeline.hashing import file_digests
+from scmm.pipeline.manifest import Manifest, Utterance
+
+LONGEST_DIALOGUE = 4_000  # turns; attention grows with the square of it
+LONGEST_TEXT = 100_000  # characters
+SYNTHETIC_MARK = "SYNTHETIC.txt"
+_RESERVED_COLUMNS = ("audio.", "video.", "label.", "fold.")
+
+
+def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tuple[Manifest, list[str]]:
+    """The manifest, and notes for the user."""
+    corpus: Corpus = import_module(f"scmm.pipeline.corpora.{settings.format}").read(Source(root, tasks))
+    rows = corpus.utterances
+    _refuse_repeats(rows)
+    _make_names_unique(rows)
+    if settings.split.folds:
+        for row in rows:
+            row.split = ""
+    classes = settle_classes(corpus, settings, tasks)
+    notes = corpus.notes + assign_splits(rows, settings.split)
+    notes += _part_shared_dialogues(rows)
+    _check_limits(rows)
+    _hash_media(rows, root)
+    first_seen = {name: place for place, name in enumerate(dict.fromkeys(row.dialogue for row in rows))}
+    rows.sort(key=lambda row: (first_seen[row.dialogue], row.turn))
+    for row in rows:
+        row.extra = {name: value for name, value in row.extra.items() if value}
+    columns = dict.fromkeys(name for row in rows for name in row.extra if not name.startswith(_RESERVED_COLUMNS))
+    return Manifest(rows, classes, tuple(sorted(columns)), (root / SYNTHETIC_MARK).exists()), notes
+
+
+def _refuse_repeats(rows: list[Utterance]) -> None:
+    first_rows: dict[tuple[str, str], Utterance] = {}
+    for row in rows:
+        for what in (f'the id "{row.id}"', f'turn {row.turn} of dialogue "{row.dialogue}"'):
+            first = first_rows.setdefault((row.split, what), row)
+            if first is not row:
+                raise ScmmError(f"{row.origin}: {what} is already in {first.origin}. Remove or rename one.")
+
+
+def _make_names_unique(rows: list[Utterance]) -> None:
+    """Ids and dialogues keep their own names unless one recurs in another split."""
+    for kind in ("id", "dialogue"):
+        pairs = {(row.split, getattr(row, kind)) for row in rows}
+        if len({name for _, name in pairs}) < len(pairs):
+            for row in rows:
+                setattr(row, kind, f"{row.split}/{getattr(row, kind)}")
+
+
+def _part_shared_dialogues(rows: list[Utterance]) -> list[str]:
+    sides = Counter(dialogue for dialogue, _ in {(row.dialogue, row.folds or row.split) for row in rows})
+    shared = {dialogue for dialogue, count in sides.items() if count > 1}
+    for row in rows:
+        if row.dialogue in shared and not row.folds:
+            row.dialogue = f"{row.split}/{row.dialogue}"
+    return [f"{len(shared):,} dialogues span splits. Each split sees only its own turns."] if shared else []
+
+
+def _check_limits(rows: list[Utterance]) -> None:
+    dialogue, turns = Counter(row.dialogue for row in rows).most_common(1)[0]
+    if turns > LONGEST_DIALOGUE:
+        raise ScmmError(f'Dialogue "{dialogue}" has {turns:,} turns. Cut it: the limit is {LONGEST_DIALOGUE:,}.')
+    for row in rows:
+        if len(row.text) > LONGEST_TEXT:
+            raise ScmmError(f"{row.origin}: the text is past the limit of {LONGEST_TEXT:,} characters.")
+
+
+def _hash_media(rows: list[Utterance], root: Path) -> None:
+    paths = {file: root / file for file in {clip.file for row in rows for clip in row.clips.values()}}
+    digests = file_digests(paths.values())
+    for row in rows:
+        row.clips = {name: replace(clip, hash=digests[paths[clip.file]]) for name, clip in row.clips.items()}

@@ -1,0 +1,52 @@
+"""What a corpus reader is given, what it returns, and the helpers that all readers share."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.pipeline.manifest import Utterance
+
+SOUND_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".m4a", ".mp3", ".aac", ".aiff")
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Path
+    tasks: tuple[str, ...]  # the tasks that the run needs; a reader may offer more
+
+
+@dataclass
+class Corpus:
+    """Rows as a reader found them: ids need be unique only within a split, and `split` may be empty."""
+
+    utterances: list[Utterance]
+    classes: dict[str, tuple[str, ...] | None]  # by task; None where the labels themselves must say
+    notes: list[str] = field(default_factory=list)  # for `prepare` to print
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """Every visible file, in a fixed order, through links but not round a loop of them."""
+    seen = set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        # Dot files include the `._` stubs that macOS puts in archives.
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
+
+
+def find_table(files: Collection[Path], root: Path, stem: str, suffixes: Collection[str]) -> Path | None:
+    """The table of this name that lies nearest to the root."""
+    found = [file for file in files if file.stem.casefold() == stem.casefold() and file.suffix.lower() in suffixes]
+    depth = min((len(file.parts) for file in found), default=0)
+    nearest = [file for file in found if len(file.parts) == depth]
+    if len(nearest) > 1 and len({file.read_bytes() for file in nearest}) > 1:
+        names = " and ".join(str(file.relative_to(root)) for file in nearest)
+        raise ScmmError(f"{root} has both {names}. Keep the one that is meant.")
+    return nearest[0] if nearest else None

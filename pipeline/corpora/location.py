@@ -1,0 +1,26 @@
+"""Finds the folder that `corpus.root` stands for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.pipeline.config.schema import DEMO_ROOT, CorpusSection
+from scmm.pipeline.environment import in_workspace
+
+
+@contextmanager
+def corpus_folder(settings: CorpusSection) -> Iterator[Path]:
+    root = in_workspace(settings.root)
+    if settings.root == DEMO_ROOT and not root.exists():
+        from scmm.pipeline.corpora.demo import generate_demo
+
+        generate_demo(root)
+    if not root.exists():
+        raise ScmmError(
+            f"params.yaml, corpus.root: {root} does not exist. To train on features from `dvc pull` without "
+            "the corpus, run `dvc repro --single-item configure train evaluate`."
+        )
+    if not root.is_dir():
+        raise ScmmError(f"params.yaml, corpus.root: {root} is a file. Name the folder that the corpus is in.")
+    yield root

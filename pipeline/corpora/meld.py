@@ -1,0 +1,98 @@
+"""MELD (Poria et al. 2019), as its archive unpacks."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.pipeline.console import some
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, walk
+from scmm.pipeline.corpora.tables import SUFFIXES, Row, read_table
+from scmm.pipeline.corpora.values import parse_time, whole_number_in
+from scmm.pipeline.manifest import MEDIA, SPLITS, Clip, Utterance
+
+CLASSES = {
+    "emotion": ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise"),
+    "sentiment": ("negative", "neutral", "positive"),
+}
+FOLDERS = {"train": "train_splits", "dev": "dev_splits_complete", "test": "output_repeated_splits_test"}
+_REQUIRED = ("Utterance", "Speaker", "Emotion", "Sentiment", "Dialogue_ID", "Utterance_ID")
+_OPTIONAL = ("Season", "Episode", "StartTime", "EndTime")
+_CLIP_NAME = re.compile(r"(?:final_videos_test_?)?(dia\d+_utt\d+)", re.IGNORECASE)
+
+
+def read(source: Source) -> Corpus:
+    files = list(walk(source.root))
+    tables = [file for file in files if file.suffix.lower() in SUFFIXES]
+    clips = _clips_by_name(files, source.root)
+    corpus = Corpus([], dict(CLASSES))
+    for split in SPLITS:
+        table = find_table(tables, source.root, f"{split}_sent_emo", SUFFIXES)
+        if table is None:
+            raise ScmmError(
+                f"{source.root} has no {split}_sent_emo.csv. Set corpus.root to MELD's folder or archive, "
+                "or corpus.format to what this corpus is."
+            )
+        for row in read_table(table, _REQUIRED, _OPTIONAL).rows:
+            utterance = _utterance(row, split)
+            name = utterance.id.removeprefix(f"{split}/")
+            _attach_media(utterance, clips.pop((split, name), []), row, source.root)
+            corpus.utterances.append(utterance)
+    if clips:
+        unused = some(f"{split}/{name}" for split, name in clips)
+        corpus.notes.append(f"Clips with no row, which are left out: {unused}.")
+    return corpus
+
+
+def _utterance(row: Row, split: str) -> Utterance:
+    dialogue = f"{split}/dia{whole_number_in(row, 'Dialogue_ID')}"  # the numbers restart in each split
+    turn = whole_number_in(row, "Utterance_ID")
+    return Utterance(
+        id=f"{dialogue}_utt{turn}",
+        split=split,
+        dialogue=dialogue,
+        turn=turn,
+        speaker=row["Speaker"],
+        text=row["Utterance"],
+        labels={"emotion": row["Emotion"], "sentiment": row["Sentiment"]},
+        extra={"season": row["Season"], "episode": row["Episode"]},
+        origin=row.origin,
+    )
+
+
+def _clips_by_name(files: list[Path], root: Path) -> dict[tuple[str, str], list[Path]]:
+    """By split and name. A clip's split is that of the nearest folder above it that names one."""
+    clips = defaultdict(list)
+    for file in files:
+        name = _CLIP_NAME.fullmatch(file.stem)
+        if name and file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES and file.is_file():
+            words = re.findall("[a-z]+", "/".join(file.parts[len(root.parts) : -1]).lower())
+            if split := next((word for word in reversed(words) if word in SPLITS), None):
+                clips[split, name[1].lower()].append(file)
+    return clips
+
+
+def _attach_media(utterance: Utterance, files: list[Path], row: Row, root: Path) -> None:
+    video = _best_cut([file for file in files if file.suffix.lower() in VIDEO_SUFFIXES], row)
+    sounds = [file for file in files if file.suffix.lower() in SOUND_SUFFIXES]
+    # A sound file beside a clip is preferred to the clip's own track, but never one made from the wrong twin.
+    sound = next((file for file in sounds if video is None or file.stem == video.stem), video)
+    for modality, file in zip(MEDIA, (sound, video), strict=True):
+        if file:
+            utterance.clips[modality] = Clip("/".join(file.parts[len(root.parts) :]))
+        else:
+            name = utterance.id.partition("/")[2]
+            utterance.problems.append((modality, f"{FOLDERS[utterance.split]}/{name}.mp4 is missing"))
+
+
+def _best_cut(twins: list[Path], row: Row) -> Path | None:
+    """Some test clips come twice, cut differently. The row's times say which length is right."""
+    if len(twins) < 2:
+        return twins[0] if twins else None
+    from scmm.extractors.media.container import duration_of
+
+    twins = sorted(twins, key=lambda file: not file.name.startswith("final"))
+    start, end = parse_time(row["StartTime"]), parse_time(row["EndTime"])
+    if start is None or end is None:
+        return twins[0]
+    return min(twins, key=lambda file: abs((duration_of(file) or float("inf")) - (end - start)))

@@ -1,0 +1,56 @@
+"""What `prepare` tells the user about a corpus."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from scmm.pipeline.console import some
+from scmm.pipeline.manifest import MEDIA, SPLITS, Manifest, Problem, Utterance
+
+
+def describe(manifest: Manifest, problems: list[Problem], tasks: Iterable[str]) -> Iterator[str]:
+    by_split = {split: [row for row in manifest.utterances if row.split == split] for split in SPLITS}
+
+    def line(name: str, count: Callable[[list[Utterance]], int]) -> str:
+        return f"  {name:<28}" + "".join(f"{count(rows):>9,}" for rows in by_split.values())
+
+    yield " " * 30 + "".join(f"{split:>9}" for split in SPLITS)
+    yield line("dialogues", lambda rows: len({row.dialogue for row in rows}))
+    yield line("utterances", len)
+    yield line("with text", lambda rows: sum(bool(row.text) for row in rows))
+    yield line("with an audio file", lambda rows: sum("audio" in row.clips for row in rows))
+    yield line("with a video file", lambda rows: sum("video" in row.clips for row in rows))
+    for task in tasks:
+        counts = Counter((row.split, row.labels.get(task)) for row in manifest.utterances)
+        for name in (*manifest.classes[task], None):
+            if name or any(counts[split, name] for split in SPLITS):
+                label = f"{task}: {name or '(unlabelled)'}"
+                yield f"  {label:<28}" + "".join(f"{counts[split, name]:>9,}" for split in SPLITS)
+    yield from _problems(manifest, problems)
+    yield from _leaks(manifest)
+
+
+def _problems(manifest: Manifest, problems: list[Problem]) -> Iterator[str]:
+    by_modality = defaultdict(list)
+    for problem in problems:
+        by_modality[problem.modality].append(problem)
+    for modality, listed in by_modality.items():
+        if modality in MEDIA and not any(modality in row.clips for row in manifest.utterances):
+            yield f"No {modality} was found."
+            continue
+        yield f"Missing, mended or unusable {modality}: {len(listed):,} (see results/problems.csv)"
+        yield from (f"  {problem.id}: {problem.cause}" for problem in listed[:10])
+
+
+def _leaks(manifest: Manifest) -> Iterator[str]:
+    def shared(key: Callable[[Utterance], Iterable[tuple[Hashable, str]]]) -> list[str]:
+        splits, names = defaultdict(set), {}
+        for row in manifest.utterances:
+            for value, name in key(row):
+                splits[value].add(row.split)
+                names[value] = name
+        return list(dict.fromkeys(names[value] for value, where in splits.items() if len(where) > 1))
+
+    if speakers := shared(lambda row: [(row.speaker.casefold(), row.speaker)] if row.speaker else []):
+        yield f"Speakers in more than one split: {some(speakers)}."
+    if media := shared(lambda row: [(clip.hash, clip.file) for clip in row.clips.values()]):
+        yield f"Media in more than one split, by content: {some(media)}."

@@ -1,0 +1,190 @@
+"""The one reader for every corpus's tables, as Excel and people save them."""
+
+import csv
+import datetime
+import io
+import re
+import unicodedata
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import chardet
+import ftfy
+
+from scmm.errors import ScmmError
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+LARGEST_TABLE = 500 << 20  # bytes; MELD's train table has 1 MB
+_SEPARATORS = ",;\t|"
+_ROWS_ABOVE_HEADER = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    origin: str  # "train.csv, row 212", numbered as a spreadsheet shows it
+    cells: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def refuse(self, column: str, advice: str) -> ScmmError:
+        value = f'"{self[column]}"' if self[column] else "empty"
+        return ScmmError(f"{self.origin}: {column} is {value}. {advice}")
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: tuple[str, ...]
+    rows: list[Row]
+
+
+def read_table(
+    path: Path, required: Collection[str], optional: Collection[str] = (), aliases: Mapping[str, str] = {}
+) -> Table:
+    """Every cell as text. Known columns get the spelling given here, and others their own in lower case.
+
+    The header is the row near the top that names most of the known columns, which also settles the
+    separator and the sheet.
+    """
+    if path.stat().st_size > LARGEST_TABLE:
+        raise ScmmError(f"{path} is larger than the limit of {LARGEST_TABLE >> 20} MB for a table.")
+    known = {_header_key(name): name for name in (*required, *optional)}
+    known |= {_header_key(alias): name for alias, name in aliases.items()}
+    readings = _sheets(path) if path.suffix.lower() == ".xlsx" else _separations(path)
+
+    best: tuple[int, list[list[str]], int, Iterator[list[str]]] = (0, [], 0, iter(()))
+    for records in readings:
+        top = _top_of(records)
+        for number, record in enumerate(top):
+            matches = len({known[key] for key in map(_header_key, record) if key in known})
+            if matches > best[0]:
+                best = (matches, top, number, records)
+    matches, top, header_number, records = best
+    if not matches:
+        raise ScmmError(f"{path.name} has no header row with columns such as {', '.join([*required, *optional][:6])}.")
+    columns = [known.get(_header_key(cell), " ".join(cell.split()).casefold()) for cell in top[header_number]]
+    _check_header(f"{path.name}, row {header_number + 1}", columns, required)
+    below = _numbered(path, header_number + 2, top[header_number + 1 :], records)
+    rows = [row for origin, record in below if (row := _row(origin, record, columns, top[header_number]))]
+    if not rows:
+        raise ScmmError(f"{path.name} has a header, but no rows.")
+    return Table(tuple(filter(None, columns)), rows)
+
+
+def _header_key(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def _check_header(origin: str, columns: list[str], required: Collection[str]) -> None:
+    if absent := [name for name in required if name not in columns]:
+        found = ", ".join(filter(None, columns))
+        raise ScmmError(f"{origin}: there is no column {', '.join(absent)}. The header has: {found}.")
+    for name in filter(None, columns):
+        if columns.count(name) > 1:
+            raise ScmmError(f"{origin}: the column {name} appears twice. Rename or remove one.")
+
+
+def _row(origin: str, record: list[str], columns: list[str], header: list[str]) -> Row | None:
+    if record == header:  # of a second table, pasted below the first
+        return None
+    cells = [cell.strip() for cell in record]
+    if not any(cells):
+        return None
+    named = max(number for number, name in enumerate(columns) if name) + 1
+    if any(cells[named:]):
+        raise ScmmError(
+            f"{origin}: there are more cells than the header's {named}. "
+            "Put quotes around a cell that contains the separator."
+        )
+    # Text that went through the wrong encoding long ago, as in MELD's older tables, is mended.
+    mended = (cell if cell.isascii() else ftfy.fix_encoding(cell) for cell in cells)
+    return Row(origin, {name: cell for name, cell in zip(columns, mended, strict=False) if name and cell})
+
+
+def _top_of(records: Iterator[list[str]]) -> list[list[str]]:
+    return list(islice(records, _ROWS_ABOVE_HEADER))
+
+
+def _numbered(path: Path, first: int, *parts: Iterable[list[str]]) -> Iterator[tuple[str, list[str]]]:
+    for number, record in enumerate((record for part in parts for record in part), first):
+        origin = f"{path.name}, row {number}"
+        if isinstance(record, _Unreadable):
+            raise ScmmError(f"{origin}: {record.reason}. Close each quote, and double a quote inside a quoted cell.")
+        yield origin, record
+
+
+class _Unreadable(list[str]):
+    """Stands for a row that cannot be parsed, which matters only if this separator is the right one."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+def _separations(path: Path) -> Iterator[Iterator[list[str]]]:
+    raw = path.read_bytes()
+    try:
+        text = raw.decode(chardet.detect(raw, max_bytes=max(1, len(raw)))["encoding"] or "utf-8")
+    except UnicodeError as error:
+        raise ScmmError(f"{path.name} is not text in one encoding. Save it as UTF-8 CSV.") from error
+    for separator in _SEPARATORS:
+        yield _records(text, separator)
+
+
+def _records(text: str, separator: str) -> Iterator[list[str]]:
+    lines: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in io.StringIO(text, newline=None):
+            lines.append(line)
+            yield line
+
+    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=separator != "\t", strict=True)
+    while True:
+        lines.clear()
+        try:
+            yield next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield _typed_by_hand(lines, separator) or _Unreadable(f"the row cannot be read ({error})")
+
+
+def _typed_by_hand(lines: list[str], separator: str) -> list[str]:
+    """A single line with spaces after a closing quote, or with quotes that are part of the text."""
+    if len(lines) != 1 or lines[0].count('"') % 2:
+        return []
+    cell = re.compile(rf' *"((?:[^"]|"")*)" *(?:[{separator}]|$)|([^{separator}]*)(?:[{separator}]|$)')
+    found = cell.finditer(lines[0].rstrip("\n"))
+    return [match[2] if match[1] is None else match[1].replace('""', '"') for match in found]
+
+
+def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > LARGEST_TABLE:
+                raise ScmmError(f"{path} unpacks to more than the limit of {LARGEST_TABLE >> 20} MB.")
+        values, typed = (
+            openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=computed)
+            for computed in (True, False)
+        )
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise ScmmError(f"{path.name} is not an Excel workbook ({error}).") from error
+    for sheets in zip(values.worksheets, typed.worksheets, strict=True):
+        for sheet in sheets:
+            sheet.reset_dimensions()  # some programs write a wrong size, which would drop rows
+        rows = zip(*(sheet.iter_rows(values_only=True) for sheet in sheets), strict=True)
+        yield (list(map(_cell_text, *pair)) for pair in rows)
+
+
+def _cell_text(value: Any, typed: Any) -> str:
+    if value is None or value == "#NAME?":  # a formula never computed, or text that Excel took for one
+        return typed if isinstance(typed, str) else ""
+    if isinstance(value, datetime.timedelta):
+        return str(value.total_seconds())
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,0 +1,60 @@
+"""Settings that cannot change a result, and so come from the environment."""
+
+import os
+import sys
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from scmm.errors import ScmmError
+
+
+def cache_root() -> Path:
+    given = os.environ.get("SCMM_CACHE")
+    return in_workspace(Path(given)) if given else user_cache_path("scmm")
+
+
+def worker_count() -> int:
+    given = os.environ.get("SCMM_WORKERS", "").strip()
+    if not given:
+        # Under a scheduler such as Slurm, the job has fewer cores than the machine.
+        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if not given.isdecimal() or int(given) < 1:
+        raise ScmmError(f'SCMM_WORKERS is "{given}". Set it to a whole number from 1, or unset it.')
+    return int(given)
+
+
+def requested_device() -> str | None:
+    """SCMM_DEVICE, checked for its form without importing torch."""
+    given = os.environ.get("SCMM_DEVICE", "").strip().lower()
+    kind, colon, number = given.partition(":")
+    if given and given != "cpu" and (kind != "cuda" or (colon and not number.isdecimal())):
+        raise ScmmError(f'SCMM_DEVICE is "{given}". The choices are: cpu, cuda, cuda:N.')
+    return given or None
+
+
+def choose_device() -> str:
+    device = requested_device()
+    if device == "cpu":
+        return device
+    import torch
+
+    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if device is None:
+        return "cuda" if found else "cpu"
+    if int(device.partition(":")[2] or 0) >= found:
+        raise ScmmError(f"SCMM_DEVICE is {device}, but PyTorch sees {found} GPUs. Fix that, or set it to cpu.")
+    return device
+
+
+def in_workspace(path: Path) -> Path:
+    """A path from params.yaml. `dvc exp run --temp` works in a copy that lacks the ignored files."""
+    return Path(os.environ.get("DVC_ROOT") or Path.cwd()) / path.expanduser()
+
+
+def find_file(path: Path, key: str) -> Path:
+    """Like `in_workspace`, but a queued experiment's own copy of a tracked file comes first."""
+    for candidate in (path.expanduser().absolute(), in_workspace(path)):
+        if candidate.exists():
+            return candidate
+    raise ScmmError(f"params.yaml, {key}: {in_workspace(path)} does not exist.")

@@ -1,0 +1,94 @@
+"""Scores of predictions: by seed, over seeds, and by class."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.files import write_csv, write_json
+from scmm.pipeline.manifest import Manifest
+from scmm.pipeline.scores import class_scores, overall_scores
+
+
+@dataclass(frozen=True)
+class TaskScores:
+    """One task on one split. A seed's score is the mean over its folds."""
+
+    split: str
+    task: str
+    classes: tuple[str, ...]
+    seeds: tuple[int, ...]
+    confusions: np.ndarray  # seeds × folds × classes × classes
+
+    @property
+    def support(self) -> int:
+        return int(self.confusions[0].sum())
+
+    @property
+    def by_seed(self) -> dict[str, np.ndarray]:
+        return {measure: values.mean(1) for measure, values in overall_scores(self.confusions).items()}
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {measure: float(values.mean()) for measure, values in self.by_seed.items()}
+
+    @property
+    def spreads(self) -> dict[str, float | None]:
+        """The sample standard deviation over seeds, of which one seed has none."""
+        return {name: float(values.std(ddof=1)) if len(values) > 1 else None for name, values in self.by_seed.items()}
+
+    @property
+    def by_class(self) -> dict[str, np.ndarray]:
+        """Means over seeds, with the folds pooled."""
+        return {name: values.mean(0) for name, values in class_scores(self.confusions.sum(1)).items()}
+
+
+def score_all(predictions: list[Predictions], manifest: Manifest) -> list[TaskScores]:
+    """A split or a fold without labels has predictions, but no scores."""
+    grouped: dict[tuple[str, str], dict[int, list[np.ndarray]]] = {}
+    for some in predictions:
+        if (some.labels >= 0).any():
+            grouped.setdefault((some.split, some.task), {}).setdefault(some.seed, []).append(some.confusion)
+    return [
+        TaskScores(split, task, manifest.classes[task], tuple(by_seed), np.array(list(by_seed.values())))
+        for (split, task), by_seed in grouped.items()
+    ]
+
+
+def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) -> None:
+    means: dict[str, dict] = {}
+    details: dict[str, dict] = {}
+    for one in scores:
+        means.setdefault(one.split, {})[one.task] = {**one.means, "support": one.support}
+        by_fold = overall_scores(one.confusions)
+        details.setdefault(one.split, {})[one.task] = {
+            measure: {
+                "mean": one.means[measure],
+                "std": one.spreads[measure],
+                "seeds": dict(zip(one.seeds, values.tolist(), strict=True)),
+                "folds": dict(zip(one.seeds, by_fold[measure].tolist(), strict=True)),
+            }
+            for measure, values in one.by_seed.items()
+        }
+    write_json(folder / "metrics.json", means)
+    write_json(folder / "metrics_by_seed.json", {"caveats": caveats, **details})
+    header = ("split", "task", "class", "precision", "recall", "f1", "support")
+    write_csv(folder / "per_class.csv", header, (line for one in scores for line in _class_lines(one)))
+
+
+def _class_lines(scores: TaskScores) -> Iterator[list[object]]:
+    for name, *values, support in zip(scores.classes, *scores.by_class.values(), strict=True):
+        yield [scores.split, scores.task, name, *(round(float(value), 6) for value in values), int(support)]
+
+
+def summary_lines(scores: list[TaskScores]) -> Iterator[str]:
+    shown = ("weighted_f1", "macro_f1", "accuracy")
+    yield f"{'':<20}" + "".join(f"{measure:>17}" for measure in shown) + f"{'rows':>9}"
+    for one in sorted(scores, key=lambda one: one.split):
+        spreads = one.spreads
+        cells = (
+            f"{one.means[name]:.4f}" + ("" if spreads[name] is None else f" ± {spreads[name]:.4f}") for name in shown
+        )
+        yield (f"{one.split:<6}{one.task:<14}" + "".join(f"{cell:>17}" for cell in cells) + f"{one.support:>9,}")

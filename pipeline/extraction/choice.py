@@ -1,0 +1,94 @@
+"""The extractor that params.yaml chooses for a modality, and all that shapes its vectors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from scmm.extractors.catalog import built_in
+from scmm.extractors.contract import Extractor, FittedExtractor
+from scmm.options import Options
+from scmm.pipeline.environment import find_file
+from scmm.pipeline.files import copy, write_json
+from scmm.pipeline.hashing import code_digest, library_versions, path_digest
+from scmm.pipeline.plugins import load_plugin
+
+FORMAT = 1
+# Settings of a section that decide when to give up, or what to extract, but never what a vector is.
+_NOT_IN_A_VECTOR = ("max_unusable", "timeout", "columns")
+_DECODERS = {
+    "text": (),
+    "audio": ("scmm.extractors.media.sound", "scmm.pipeline.extraction.decoding"),
+    "video": ("scmm.extractors.media.picture", "scmm.pipeline.extraction.decoding"),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    modality: str
+    section: Any  # the modality's section of params.yaml
+    kind: type[Extractor]
+    options: Any  # pinned, with absolute paths
+    plugin: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return self.section.extractor
+
+    @property
+    def label(self) -> str:
+        detail = getattr(self.options, "model", getattr(self.options, "feature_set", None))
+        return " ".join(filter(None, (self.modality, self.name, self.kind.__name__ if self.plugin else None, detail)))
+
+    @property
+    def is_fitted(self) -> bool:
+        return issubclass(self.kind, FittedExtractor)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The section without its extractors' blocks."""
+        blocks = {"extractor", "plugin", "precomputed", *built_in(self.modality)}
+        return self.section.model_dump(mode="json", exclude=blocks)
+
+    @cached_property
+    def files(self) -> dict[str, Path]:
+        """The local files that shape the vectors, by the key that names them."""
+        found = {name: value for name, value in self.options if isinstance(value, Path)}
+        return found | ({"plugin": self.plugin} if self.plugin else {})
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """Everything in a vector's key but the input. It has no path, worker count or device."""
+        modules = [base.__module__ for base in self.kind.__mro__ if base.__module__.startswith("scmm.")]
+        return {
+            "extractor": self.name,
+            "class": self.kind.__name__,
+            "options": self.options.model_dump(mode="json", exclude=set(self.files)),
+            "settings": {key: value for key, value in self.settings.items() if key not in _NOT_IN_A_VECTOR},
+            "files": {key: path_digest(path) for key, path in self.files.items()},
+            "code": code_digest(*modules, *_DECODERS[self.modality], "scmm.pipeline.extraction.encoding"),
+            "libraries": library_versions(self.kind.libraries),
+        }
+
+    def save(self, folder: Path, width: int) -> None:
+        """Writes what it takes to build this extractor again on another machine."""
+        copies = {key: f"files/{key}/{path.name}" for key, path in self.files.items()}
+        for key, path in self.files.items():
+            copy(path, folder / copies[key])
+        about = {"format": FORMAT, **self.identity, "settings": self.settings, "copies": copies, "width": width}
+        write_json(folder / "extractor.json", about)
+
+
+def choose_extractor(modality: str, section: Any) -> Choice:
+    name, plugin = section.extractor, None
+    key = f"{modality}.{name}"
+    if name == "plugin":
+        kind, options, plugin = load_plugin(section.plugin, Extractor, key)
+    else:
+        kind, options = built_in(modality)[name], section.block(name)
+    return Choice(modality, section, kind, kind.pin(with_found_files(options, key)), plugin)
+
+
+def with_found_files(options: Options, key: str) -> Any:
+    paths = {name: find_file(value, f"{key}.{name}") for name, value in options if isinstance(value, Path)}
+    return options.model_copy(update=paths)

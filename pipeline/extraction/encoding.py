@@ -1,0 +1,77 @@
+"""Batches pieces across clips, runs the extractor, and pools each clip's steps into one vector."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scmm.errors import ScmmError
+from scmm.extractors.contract import Extractor
+from scmm.pipeline.extraction.messages import Outcome, Piece
+
+
+class Encoder:
+    """Holds one batch and a running summary of each open clip, however long the clips are."""
+
+    def __init__(self, extractor: Extractor, pooling: str = "mean") -> None:
+        self.extractor, self.pooling = extractor, pooling
+        self.queue: list[Piece | Outcome] = []
+        self.batch: list[Any] = []
+        self.summaries: dict[str, _Summary] = {}
+
+    def feed(self, message: Piece | Outcome) -> list[Outcome]:
+        self.queue.append(message)
+        if isinstance(message, Piece):
+            self.batch.append(message.item)
+        return self.flush() if len(self.batch) >= self.extractor.batch_size or not self.batch else []
+
+    def flush(self) -> list[Outcome]:
+        outputs = self._extract()
+        outcomes = []
+        for message in self.queue:
+            if isinstance(message, Piece):
+                if message.number == 0:
+                    self.summaries[message.key] = _Summary(self.extractor.width)
+                self.summaries[message.key].add(next(outputs))
+                continue
+            summary = self.summaries.pop(message.key, None)
+            outcomes.append(message if message.problem or not summary else self._pooled(message.key, summary))
+        self.queue, self.batch = [], []
+        return outcomes
+
+    def _extract(self) -> Iterator[np.ndarray]:
+        if not self.batch:
+            return
+        name, width = type(self.extractor).__name__, self.extractor.width
+        outputs = self.extractor.extract(self.batch)
+        if outputs is None or len(outputs) != len(self.batch):
+            raise ScmmError(f"{name}.extract must return one result for each of its {len(self.batch)} inputs.")
+        for output in outputs:
+            steps = np.atleast_2d(np.asarray(output, np.float64))
+            if steps.ndim != 2 or steps.shape[1] != width or not len(steps):
+                raise ScmmError(f"{name}.extract gave the shape {np.shape(output)}, but its width is {width}.")
+            yield steps
+
+    def _pooled(self, key: str, summary: "_Summary") -> Outcome:
+        if not np.isfinite(summary.mean.astype(np.float32)).all():
+            return Outcome(key, problem="the extractor gave values that are not finite")
+        spread = np.sqrt(summary.squares / summary.count)
+        parts = {"mean": [summary.mean], "max": [summary.peak], "mean_std": [summary.mean, spread]}
+        return Outcome(key, np.concatenate(parts[self.pooling]).astype(np.float32))
+
+
+class _Summary:
+    """Count, mean, squared deviations and maximum, merged as in Chan et al. 1979."""
+
+    def __init__(self, width: int) -> None:
+        self.count = 0
+        self.mean, self.squares, self.peak = np.zeros(width), np.zeros(width), np.full(width, -np.inf)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def add(self, steps: np.ndarray) -> None:
+        mean, total = steps.mean(0), self.count + len(steps)
+        shift = mean - self.mean
+        self.squares += ((steps - mean) ** 2).sum(0) + shift**2 * self.count * len(steps) / total
+        self.mean += shift * (len(steps) / total)
+        self.peak = np.maximum(self.peak, steps.max(0))
+        self.count = total

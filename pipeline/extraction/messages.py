@@ -1,0 +1,36 @@
+"""What passes between the stage, the decoders and the extractor."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scmm.extractors.media.span import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """The clips to cut from one file, by their cache keys, in order of time."""
+
+    path: Path
+    spans: dict[str, Span]
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """One input for the extractor: a text, a window of sound or a frame. Piece 0 starts a clip afresh."""
+
+    key: str
+    number: int
+    item: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """The end of a clip. From a decoder it has no vector yet."""
+
+    key: str
+    vector: np.ndarray | None = None
+    problem: str | None = None
+    lasting: bool = True  # False for a hang or a crash, which another run may not meet

@@ -1,0 +1,142 @@
+"""Spreads jobs over forked workers, so that a clip that hangs or crashes the decoder costs that clip alone.
+
+The standard pools cannot say which clip a dead worker was on, time a stall rather than a whole job, or
+stream results out of a long file.
+"""
+
+import gc
+import multiprocessing
+import os
+import signal
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.pipeline.extraction.decoding import Decoder
+from scmm.pipeline.extraction.encoding import Encoder
+from scmm.pipeline.extraction.messages import Job, Outcome, Piece
+from scmm.pipeline.extraction.worker import READY, Decoded, Failure, serve
+
+_FORK = multiprocessing.get_context("fork")  # the libraries and weights are loaded once, and shared
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+_FAULTS_A_FILE = 3
+# Reaching a clip an hour into a file takes a while, but far less than a tenth of an hour.
+_SLOWEST_DECODING = 10
+
+
+class _Worker:
+    def __init__(self, decoder: Decoder, encoder: Encoder | None) -> None:
+        self.pipe, theirs = _FORK.Pipe()
+        self.stalled_since = _FORK.RawValue("d", 0)
+        self.process = _FORK.Process(
+            target=serve, args=(theirs, self.stalled_since, os.getpid(), decoder, encoder), daemon=True
+        )
+        self.process.start()
+        theirs.close()
+        self.unfinished: dict[str, Job] = {}  # by key
+        self.decoding: dict[str, Job] = {}  # those of them that are not decoded yet
+
+    def assign(self, job: Job | None) -> None:
+        self.decoding = dict.fromkeys(job.spans, job) if job else {}
+        self.unfinished |= self.decoding
+        with suppress(ConnectionError):  # it has just died, which the next read shows
+            self.pipe.send(job)
+
+    def has_stalled(self, timeout: float) -> bool:
+        since = self.stalled_since.value
+        if not since or not self.decoding or self.pipe.poll():
+            return False
+        key, job = next(iter(self.decoding.items()))
+        span = job.spans[key]
+        return time.monotonic() - since > timeout + (span.end or span.start or 0) / _SLOWEST_DECODING
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+class Pool:
+    def __init__(self, decoder: Decoder, encoder: Encoder, size: int, timeout: float) -> None:
+        self.decoder, self.encoder, self.size, self.timeout = decoder, encoder, size, timeout
+        # A GPU belongs to this process, and the workers only feed it.
+        self.feeds_device = encoder.extractor.device != "cpu"
+        self.workers: list[_Worker] = []
+        self.jobs: deque[Job] = deque()
+        self.faults: Counter[Path] = Counter()
+        self.losses: Counter[str] = Counter()
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
+        """Outcomes as they come, and an empty list at least twice a second."""
+        self.jobs = deque(jobs)
+        gc.freeze()  # or each worker's collector would copy every page that it shares
+        try:
+            while self.jobs or self.workers:
+                for _ in range(min(len(self.jobs), self.size - len(self.workers))):
+                    self.workers.append(_Worker(self.decoder, None if self.feeds_device else self.encoder))
+                ready = wait([worker.pipe for worker in self.workers], timeout=0.5)
+                outcomes = []
+                for worker in list(self.workers):
+                    if worker.pipe in ready:
+                        outcomes += self._listen(worker)
+                    elif worker.has_stalled(self.timeout):
+                        outcomes += self._retire(worker, f"the decoder hung for {self.timeout:g} s")
+                yield outcomes
+            yield self.encoder.flush()
+        finally:
+            gc.unfreeze()
+            while self.workers:
+                self.workers.pop().stop()
+
+    def _listen(self, worker: _Worker) -> list[Outcome]:
+        try:
+            message = worker.pipe.recv()
+        except (EOFError, OSError):
+            worker.process.join()
+            code = -(worker.process.exitcode or 0)
+            crashed = code in _CRASHES and worker.stalled_since.value and worker.decoding
+            return self._retire(worker, f"the decoder crashed ({signal.Signals(code).name})" if crashed else None)
+        if isinstance(message, Failure):
+            raise RuntimeError(message.message) if message.is_bug else ScmmError(message.message)
+        if isinstance(message, Decoded):
+            del worker.decoding[message.key]
+        elif isinstance(message, Piece):
+            return self.encoder.feed(message)
+        elif isinstance(message, Outcome):
+            del worker.unfinished[message.key]
+            return self.encoder.feed(message) if self.feeds_device else [message]
+        elif message == READY:
+            worker.assign(self.jobs.popleft() if self.jobs else None)
+        return []
+
+    def _retire(self, worker: _Worker, fault: str | None) -> list[Outcome]:
+        """Blames `fault` on the clip being decoded, and hands the worker's other clips to the next."""
+        worker.stop()
+        self.workers.remove(worker)
+        blamed: list[str] = []
+        if fault:
+            path = next(iter(worker.decoding.values())).path
+            self.faults[path] += 1
+            blamed = list(worker.decoding)[: 1 if self.faults[path] < _FAULTS_A_FILE else None]
+        elif worker.unfinished or worker.process.exitcode:
+            self._count_loss(worker)
+        again: dict[Path, Job] = {}
+        for key, job in worker.unfinished.items():
+            if key not in blamed:
+                again.setdefault(job.path, Job(job.path, {})).spans[key] = job.spans[key]
+        self.jobs.extendleft(again.values())
+        return [Outcome(key, problem=fault, lasting=False) for key in blamed]
+
+    def _count_loss(self, worker: _Worker) -> None:
+        """A worker killed from outside says nothing about the clip, so it is tried once more."""
+        files = sorted({job.path.name for job in worker.unfinished.values()})
+        self.losses.update(files or [""])
+        if any(self.losses[file] > 1 for file in files or [""]):
+            raise ScmmError(
+                f"A worker died twice (exit code {worker.process.exitcode}) on {', '.join(files) or 'starting'}. "
+                "If memory ran out, lower SCMM_WORKERS and run again: finished clips are kept."
+            )

@@ -1,0 +1,14 @@
+"""Chooses where vectors are computed."""
+
+from pathlib import Path
+
+from scmm.pipeline.console import say
+from scmm.pipeline.environment import worker_count
+from scmm.pipeline.extraction.choice import Choice
+from scmm.pipeline.extraction.local import LocalRunner
+
+
+def start_runner(choice: Choice, fitted: Path | None = None) -> LocalRunner:
+    runner = LocalRunner(choice, worker_count(), fitted)
+    say(f"{choice.label}: running on {runner.place}. Licence: {choice.kind.licence or 'not stated'}.")
+    return runner

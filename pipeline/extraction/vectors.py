@@ -1,0 +1,85 @@
+"""One extractor's vectors in the cache."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from scmm.errors import ScmmError
+from scmm.pipeline.cache.entries import use_entry
+from scmm.pipeline.cache.store import Store
+from scmm.pipeline.console import progress, say
+from scmm.pipeline.extraction.messages import Outcome
+from scmm.pipeline.hashing import digest
+
+_VECTOR, _PROBLEM = b"v", b"p"
+_ROWS_A_BLOCK = 1_000
+
+
+class Vectors:
+    def __init__(self, store: Store, label: str) -> None:
+        self.store, self.label = store, label
+        self.width = 0
+        self.problems: dict[str, str] = {}  # by key
+
+    def fill(self, keys: Sequence[str], compute: Callable[[list[str]], Any]) -> None:
+        """Computes what is missing. `compute` yields lists of outcomes, and is called only if needed."""
+        missing = self._missing(keys)
+        say(f"{self.label}: {len(keys) - len(missing):,} cached, {len(missing):,} to compute.")
+        for _ in range(2):  # again, if the store turned out to be damaged meanwhile
+            if not missing:
+                return
+            with closing(compute(missing)) as results, progress(self.label, len(missing), "input") as bar:
+                for outcomes in results:
+                    for outcome in outcomes:
+                        self._keep(outcome)
+                    self.store.save_if_due()
+                    bar.update(len(outcomes))
+            self.store.save()
+            missing = self._missing(keys)
+        if missing:
+            raise self._vanished()
+
+    def blocks(self, keys: Sequence[str | None]) -> Iterator[np.ndarray]:
+        """A row for each key, a block at a time; zeros for None and for a key with a problem."""
+        for first in range(0, len(keys), _ROWS_A_BLOCK):
+            some = keys[first : first + _ROWS_A_BLOCK]
+            usable = {row: key for row, key in enumerate(some) if key and key not in self.problems}
+            found = self.store.get(set(usable.values()))
+            block = np.zeros((len(some), self.width), np.float32)
+            for row, key in usable.items():
+                if key not in found:
+                    raise self._vanished()
+                block[row] = np.frombuffer(found[key], "<f4", offset=1)
+            yield block
+
+    def _keep(self, outcome: Outcome) -> None:
+        if outcome.vector is not None:
+            self.store.put(outcome.key, _VECTOR + outcome.vector.astype("<f4").tobytes())
+        elif outcome.lasting:
+            self.store.put(outcome.key, _PROBLEM + str(outcome.problem).encode())
+        else:
+            self.problems[outcome.key] = str(outcome.problem)
+
+    def _missing(self, keys: Sequence[str]) -> list[str]:
+        missing = []
+        for first in range(0, len(keys), _ROWS_A_BLOCK):
+            some = keys[first : first + _ROWS_A_BLOCK]
+            found = self.store.get(some)
+            for key, value in found.items():
+                if value.startswith(_PROBLEM):
+                    self.problems[key] = value[1:].decode()
+                else:
+                    self.width = (len(value) - 1) // 4
+            missing += [key for key in some if key not in found and key not in self.problems]
+        return missing
+
+    def _vanished(self) -> ScmmError:
+        return ScmmError(f"Vectors vanished from {self.store.path} during the run. Check the disk and run again.")
+
+
+@contextmanager
+def cached_vectors(identity: dict[str, Any], label: str) -> Iterator[Vectors]:
+    with use_entry("vectors", digest(identity), label) as folder, Store(folder) as store:
+        yield Vectors(store, label)

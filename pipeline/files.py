@@ -1,0 +1,96 @@
+"""Writes files whole or not at all, and checks the format version of what it reads."""
+
+import csv
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from scmm.errors import ScmmError
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write a file or folder at, which becomes `target` only if the block ends well.
+
+    The name is fixed, so the next run clears what a killed one left. One writer at a time is assumed.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.partial")
+    remove(draft)
+    try:
+        yield draft
+        if target.is_dir():
+            stale = target.with_name(f".{target.name}.stale")
+            remove(stale)
+            target.rename(stale)
+            remove(stale)
+        draft.replace(target)
+    finally:
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copies content alone: DVC and Hugging Face hand out links and read-only files."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(".*"))
+    else:
+        shutil.copyfile(source, target)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(require(path).read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise damaged(path, error) from error
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def require(path: Path) -> Path:
+    if not path.exists():
+        raise ScmmError(f"{path} does not exist yet. Run `dvc repro`, or `dvc pull` if it was pushed.")
+    return path
+
+
+def damaged(path: Path, error: Exception) -> ScmmError:
+    return ScmmError(f"{path} is damaged ({error}). Run `dvc repro` to write it again.")
+
+
+def check_format(path: Path, found: Any, supported: int) -> None:
+    if str(found) != str(supported):
+        raise ScmmError(f"{path} has format {found}, and this scmm reads format {supported}. Upgrade scmm.")

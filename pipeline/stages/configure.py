@@ -1,0 +1,28 @@
+"""The stage that checks params.yaml, and fingerprints what DVC cannot see: code, plugins and weights."""
+
+from typing import Any
+
+from scmm.extractors.catalog import MODALITIES
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.environment import requested_device, worker_count
+from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.files import write_json
+from scmm.pipeline.folders import Folders
+from scmm.pipeline.hashing import code_digest
+from scmm.pipeline.training.choice import choose_model
+
+
+def run(config: Config, folders: Folders) -> None:
+    requested_device(), worker_count()  # a mistake in the environment is found before any work, too
+    fingerprints: dict[str, Any] = {
+        "train": {"code": code_digest("scmm.pipeline.stages.train"), "model": choose_model(config.model).identity},
+        "evaluate": {"code": code_digest("scmm.pipeline.stages.evaluate")},
+    }
+    for modality in MODALITIES:
+        section = config.section(modality)
+        fingerprints[f"extract_{modality}"] = {
+            "code": code_digest("scmm.pipeline.stages.extract"),
+            "extractor": None if section.extractor == "none" else choose_extractor(modality, section).identity,
+        }
+    for stage, fingerprint in fingerprints.items():
+        write_json(folders.fingerprints / f"{stage}.json", fingerprint)

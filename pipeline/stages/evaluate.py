@@ -1,0 +1,45 @@
+"""The stage that scores the saved model and writes the results."""
+
+from dataclasses import astuple
+
+from scmm.extractors.catalog import MODALITIES
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.console import say
+from scmm.pipeline.environment import choose_device
+from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics
+from scmm.pipeline.evaluation.plots import write_plots
+from scmm.pipeline.evaluation.predictions import predict_all, write_predictions
+from scmm.pipeline.files import replacing, write_csv
+from scmm.pipeline.folders import Folders
+from scmm.pipeline.manifest import Manifest, Problem, read_manifest, read_problems
+from scmm.pipeline.training.saved import SavedModel, read_model
+
+
+def run(config: Config, folders: Folders) -> None:
+    manifest, model = read_manifest(folders.manifest), read_model(folders.model)
+    predictions = list(predict_all(model, manifest, folders, config.evaluate.splits, choose_device()))
+    scores, caveats = score_all(predictions, manifest), _caveats(manifest, model)
+    problems = _problems(folders, tuple(model.blueprint.widths))
+    with replacing(folders.results) as results:
+        write_metrics(results, scores, caveats)
+        write_predictions(results / "predictions.csv", predictions, manifest)
+        write_plots(results / "plots", model, predictions, manifest)
+        write_csv(results / "problems.csv", ("id", "modality", "cause"), map(astuple, problems))
+    for line in (*summary_lines(scores), *caveats):
+        say(line)
+    say(f"Results are in {folders.results}." + f" problems.csv lists {len(problems):,} inputs." * bool(problems))
+
+
+def _caveats(manifest: Manifest, model: SavedModel) -> list[str]:
+    """What must be said wherever these scores appear."""
+    caveats = []
+    if manifest.synthetic:
+        caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
+    if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
+        caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
+    return caveats
+
+
+def _problems(folders: Folders, used: tuple[str, ...]) -> list[Problem]:
+    listed = [problem for source in ("corpus", *used) for problem in read_problems(folders.problems(source))]
+    return [problem for problem in listed if problem.modality in used or problem.modality not in MODALITIES]

@@ -1,0 +1,67 @@
+"""The stage that reads the corpus into the manifest."""
+
+from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.console import say
+from scmm.pipeline.corpora.assembly import assemble
+from scmm.pipeline.corpora.location import corpus_folder
+from scmm.pipeline.corpora.summary import describe
+from scmm.pipeline.folders import Folders
+from scmm.pipeline.manifest import Manifest, Problem, write_manifest, write_problems
+
+
+def run(config: Config, folders: Folders) -> None:
+    tasks = needed_tasks(config)
+    with corpus_folder(config.corpus) as root:
+        manifest, notes = assemble(config.corpus, root, tasks)
+    problems = [Problem(row.id, *problem) for row in manifest.utterances for problem in row.problems]
+    say(f"{config.corpus.format} corpus at {config.corpus.root}" + " (synthetic)" * manifest.synthetic)
+    for line in (*describe(manifest, problems, tasks), *notes):
+        say(line)
+    _check_modalities(config, manifest, problems)
+    _check_labels(config, manifest, tasks)
+    write_manifest(folders.manifest, manifest)
+    write_problems(folders.problems("corpus"), problems)
+
+
+def needed_tasks(config: Config) -> tuple[str, ...]:
+    """Those of the model, and those that a fitted text extractor learns from."""
+    block = getattr(config.text, config.text.extractor, None)
+    return tuple(dict.fromkeys((*config.train.tasks, *getattr(block, "tasks", ()))))
+
+
+def _check_modalities(config: Config, manifest: Manifest, problems: list[Problem]) -> None:
+    lacking = [
+        modality
+        for modality in config.modalities
+        if config.section(modality).extractor != "precomputed"
+        and not any(row.text if modality == "text" else modality in row.clips for row in manifest.utterances)
+    ]
+    if lacking:
+        example = next((f" ({problem.cause})" for problem in problems if problem.modality in lacking), "")
+        keys = " and ".join(f"{modality}.extractor" for modality in lacking)
+        raise ScmmError(
+            f"No utterance in {config.corpus.root} has {' or '.join(lacking)}{example}. "
+            f"Add it, or set {keys} to none in params.yaml."
+        )
+    for name in config.text.columns if "text" in config.modalities else ():
+        if name not in manifest.columns:
+            choices = list_choices(name, manifest.columns)
+            raise ScmmError(f'params.yaml, text.columns: the corpus has no column "{name}". {choices}')
+
+
+def _check_labels(config: Config, manifest: Manifest, tasks: tuple[str, ...]) -> None:
+    for fold in range(manifest.fold_count):
+        splits = manifest.splits(fold)
+        where = f" of fold {fold}" if manifest.fold_count > 1 else ""
+        for split in config.evaluate.splits:
+            if split not in splits:
+                raise ScmmError(f"The corpus has no {split} rows. Take {split} out of evaluate.splits.")
+        for task in tasks:
+            labelled = {split for split, row in zip(splits, manifest.utterances, strict=True) if task in row.labels}
+            if lacking := {"train", "dev"} - labelled:
+                raise ScmmError(f"No row in the {max(lacking)} split{where} has a label for {task}.")
+            if len(manifest.classes[task]) < 2:
+                raise ScmmError(
+                    f'{task} has the one class "{manifest.classes[task][0]}", so there is nothing to learn.'
+                )

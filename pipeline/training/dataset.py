@@ -1,0 +1,139 @@
+"""One fold's features and labels, resident on the device, and their batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor
+
+from scmm.errors import ScmmError
+from scmm.models.contract import Batch
+from scmm.pipeline.corpora.values import is_blank, parse_number
+from scmm.pipeline.features import Features
+from scmm.pipeline.manifest import SPLITS, Manifest, Utterance
+
+# Dialogues are sorted by length within this many batches: little padding, yet batches that vary.
+_BATCHES_A_POOL = 8
+# Attention and the contrastive loss grow with the square of a batch's turns, so long dialogues get fewer peers.
+_TURNS_A_DIALOGUE = 128
+_FEWEST_TURNS_A_BATCH = 2_048
+
+Dialogues = list[list[int]]
+
+
+@dataclass(frozen=True)
+class Step:
+    batch: Batch
+    labels: dict[str, Tensor]  # by task, B × T, -1 where there is none
+    relevance: dict[str, Tensor]  # by column, B × T, NaN where there is none
+    rows: np.ndarray  # B × T: the manifest's row, or -1
+
+
+class Dataset:
+    def __init__(
+        self,
+        manifest: Manifest,
+        features: dict[str, Features],
+        tasks: Sequence[str],
+        relevance_columns: Sequence[str],
+        fold: int,
+        device: str,
+    ) -> None:
+        self.device = device
+        self.dialogues = {split: manifest.dialogues(fold, split) for split in SPLITS}
+        self.host_features = features
+        self.host_labels = {task: np.array(manifest.class_numbers(task)) for task in tasks}
+        self.host_speakers = self._number_speakers(manifest)
+        self.host_relevance = {
+            column: np.array([_relevance(row, column) for row in manifest.utterances], np.float32)
+            for column in relevance_columns
+        }
+        self.vectors = {name: self._resident(modality.vectors) for name, modality in features.items()}
+        self.present = {name: self._resident(modality.present) for name, modality in features.items()}
+        self.labels = {task: self._resident(labels) for task, labels in self.host_labels.items()}
+        self.relevance = {column: self._resident(values) for column, values in self.host_relevance.items()}
+        self.speakers = self._resident(self.host_speakers)
+
+    def rows(self, split: str) -> np.ndarray:
+        return np.array([row for dialogue in self.dialogues[split] for row in dialogue], np.int64)
+
+    def labelled_dialogues(self, split: str, tasks: Sequence[str]) -> Dialogues:
+        labelled = np.any([self.host_labels[task] >= 0 for task in tasks], axis=0)
+        return [dialogue for dialogue in self.dialogues[split] if labelled[dialogue].any()]
+
+    def training_digest(self, tasks: Sequence[str]) -> str:
+        """Covers all that training reads, which is nothing of the test split."""
+        hasher = xxhash.xxh3_128()
+        arrays = [array for modality in self.host_features.values() for array in (modality.vectors, modality.present)]
+        arrays += [self.host_speakers, *self.host_relevance.values(), *(self.host_labels[task] for task in tasks)]
+        for split in ("train", "dev"):
+            hasher.update(str([len(dialogue) for dialogue in self.dialogues[split]]).encode())
+            rows = self.rows(split)
+            for array in arrays:
+                hasher.update(array[rows].tobytes())
+        return hasher.hexdigest()
+
+    def steps(self, dialogues: Dialogues, size: int, random: np.random.Generator | None = None) -> Iterator[Step]:
+        """Shuffled if `random` is given."""
+        tables = [_padded(group) for group in _group(dialogues, size, random)]
+        if not tables:
+            return
+        # One copy to the device for the whole pass, so that no step waits for one.
+        resident = self._resident(np.concatenate([table.ravel() for table in tables]))
+        for table, flat in zip(tables, resident.split([table.size for table in tables]), strict=True):
+            rows = flat.view(table.shape)
+            valid, rows = rows >= 0, rows.clamp(min=0)
+            batch = Batch(
+                features={name: torch.embedding(vectors, rows) for name, vectors in self.vectors.items()},
+                present={name: present[rows] & valid for name, present in self.present.items()},
+                valid=valid,
+                speakers=self.speakers[rows] * valid,
+                speaker_count=int(self.host_speakers[table[table >= 0]].max()) + 1,
+            )
+            labels = {task: torch.where(valid, values[rows], -1) for task, values in self.labels.items()}
+            relevance = {name: torch.where(valid, values[rows], torch.nan) for name, values in self.relevance.items()}
+            yield Step(batch, labels, relevance, table)
+
+    def _resident(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def _number_speakers(self, manifest: Manifest) -> np.ndarray:
+        speakers = np.zeros(len(manifest.utterances), np.int64)
+        for dialogue in (dialogue for dialogues in self.dialogues.values() for dialogue in dialogues):
+            numbers: dict[str, int] = {}
+            for row in dialogue:
+                speakers[row] = numbers.setdefault(manifest.utterances[row].speaker.casefold(), len(numbers))
+        return speakers
+
+
+def _relevance(row: Utterance, column: str) -> float:
+    text = row.extra.get(column, "")
+    if is_blank(text):
+        return np.nan
+    if (value := parse_number(text)) is None or abs(value) > 2:
+        raise ScmmError(f'{row.id}: {column} is "{text}". Relevance is a number from -2 to 2.')
+    return value
+
+
+def _group(dialogues: Dialogues, size: int, random: np.random.Generator | None) -> list[Dialogues]:
+    pool = size * _BATCHES_A_POOL if random else len(dialogues) + 1
+    if random:
+        dialogues = [dialogues[number] for number in random.permutation(len(dialogues))]
+    most_turns = max(_FEWEST_TURNS_A_BATCH, size * _TURNS_A_DIALOGUE)
+    groups = []
+    for first in range(0, len(dialogues), pool):
+        waiting, taken = sorted(dialogues[first : first + pool], key=len, reverse=True), 0
+        while taken < len(waiting):
+            count = max(1, min(size, most_turns // len(waiting[taken])))
+            groups.append(waiting[taken : taken + count])
+            taken += count
+    return [groups[number] for number in random.permutation(len(groups))] if random else groups
+
+
+def _padded(dialogues: Dialogues) -> np.ndarray:
+    table = np.full((len(dialogues), len(dialogues[0])), -1)
+    for line, dialogue in zip(table, dialogues, strict=True):
+        line[: len(dialogue)] = dialogue
+    return table

@@ -1,0 +1,52 @@
+"""Runs a network over a split."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from scmm.models.network import Network
+from scmm.pipeline.training.dataset import Dataset
+
+_DIALOGUES_A_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Each array has a line for each of `rows`."""
+
+    rows: np.ndarray  # of the manifest, ascending
+    probabilities: dict[str, np.ndarray]  # by task
+    vectors: np.ndarray
+    path_weights: dict[str, np.ndarray]
+
+
+@torch.no_grad()
+def infer(network: Network, dataset: Dataset, split: str) -> Inference:
+    """In float32 on every device, so that a saved model gives the same scores anywhere."""
+    network.eval()
+    rows, vectors = [], []
+    probabilities, weights = defaultdict(list), defaultdict(list)
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        for step in dataset.steps(dataset.dialogues[split], _DIALOGUES_A_BATCH):
+            output, encoding, _ = network(step.batch, step.relevance)
+            rows.append(step.rows.ravel())
+            vectors.append(encoding.vectors)
+            for task, logits in output.logits.items():
+                probabilities[task].append(logits.softmax(-1))
+            for name, detail in encoding.details.items():
+                if name.startswith("weight."):
+                    weights[name.removeprefix("weight.")].append(detail)
+    flat = np.concatenate(rows)
+    order = np.argsort(flat)[(flat < 0).sum() :]
+
+    def gathered(parts: list[torch.Tensor]) -> np.ndarray:
+        return torch.cat([part.flatten(0, 1) for part in parts]).cpu().numpy()[order]
+
+    return Inference(
+        flat[order],
+        {task: gathered(parts) for task, parts in probabilities.items()},
+        gathered(vectors),
+        {name: gathered(parts) for name, parts in weights.items()},
+    )
