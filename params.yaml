@@ -2,7 +2,7 @@
 # `extractor` and `name` each choose one of the blocks below them; `none` leaves a modality out.
 
 corpus:
-  format: meld                  # meld, table
+  format: meld                  # meld, cmma, table
   root: data/demo               # only read; the default is a synthetic demo, generated when absent
   classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
   relabel: {}                   # merge or drop classes, {emotion: {excited: happy, other: null}}
@@ -14,12 +14,19 @@ corpus:
     seed: 0
 
 text:
-  extractor: sbert              # sbert, plugin, none
+  extractor: sbert              # sbert, transformer, plugin, none
   columns: []                   # further columns to embed and append, such as [topic, profile]
   sbert:                        # sentence-transformers
     model: sentence-transformers/all-MiniLM-L6-v2  # any sentence-transformers model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
+  transformer:                  # BERT, RoBERTa, GPT-2 and their kin
+    model: FacebookAI/roberta-base  # any Hugging Face encoder or causal model
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    layer: -1                   # 0: the embeddings; -1: the last
+    pooling: mean               # mean, max, first, last: over tokens; first is BERT's [CLS]
     precision: float32          # float32, bfloat16
   plugin:                       # your own scmm.Extractor
     file: null                  # a Python file of your own

@@ -1,9 +1,7 @@
 """What the pipeline asks of an extractor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -59,27 +57,3 @@ class Extractor(ABC):
     @abstractmethod
     def extract(self, batch: list[Any]) -> Sequence[np.ndarray] | np.ndarray:
         """For each input, a vector (width) or one for each time step (steps × width), which are pooled."""
-
-
-@dataclass(frozen=True)
-class Examples:
-    """The texts of one split, and for each task their class numbers, -1 where unlabelled."""
-
-    texts: list[str]
-    labels: dict[str, np.ndarray]
-    classes: dict[str, tuple[str, ...]]
-
-
-class FittedExtractor(Extractor):
-    """A text extractor that first learns from the train split. Its options have `tasks` and `seed`."""
-
-    def __init__(self, options: Any, device: str, folder: Path) -> None:
-        """Load what `fit` saved in `folder`."""
-        super().__init__(options, device)
-
-    @classmethod
-    @abstractmethod
-    def fit(
-        cls, options: Any, train: Examples, dev: Examples, folder: Path, device: str, report: Callable[[str], None]
-    ) -> None:
-        """Learn from `train`, select on `dev`, and save into `folder`. `report` shows a line of progress."""

@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from av.stream import Stream
 
-from scmm.extractors.media.span import LARGEST_FRAME, UnusableMedia
+from scmm.extractors.media.span import UnusableMedia
 
 # Playlists are left out: they would have FFmpeg open other files, or URLs.
 _FORMATS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mxf,dv,ogg,wav,w64,flac,mp3,aac,aiff,au,caf,amr,nistsphere"
@@ -30,7 +30,7 @@ def open_media(path: Path) -> Iterator[InputContainer]:
                 "r",
                 container_options={"format_whitelist": _FORMATS},
                 # Probing would otherwise decode a picture or more, only to throw it away.
-                options={"skip_frame": "all", "max_pixels": str(LARGEST_FRAME)},
+                options={"skip_frame": "all"},
                 metadata_errors="ignore",
             ) as container,
         ):

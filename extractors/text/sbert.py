@@ -26,7 +26,9 @@ class Sbert(HubExtractor):
         super().__init__(options, device)
         folder = self.locate(options)
         from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
 
+        logging.disable_progress_bar()
         try:
             self.model = SentenceTransformer(str(folder), device=device, local_files_only=True)
         except (ValueError, OSError) as error:

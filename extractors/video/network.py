@@ -1,11 +1,9 @@
 """What all image networks share: the weights' own preprocessing, and a fast forward pass."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from scmm.errors import ScmmError
 from scmm.extractors.contract import Extractor
 from scmm.extractors.inference import inference
 
@@ -52,8 +50,3 @@ def _fold_batch_norm(network: Any) -> Any:
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
     return network
-
-
-def wrong_weights(file: Path, model: str, error: Exception) -> ScmmError:
-    reason = " ".join(str(error).split())[:300]
-    return ScmmError(f"{file} does not hold the weights of {model}: {reason}")

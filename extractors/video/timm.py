@@ -7,7 +7,8 @@ from typing import Any
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision
-from scmm.extractors.video.network import ImageNetwork, wrong_weights
+from scmm.extractors.video.network import ImageNetwork
+from scmm.extractors.weights import load_weights
 from scmm.options import option
 
 
@@ -28,7 +29,7 @@ class Timm(HubExtractor, ImageNetwork):
     def repository(cls, options: Any) -> str:
         if "/" in options.model:
             return options.model
-        # The common names are answered here because importing timm takes seconds.
+        # The usual names are answered here, because importing timm takes seconds.
         name = _USUAL_TAGS.get(options.model, options.model)
         return f"timm/{name}" if "." in name else _default_weights(name).hf_hub_id
 
@@ -44,6 +45,7 @@ class Timm(HubExtractor, ImageNetwork):
         self.adopt(network, Compose(geometry), settings["mean"], settings["std"])
 
 
+# DenseNet's are the weights that its authors trained, where timm would choose its own.
 _USUAL_TAGS = {
     "resnet18": "resnet18.a1_in1k",
     "resnet50": "resnet50.a1_in1k",
@@ -72,15 +74,12 @@ def _load(source: Path, model: str) -> Any:
         config = json.loads((source / "config.json").read_text())
         if "architecture" not in config:
             raise ScmmError(f"{model} is not a timm model: {source / 'config.json'} names no architecture.")
-        name, settings = f"local-dir:{source}", {}
+        name = f"local-dir:{source}"
+        source = next(source.glob("*.safetensors"), source / "pytorch_model.bin")
     else:
         name = model.removeprefix("timm/")
         name = _USUAL_TAGS.get(name, name)
         _default_weights(name)
-        settings = {"pretrained_cfg_overlay": {"file": str(source)}}
-    try:
-        return timm.create_model(name, pretrained=True, num_classes=0, **settings)
-    except MemoryError:
-        raise
-    except Exception as error:  # torch, safetensors and pickle each have their own
-        raise wrong_weights(source, model, error) from error
+    network = timm.create_model(name, num_classes=0)
+    load_weights(network, source, model)
+    return network

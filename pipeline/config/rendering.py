@@ -40,5 +40,5 @@ def _inline(value: Any) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = True, 100_000
     yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump([value], text)
-    return text.getvalue().strip()[1:-1]
+    yaml.dump({"key": value}, text)  # a bare value would come with a document's end mark
+    return text.getvalue().strip().removeprefix("{key: ").removesuffix("}")

@@ -56,7 +56,7 @@ class SplitOptions(Options):
 
 
 class CorpusSection(Options):
-    format: Literal["meld", "table"] = "meld"
+    format: Literal["meld", "cmma", "table"] = "meld"
     root: Path = option(DEMO_ROOT, "only read; the default is a synthetic demo, generated when absent")
     classes: dict[Name, Names] = option({}, "a table's classes, {emotion: [joy, anger]}; default: train's")
     relabel: dict[Name, dict[Name, Name | None]] = option(

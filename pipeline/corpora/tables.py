@@ -101,7 +101,7 @@ def _row(origin: str, record: list[str], columns: list[str], header: list[str]) 
             "Put quotes around a cell that contains the separator."
         )
     # Text that went through the wrong encoding long ago, as in MELD's older tables, is mended.
-    mended = (cell if cell.isascii() else ftfy.fix_encoding(cell) for cell in cells)
+    mended = (cell if cell.isascii() else ftfy.fix_encoding(cell).replace("\xa0", " ") for cell in cells)
     return Row(origin, {name: cell for name, cell in zip(columns, mended, strict=False) if name and cell})
 
 

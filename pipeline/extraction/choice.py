@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from scmm.extractors.catalog import built_in
-from scmm.extractors.contract import Extractor, FittedExtractor
+from scmm.extractors.contract import Extractor
+from scmm.extractors.fitted import FittedExtractor
 from scmm.options import Options
 from scmm.pipeline.environment import find_file
 from scmm.pipeline.files import copy, write_json

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scmm.extractors.contract import Examples
+from scmm.extractors.fitted import Examples
 from scmm.pipeline.cache.entries import use_entry
 from scmm.pipeline.console import say
 from scmm.pipeline.environment import choose_device

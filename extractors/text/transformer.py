@@ -1,0 +1,65 @@
+"""Hidden states of any Hugging Face encoder or causal model: BERT, RoBERTa, GPT-2."""
+
+from typing import Literal
+
+import numpy as np
+
+from scmm.extractors.hub import HubExtractor, HubOptions
+from scmm.extractors.inference import Precision, inference
+from scmm.extractors.pretrained import check_layer, load_pretrained
+from scmm.options import option
+
+_USUAL_LENGTH = 512  # tokens, for a model that states no limit
+
+
+class TransformerOptions(HubOptions):
+    model: str = option("FacebookAI/roberta-base", "any Hugging Face encoder or causal model")
+    layer: int = option(-1, "0: the embeddings; -1: the last")
+    pooling: Literal["mean", "max", "first", "last"] = option("mean", "over tokens; first is BERT's [CLS]")
+    precision: Precision = option("float32", "")
+
+
+class Transformer(HubExtractor):
+    name = "transformer"
+    summary = "BERT, RoBERTa, GPT-2 and their kin"
+    widths = "768 (base models)"
+    licence = "MIT for the default; see each model's card"
+    Options = TransformerOptions
+    batch_size = 48
+
+    def __init__(self, options: TransformerOptions, device: str) -> None:
+        super().__init__(options, device)
+        folder = self.locate(options)
+        from transformers import AutoModel, AutoTokenizer
+
+        # The pooler is unused, and RoBERTa's weights have none.
+        model = load_pretrained(AutoModel, folder, options.model, unused=("pooler.",))
+        self.model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
+        check_layer(options.layer, model.config.num_hidden_layers, "text.transformer")
+        self.tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        limit = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 10**9))
+        # RoBERTa's positions start at 2.
+        limit -= 2 * (limit != self.tokenizer.model_max_length and "roberta" in model.config.model_type)
+        self.longest = limit if limit < 10**6 else _USUAL_LENGTH
+        self.width = len(self.extract(["a"])[0])
+
+    def extract(self, batch: list[str]) -> np.ndarray:
+        import torch
+
+        tokens = self.tokenizer(batch, truncation=True, max_length=self.longest)["input_ids"]
+        lengths = torch.tensor([len(one) for one in tokens], device=self.device)
+        # Padded here, on the right, since GPT-2's tokenizer has no padding token.
+        ids = torch.nn.utils.rnn.pad_sequence(
+            [torch.tensor(one) for one in tokens], batch_first=True, padding_value=self.tokenizer.pad_token_id or 0
+        ).to(self.device)
+        mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
+        with inference(self.device, self.options.precision):
+            output = self.model(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True)
+        states = output.hidden_states[self.options.layer].float()
+        if self.options.pooling == "mean":
+            pooled = (states * mask[..., None]).sum(1) / lengths[:, None]
+        elif self.options.pooling == "max":
+            pooled = states.masked_fill(~mask[..., None], -torch.inf).amax(1)
+        else:
+            pooled = states[torch.arange(len(batch)), 0 if self.options.pooling == "first" else lengths - 1]
+        return pooled.cpu().numpy()

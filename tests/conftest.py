@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.workspace import Workspace
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("SCMM_", "DVC_"))]:
+            patch.delenv(name)
+        patch.setenv("SCMM_CACHE", str(tmp_path_factory.mktemp("session-cache")))
+        patch.setenv("SCMM_DEVICE", "cpu")
+        patch.setenv("SCMM_WORKERS", "2")
+        patch.setenv("DVC_NO_ANALYTICS", "1")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("SCMM_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the real corpora are not at ../shared/data")
+    return SHARED
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def small_demo(tmp_path_factory):
+    """Read-only: copy it before changing it."""
+    from scmm.pipeline.corpora.demo import generate_demo
+
+    root = tmp_path_factory.mktemp("small") / "demo"
+    generate_demo(root, {"train": 48, "dev": 16, "test": 16})
+    return root

@@ -1,0 +1,104 @@
+"""The default extractors, and DenseNet, against their libraries called directly."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+from scmm import ScmmError
+from tests.extractors.loading import load, vectors
+from tests.media import tone
+
+
+def picture(seed=0, size=(360, 640)):
+    coarse = np.random.default_rng(seed).integers(0, 256, (9, 16, 3), np.uint8)
+    return np.asarray(Image.fromarray(coarse).resize(size[::-1], Image.Resampling.NEAREST))
+
+
+def timm_vectors(network, frames):
+    import timm
+
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    with torch.no_grad():
+        inputs = torch.stack([transform(Image.fromarray(frame)) for frame in frames])
+        return network.eval().forward_head(network.forward_features(inputs), pre_logits=True).numpy()
+
+
+def test_sbert():
+    from sentence_transformers import SentenceTransformer
+
+    texts = ["Oh my God, he’s lost it.", "What?", "NA"]
+    expected = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu").encode(texts)
+    np.testing.assert_allclose(vectors(load("text", "sbert"), texts), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "width"),
+    [("IS10", "IS10", 1582), ("eGeMAPS", "eGeMAPSv02", 88), ("ComParE", "ComParE_2016", 6373)],
+)
+def test_opensmile(ours, theirs, width):
+    import opensmile
+
+    sound = tone(220, 1) + np.random.default_rng(0).normal(0, 0.01, 16_000).astype(np.float32)
+    expected = opensmile.Smile(opensmile.FeatureSet[theirs]).process_signal(sound, 16_000).to_numpy()
+    assert expected.shape == (1, width)
+    np.testing.assert_array_equal(vectors(load("audio", "opensmile", feature_set=ours), [sound]), expected)
+
+
+def test_opensmile_does_not_wrap_a_full_scale_sample():
+    square = np.sign(tone(200, 1))
+    full, nearly = vectors(load("audio", "opensmile"), [square, square.clip(max=32_767 / 32_768)])
+    np.testing.assert_array_equal(full, nearly)
+
+
+def test_resnet():
+    import timm
+
+    frames = [picture(0), picture(1, (301, 177)), picture(2, (720, 1280)), picture(3, (48, 64))]
+    expected = timm_vectors(timm.create_model("resnet18.a1_in1k", pretrained=True), frames)
+    np.testing.assert_allclose(vectors(load("video", "resnet"), frames), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("save", [torch.save, save_file])
+def test_densenet_from_a_local_file(tmp_path, save):
+    import timm
+
+    torch.manual_seed(0)
+    network = timm.create_model("densenet121.tv_in1k")
+    file = tmp_path / ("weights.pth" if save is torch.save else "weights.safetensors")
+    save(network.state_dict(), file)
+    found = vectors(load("video", "densenet", weights=file), [picture()])
+    np.testing.assert_allclose(found, timm_vectors(network, [picture()]), atol=1e-4)
+
+
+def test_the_wrong_weights_are_refused_rather_than_left_random(tmp_path):
+    import timm
+
+    state = timm.create_model("resnet18").state_dict()
+    del state["layer3.0.conv1.weight"]
+    torch.save(state, tmp_path / "partial.pth")
+    (tmp_path / "page.pth").write_text("<html>")
+    for name in ("partial.pth", "page.pth"):
+        with pytest.raises(ScmmError, match="does not hold the weights of resnet18"):
+            load("video", "resnet", weights=tmp_path / name)
+
+
+def test_a_failed_download_says_what_to_fetch_and_where_to_put_it(monkeypatch):
+    def offline(*_, **__):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    with pytest.raises(
+        ScmmError, match=r"(?s)hf download timm/densenet121.tv_in1k --revision \w{40}.*densenet.weights"
+    ):
+        load("video", "densenet")
+
+
+def test_the_names_answered_without_timm_are_timms_own():
+    import timm
+
+    from scmm.extractors.video.timm import _USUAL_TAGS
+
+    for tagged in _USUAL_TAGS.values():
+        assert timm.models.get_pretrained_cfg(tagged).hf_hub_id == f"timm/{tagged}"

@@ -1,0 +1,78 @@
+"""Writes media whose content tells the time."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+GREY_A_SECOND = 20
+
+
+def tone(frequency, seconds, rate=16_000, loudness=0.5):
+    return (loudness * np.sin(2 * np.pi * frequency * np.arange(round(seconds * rate)) / rate)).astype(np.float32)
+
+
+def clock_sound(seconds, rate=16_000):
+    """Second n is a tone of 200 + 100 n Hz."""
+    return np.concatenate([tone(200 + 100 * second, 1, rate) for second in range(seconds)])
+
+
+def clock_frames(seconds, fps=10, size=(64, 48)):
+    """Pairs of a time and a frame whose grey is GREY_A_SECOND times that time."""
+    times = np.arange(round(seconds * fps)) / fps
+    return [(time, np.full((size[1], size[0], 3), round(time * GREY_A_SECOND), np.uint8)) for time in times]
+
+
+def pitch(waveform, rate=16_000):
+    return np.abs(np.fft.rfft(waveform)).argmax() * rate / len(waveform)
+
+
+def write_media(
+    path,
+    frames=None,
+    sound=None,
+    *,
+    fps=10,
+    rate=16_000,
+    layout=None,
+    video_codec="libx264",
+    audio_codec=None,
+    pixel_format="yuv420p",
+    rotation=0,
+    codec_options=None,
+):
+    """`frames` are pairs of a time and an RGB array; `sound` is samples, or channels × samples."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as file:
+        if frames:
+            video = file.add_stream(video_codec, rate=fps, options=codec_options or {})
+            video.height, video.width = frames[0][1].shape[:2]
+            video.pix_fmt = pixel_format
+            tick = video.codec_context.time_base = Fraction(1, fps if path.suffix == ".avi" else 1000)
+            if rotation:
+                video.set_display_rotation(rotation)
+        if sound is not None:
+            sound = np.atleast_2d(sound).astype(np.float32)
+            layout = layout or {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}.get(len(sound), f"{len(sound)} channels")
+            usual = {
+                ".wav": "pcm_s16le",
+                ".flac": "flac",
+                ".mp3": "libmp3lame",
+                ".webm": "libopus",
+                ".avi": "pcm_s16le",
+            }
+            audio = file.add_stream(audio_codec or usual.get(path.suffix, "aac"), rate=rate, layout=layout)
+        for time, pixels in frames or ():
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts, frame.time_base = round(time / tick), tick
+            file.mux(video.encode(frame))
+        if frames:
+            file.mux(video.encode())
+        if sound is not None:
+            for first in range(0, sound.shape[1], 4_000):
+                packed = sound[:, first : first + 4_000].T.reshape(1, -1)
+                block = av.AudioFrame.from_ndarray(np.ascontiguousarray(packed), format="flt", layout=layout)
+                block.sample_rate, block.pts, block.time_base = rate, first, Fraction(1, rate)
+                file.mux(audio.encode(block))
+            file.mux(audio.encode())
+    return path

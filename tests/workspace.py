@@ -1,0 +1,103 @@
+"""Runs the stages in this process, on toy extractors and a tiny model unless a test says otherwise."""
+
+import csv
+import json
+from pathlib import Path
+
+from scmm.pipeline.config.loading import make_config, merged
+from scmm.pipeline.config.rendering import render_params
+from scmm.pipeline.features import read_features
+from scmm.pipeline.folders import Folders
+from scmm.pipeline.manifest import read_manifest, read_problems
+from scmm.pipeline.stages import STAGES, run_stage
+
+TOYS = Path(__file__).with_name("toy_extractors.py")
+QUICK = {
+    "text": {"extractor": "plugin", "plugin": {"file": str(TOYS), "name": "Words"}},
+    "audio": {"extractor": "plugin", "plugin": {"file": str(TOYS), "name": "Sound"}},
+    "video": {"extractor": "plugin", "plugin": {"file": str(TOYS), "name": "Picture"}},
+    "model": {"scmm": {"width": 16, "biased_layers": 1}},
+    "train": {"epochs": 2},
+}
+NO_MEDIA = {"audio.extractor": "none", "video.extractor": "none"}
+
+
+def write_table(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def text_rows(dialogues=12, turns=4):
+    """A table whose text gives its emotion and mood away."""
+    return [
+        {
+            "split": ("train", "train", "dev", "test")[dialogue % 4],
+            "dialogue": f"d{dialogue}",
+            "speaker": f"s{dialogue % 6}",
+            "text": f"{emotion} word{dialogue} turn{turn}",
+            "emotion": emotion,
+            "mood": "good" if emotion == "joy" else "bad",
+        }
+        for dialogue in range(dialogues)
+        for turn in range(turns)
+        for emotion in [("joy", "anger", "fear")[(dialogue + turn) % 3]]
+    ]
+
+
+class Workspace:
+    def __init__(self, root):
+        self.root, self.settings = root, QUICK
+        self.folders = Folders(root / "data", root / "data/model", root / "results")
+
+    def set(self, changes):
+        """Keys may be dotted. Also writes params.yaml, for the command line."""
+        self.settings = merged(self.settings, changes)
+        (self.root / "params.yaml").write_text(render_params(self.config), encoding="utf-8")
+        return self
+
+    def table(self, rows, changes=NO_MEDIA):
+        write_table(self.root / "corpus/utterances.csv", rows)
+        return self.set({"corpus.format": "table", "corpus.root": str(self.root / "corpus"), **changes})
+
+    def run(self, *stages):
+        for stage in stages or STAGES:
+            run_stage(stage, self.config, self.folders)
+        return self
+
+    @property
+    def config(self):
+        return make_config(self.settings)
+
+    @property
+    def manifest(self):
+        return read_manifest(self.folders.manifest)
+
+    @property
+    def rows(self):
+        return {row.id: row for row in self.manifest.utterances}
+
+    @property
+    def metrics(self):
+        return json.loads((self.folders.results / "metrics.json").read_text())
+
+    @property
+    def predictions(self):
+        return read_csv(self.folders.results / "predictions.csv")
+
+    @property
+    def weights(self):
+        return {file.name: file.read_bytes() for file in (self.folders.model / "weights").iterdir()}
+
+    def features(self, modality, fold=0):
+        return read_features(self.folders.features(modality), list(self.rows), fold)
+
+    def problems(self, source):
+        return read_problems(self.folders.problems(source))
