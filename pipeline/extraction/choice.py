@@ -7,6 +7,7 @@ from typing import Any
 
 from scmm.extractors.catalog import built_in
 from scmm.extractors.contract import Extractor
+from scmm.extractors.faces import FaceOptions, locate_detector
 from scmm.extractors.fitted import FittedExtractor
 from scmm.options import Options
 from scmm.pipeline.environment import find_file
@@ -45,22 +46,30 @@ class Choice:
     def is_fitted(self) -> bool:
         return issubclass(self.kind, FittedExtractor)
 
+    @property
+    def faces(self) -> FaceOptions | None:
+        return _faces_of(self.section)
+
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """The section without its extractors' blocks."""
-        blocks = {"extractor", "plugin", "precomputed", *built_in(self.modality)}
-        return self.section.model_dump(mode="json", exclude=blocks)
+        """The section without its extractors' blocks, and without the detector's path."""
+        blocks = dict.fromkeys(("extractor", "plugin", "precomputed", *built_in(self.modality)), True)
+        return self.section.model_dump(mode="json", exclude={**blocks, "faces": {"weights"}})
 
     @cached_property
     def files(self) -> dict[str, Path]:
         """The local files that shape the vectors, by the key that names them."""
         found = {name: value for name, value in self.options if isinstance(value, Path)}
+        if self.faces and self.faces.weights:
+            found["faces"] = self.faces.weights
         return found | ({"plugin": self.plugin} if self.plugin else {})
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """Everything in a vector's key but the input. It has no path, worker count or device."""
         modules = [base.__module__ for base in self.kind.__mro__ if base.__module__.startswith("scmm.")]
+        if self.faces:  # it also holds the checksum of the detector that is downloaded
+            modules.append("scmm.extractors.faces")
         return {
             "extractor": self.name,
             "class": self.kind.__name__,
@@ -70,6 +79,12 @@ class Choice:
             "code": code_digest(*modules, *_DECODERS[self.modality], "scmm.pipeline.extraction.encoding"),
             "libraries": library_versions(self.kind.libraries),
         }
+
+    def download(self) -> None:
+        """Fetches the extractor's and the face detector's weights, without loading them."""
+        self.kind.download(self.options)
+        if self.faces:
+            locate_detector(self.faces)
 
     def save(self, folder: Path, width: int) -> None:
         """Writes what it takes to build this extractor again on another machine."""
@@ -87,9 +102,16 @@ def choose_extractor(modality: str, section: Any) -> Choice:
         kind, options, plugin = load_plugin(section.plugin, Extractor, key)
     else:
         kind, options = built_in(modality)[name], section.block(name)
+    if faces := _faces_of(section):
+        section = section.model_copy(update={"faces": with_found_files(faces, f"{modality}.faces")})
     return Choice(modality, section, kind, kind.pin(with_found_files(options, key)), plugin)
 
 
 def with_found_files(options: Options, key: str) -> Any:
     paths = {name: find_file(value, f"{key}.{name}") for name, value in options if isinstance(value, Path)}
     return options.model_copy(update=paths)
+
+
+def _faces_of(section: Any) -> FaceOptions | None:
+    faces = getattr(section, "faces", None)
+    return faces if faces and faces.detector != "none" else None

@@ -1,7 +1,7 @@
 """Decodes a job into the pieces that its extractor reads."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -18,6 +18,10 @@ class Decoder:
         self.modality, self.settings, self.extractor = modality, settings, extractor
         # Imported here, so that the workers inherit it and a fully cached stage never pays for it.
         self.media = import_module(f"scmm.extractors.media.{'sound' if modality == 'audio' else 'picture'}")
+        # By name too, which keeps its code out of the key of every vector that has no face crop.
+        self.faces = None
+        if modality == "video" and settings.faces.detector != "none":
+            self.faces = import_module("scmm.extractors.faces").FaceDetector(settings.faces)
 
     def read(self, job: Job) -> Iterator[tuple[str, np.ndarray | SpanEnd]]:
         """The work that a damaged file can hang or crash. Every key gets a SpanEnd."""
@@ -37,10 +41,14 @@ class Decoder:
 
     def pieces(self, decoded: Iterator[tuple[str, np.ndarray | SpanEnd]]) -> Iterator[Piece | Outcome]:
         counts: Counter[str] = Counter()
+        followers: dict[str, Any] = defaultdict(self.faces.follower) if self.faces else {}
         for key, content in decoded:
             if isinstance(content, SpanEnd):
+                followers.pop(key, None)
                 yield Outcome(key, problem=content.problem)
                 continue
+            if self.faces:
+                content = followers[key].crop(content)
             for item in self._windows(content) if self.modality == "audio" else [content]:
                 yield Piece(key, counts[key], self.extractor.preprocess(item))
                 counts[key] += 1

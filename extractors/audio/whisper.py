@@ -1,0 +1,61 @@
+"""Hidden states of Whisper's encoder (Radford et al. 2023)."""
+
+import numpy as np
+
+from scmm.extractors.hub import HubExtractor, HubOptions
+from scmm.extractors.inference import Precision, inference
+from scmm.extractors.pretrained import check_layer, load_pretrained
+from scmm.options import option
+
+
+class WhisperOptions(HubOptions):
+    model: str = option("openai/whisper-base", "any Whisper model")
+    layer: int = option(-1, "0: the input to the first layer; -1: the last")
+    precision: Precision = option("float32", "")
+
+
+class Whisper(HubExtractor):
+    """Runs on the clip as it is: the library's forward pass would pad a clip of 3 s to 30."""
+
+    name = "whisper"
+    summary = "Whisper's encoder"
+    widths = "384 (tiny), 512 (base), 768 (small)"
+    licence = "Apache-2.0 for the default; see each model's card"
+    owner = "openai"
+    Options = WhisperOptions
+    batch_size = 1
+    window = 30
+
+    def __init__(self, options: WhisperOptions, device: str) -> None:
+        super().__init__(options, device)
+        folder = self.locate(options)
+        from torch import nn
+        from transformers import WhisperFeatureExtractor, WhisperModel
+
+        encoder = load_pretrained(WhisperModel, folder, options.model, unused=("decoder.",)).encoder
+        check_layer(options.layer, len(encoder.layers), "audio.whisper")
+        depth = options.layer % (len(encoder.layers) + 1)
+        if depth < len(encoder.layers):
+            encoder.layers, encoder.layer_norm = encoder.layers[:depth], nn.Identity()
+        self.encoder = encoder.to(device)
+        self.front_end = WhisperFeatureExtractor.from_pretrained(folder, local_files_only=True)
+        self.width = encoder.config.d_model
+
+    def preprocess(self, item: np.ndarray) -> np.ndarray:
+        waveform = np.pad(item, (0, max(0, self.front_end.n_fft - len(item))))
+        return self.front_end(waveform, sampling_rate=self.sample_rate, padding="longest")["input_features"][0]
+
+    def extract(self, batch: list[np.ndarray]) -> list[np.ndarray]:
+        return [self._encode(spectrogram) for spectrogram in batch]
+
+    def _encode(self, spectrogram: np.ndarray) -> np.ndarray:
+        import torch
+        from torch.nn.functional import gelu
+
+        encoder, bands = self.encoder, torch.from_numpy(spectrogram)[None].to(self.device)
+        with inference(self.device, self.options.precision):
+            states = gelu(encoder.conv2(gelu(encoder.conv1(bands)))).transpose(1, 2)
+            states = states + encoder.embed_positions.weight[: states.shape[1]]
+            for layer in encoder.layers:
+                states = layer(states, None)
+            return encoder.layer_norm(states)[0].float().cpu().numpy()
