@@ -1,27 +1,61 @@
-"""Extractors that learn from the corpus."""
+"""Text extractors that learn from the corpus."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import field_validator
 
 from scmm.extractors.contract import Extractor
+from scmm.options import Options, option
+
+
+class Turn(NamedTuple):
+    speaker: str
+    text: str
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The texts of one split, and for each task their class numbers, -1 where unlabelled."""
+    """The dialogues of one split, without their empty turns."""
 
-    texts: list[str]
-    labels: dict[str, np.ndarray]
+    dialogues: list[list[Turn]]
+    labels: dict[str, np.ndarray]  # by task: each turn's class number, in order, or -1
     classes: dict[str, tuple[str, ...]]
+
+    @property
+    def texts(self) -> list[str]:
+        return [turn.text for dialogue in self.dialogues for turn in dialogue]
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Learn from `train`, select on `dev`, and save into `folder`."""
+
+    train: Examples
+    dev: Examples
+    folder: Path
+    scratch: Path  # outlives an interruption, for checkpoints
+    device: str
+    report: Callable[[str], None]  # shows a line of progress
+
+
+class FittedOptions(Options):
+    tasks: tuple[str, ...] = option(("emotion",), "the labels that it learns from", min_length=1)
+    seed: int = option(0, "", ge=0, lt=2**32)
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _as_train_tasks_are_read(cls, given: Any) -> Any:
+        names = given if isinstance(given, list | tuple) else [given]
+        return list(dict.fromkeys(" ".join(str(name).split()).casefold() for name in names))
 
 
 class FittedExtractor(Extractor):
-    """A text extractor that first learns from the train split. Its options have `tasks` and `seed`."""
+    """Its options are FittedOptions."""
 
     def __init__(self, options: Any, device: str, folder: Path) -> None:
         """Load what `fit` saved in `folder`."""
@@ -29,7 +63,4 @@ class FittedExtractor(Extractor):
 
     @classmethod
     @abstractmethod
-    def fit(
-        cls, options: Any, train: Examples, dev: Examples, folder: Path, device: str, report: Callable[[str], None]
-    ) -> None:
-        """Learn from `train`, select on `dev`, and save into `folder`. `report` shows a line of progress."""
+    def fit(cls, options: Any, fitting: Fitting) -> None: ...

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from scmm.models.cmma_trunk.options import CmmaTrunkOptions
 from scmm.models.scmm.options import ScmmOptions
 from scmm.options import Options
 
@@ -14,4 +15,9 @@ class CatalogEntry:
     summary: str
 
 
-MODELS = {"scmm": CatalogEntry("scmm.models.scmm.model", "Scmm", ScmmOptions, "SCMM (Yang et al. 2023)")}
+MODELS = {
+    "scmm": CatalogEntry("scmm.models.scmm.model", "Scmm", ScmmOptions, "SCMM (Yang et al. 2023)"),
+    "cmma_trunk": CatalogEntry(
+        "scmm.models.cmma_trunk.model", "CmmaTrunk", CmmaTrunkOptions, "a GRU a modality, then dense layers"
+    ),
+}

@@ -6,9 +6,14 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scmm.errors import explain
+from scmm.pipeline.folders import WORKSPACE
 from scmm.pipeline.stages import STAGES, run_stage
+
+if TYPE_CHECKING:
+    from scmm.pipeline.config.schema import Config
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,7 +41,15 @@ def _parser() -> argparse.ArgumentParser:
 
     init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
     init.add_argument("folder", metavar="DIR", type=Path)
+    init.add_argument("--recipe", metavar="NAME", help="start from a paper's set-up; see `scmm list`")
     init.set_defaults(command=_init)
+
+    listing = commands.add_parser("list", help="show the extractors, models and recipes")
+    listing.set_defaults(command=_list)
+
+    export = commands.add_parser("export", help="write this workspace's features for other people's code")
+    export.add_argument("output", metavar="FILE", type=Path, help=".npz with ids, or .pkl with the usual nine fields")
+    export.set_defaults(command=_export)
 
     stage = commands.add_parser("stage", help="run one stage, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES)
@@ -47,11 +60,26 @@ def _parser() -> argparse.ArgumentParser:
 def _init(options: argparse.Namespace) -> None:
     from scmm.pipeline.workspace import create_workspace
 
-    create_workspace(options.folder)
+    create_workspace(options.folder, options.recipe)
+
+
+def _list(_: argparse.Namespace) -> None:
+    from scmm.pipeline.listing import listing
+
+    print("\n".join(listing()))
+
+
+def _export(options: argparse.Namespace) -> None:
+    from scmm.pipeline.exchange.export import export_features
+
+    export_features(_config(), WORKSPACE, options.output)
 
 
 def _stage(options: argparse.Namespace) -> None:
-    from scmm.pipeline.config.loading import load_config
-    from scmm.pipeline.folders import WORKSPACE
+    run_stage(options.name, _config(), WORKSPACE)
 
-    run_stage(options.name, load_config(Path("params.yaml")), WORKSPACE)
+
+def _config() -> "Config":
+    from scmm.pipeline.config.loading import load_config
+
+    return load_config(Path("params.yaml"))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.config.recipes import find_recipe
 from scmm.pipeline.config.rendering import render_params
 from scmm.pipeline.console import say
 
@@ -16,10 +17,11 @@ _IGNORED = ("/.venv/", "/data/", "/results/", "/dvc_plots/", "__pycache__/")
 _DVC = (sys.executable, "-m", "dvc")
 
 
-def create_workspace(folder: Path) -> None:
+def create_workspace(folder: Path, recipe_name: str | None = None) -> None:
+    recipe = find_recipe(recipe_name) if recipe_name else None
     contents = {
         "dvc.yaml": files("scmm.pipeline.templates").joinpath("stages.yaml").read_text(encoding="utf-8"),
-        "params.yaml": render_params(make_config({})),
+        "params.yaml": render_params(recipe.config, recipe.description) if recipe else render_params(make_config({})),
     }
     for name in contents:
         if (folder / name).exists():
@@ -37,6 +39,8 @@ def create_workspace(folder: Path) -> None:
     _extend_ignore_file(folder / ".gitignore")
     if is_new_repository:
         _commit(folder, [*contents, ".gitignore", ".dvcignore", ".dvc"])
+    if recipe:
+        say(recipe.description)
     say(f"Made a workspace. Set corpus.root in its params.yaml, then: cd {shlex.quote(str(folder))} && dvc repro")
 
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, create_model, model
 
 from scmm.errors import list_choices
 from scmm.extractors.catalog import MODALITIES, built_in
+from scmm.extractors.faces import FaceOptions
 from scmm.models.catalog import MODELS
 from scmm.options import Options, option
 
@@ -56,7 +57,7 @@ class SplitOptions(Options):
 
 
 class CorpusSection(Options):
-    format: Literal["meld", "cmma", "table"] = "meld"
+    format: Literal["meld", "cmma", "iemocap", "mosei", "table", "pickle"] = "meld"
     root: Path = option(DEMO_ROOT, "only read; the default is a synthetic demo, generated when absent")
     classes: dict[Name, Names] = option({}, "a table's classes, {emotion: [joy, anger]}; default: train's")
     relabel: dict[Name, dict[Name, Name | None]] = option(
@@ -69,6 +70,12 @@ class PluginOptions(Options):
     file: Path | None = option(None, "a Python file of your own")
     name: str | None = option(None, "its class, if it has several")
     options: dict[str, Any] = option({}, "checked against that class's Options")
+
+
+class PrecomputedOptions(Options):
+    file: Path | None = option(None, ".npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle")
+    key: str | None = option(None, "which array or field; default: the modality's")
+    ids: Path | None = option(None, "for one .npy: a text file with an id a line")
 
 
 class _Choice(Options):
@@ -100,6 +107,7 @@ class MediaSection(ModalitySection):
 
 class VideoSection(MediaSection):
     fps: float = option(2, "frames sampled a second, and at least one a clip", gt=0, le=60)
+    faces: FaceOptions = option({}, "crop each frame to a face", validate_default=True)
 
 
 class ModelSection(_Choice):
@@ -147,6 +155,7 @@ def _with_blocks(base: type[_Choice], key: str, default: str, blocks: dict[str, 
 def _modality(base: type[ModalitySection], modality: str, default: str) -> Any:
     extractors = sorted(built_in(modality).items(), key=lambda pair: pair[0] != default)
     blocks: dict[str, Any] = {name: (extractor.Options, extractor.summary) for name, extractor in extractors}
+    blocks["precomputed"] = (PrecomputedOptions, "vectors from a file, joined by id")
     blocks["plugin"] = (PluginOptions, "your own scmm.Extractor")
     return _with_blocks(base, "extractor", default, blocks, "none")
 

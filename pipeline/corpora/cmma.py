@@ -53,6 +53,8 @@ def read(source: Source) -> Corpus:
 def _utterance(row: Row, split: str, turn: int) -> Utterance:
     if not (dialogue := row["ConversationID"]):
         raise row.refuse("ConversationID", "Every row needs one.")
+    if not (row["UtteranceID"] or row["Utterance"] or row["Speaker"]):
+        raise row.refuse("ConversationID", "The row has no id, text or speaker. Remove it if it is a note or a total.")
     utterance = Utterance(
         row["UtteranceID"], split, dialogue, turn, row["Speaker"], row["Utterance"], origin=row.origin
     )

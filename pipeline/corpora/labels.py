@@ -1,6 +1,7 @@
 """Settles each task's classes, and checks every label against them."""
 
 import re
+import unicodedata
 
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.config.schema import CorpusSection, normal_name
@@ -9,6 +10,7 @@ from scmm.pipeline.corpora.values import is_blank
 from scmm.pipeline.manifest import Utterance
 
 MOST_CLASSES = 1_000
+_FULL_WIDTH = re.compile("[０-９ａ-ｚ－．]+")  # as a Chinese or Japanese keyboard types them
 
 
 def settle_classes(corpus: Corpus, settings: CorpusSection, tasks: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
@@ -60,5 +62,6 @@ def _class_name(label: str, declared: tuple[str, ...]) -> str:
     name = normal_name(label)
     if name in declared:
         return name
+    name = _FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), name).replace("−", "-")
     # pandas writes 1 as 1.0 in a column that has gaps.
     return "" if is_blank(name) else re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)

@@ -8,7 +8,7 @@ from scmm.errors import ScmmError
 from scmm.pipeline.console import some
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, walk
 from scmm.pipeline.corpora.tables import SUFFIXES, Row, read_table
-from scmm.pipeline.corpora.values import parse_time, whole_number_in
+from scmm.pipeline.corpora.values import parse_number, parse_time, whole_number_in
 from scmm.pipeline.manifest import MEDIA, SPLITS, Clip, Utterance
 
 CLASSES = {
@@ -55,9 +55,15 @@ def _utterance(row: Row, split: str) -> Utterance:
         speaker=row["Speaker"],
         text=row["Utterance"],
         labels={"emotion": row["Emotion"], "sentiment": row["Sentiment"]},
-        extra={"season": row["Season"], "episode": row["Episode"]},
+        extra={"season": _numeral(row["Season"]), "episode": _numeral(row["Episode"])},
         origin=row.origin,
     )
+
+
+def _numeral(text: str) -> str:
+    """4 and 4.0 must be one group when the corpus is split by season."""
+    number = parse_number(text)
+    return text if number is None else f"{number:g}"
 
 
 def _clips_by_name(files: list[Path], root: Path) -> dict[tuple[str, str], list[Path]]:

@@ -3,13 +3,23 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
+from scmm.pipeline.console import some
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, Source, find_table
 from scmm.pipeline.corpora.tables import SUFFIXES, Row, Table, read_table
-from scmm.pipeline.corpora.values import channel_in, crop_in, is_blank, time_in, whole_number_in
+from scmm.pipeline.corpora.values import (
+    channel_in,
+    crop_in,
+    is_blank,
+    plain,
+    refuse_doubtful_times,
+    time_in,
+    whole_number_in,
+)
 from scmm.pipeline.manifest import MEDIA, Clip, Utterance
 
 _COLUMNS = (
@@ -29,6 +39,7 @@ def read(source: Source) -> Corpus:
     if path is None:
         raise ScmmError(f"{source.root} has no utterances.csv, .tsv or .xlsx, which the format table needs.")
     table = read_table(path, source.tasks, _COLUMNS)
+    refuse_doubtful_times(table.rows, ("start", "end"))
     further = [name for name in table.columns if name not in (*_COLUMNS, *source.tasks)]
     turns_so_far: Counter[tuple[str, str]] = Counter()
     utterances = []
@@ -52,15 +63,26 @@ def read(source: Source) -> Corpus:
     notes = [f"Further columns, kept as they are: {', '.join(further)}."] if further else []
     if "dialogue" not in table.columns:
         notes.append("There is no dialogue column, so each row is a dialogue of its own.")
-    return Corpus(utterances, dict.fromkeys(source.tasks), notes)
+    return Corpus(utterances, dict.fromkeys(source.tasks), [*notes, *_doubtful_rows(table, source.tasks)])
+
+
+def _doubtful_rows(table: Table, tasks: tuple[str, ...]) -> Iterator[str]:
+    """Rows that are allowed, but are more often a footer or a slip."""
+    content = ("text", "media", *MEDIA, *tasks)
+    if bare := [row.origin for row in table.rows if not any(row[column] for column in content)]:
+        yield f"Rows with no text, media or label, which still count as turns: {some(bare)}."
+    if {"start", "end"} <= set(table.columns) and (
+        halves := [row.origin for row in table.rows if is_blank(row["start"]) != is_blank(row["end"])]
+    ):
+        yield f"Rows with one time, which run from the file's start or to its end: {some(halves)}."
 
 
 def _split(row: Row, table: Table) -> str:
     if "split" not in table.columns:
         return ""
-    if row["split"].casefold() not in _SPLIT_NAMES:
+    if plain(row["split"]) not in _SPLIT_NAMES:
         raise row.refuse("split", "The splits are train, dev and test.")
-    return _SPLIT_NAMES[row["split"].casefold()]
+    return _SPLIT_NAMES[plain(row["split"])]
 
 
 def _dialogue(row: Row, table: Table, number: int) -> str:

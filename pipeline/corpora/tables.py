@@ -6,6 +6,7 @@ import io
 import re
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -21,6 +22,9 @@ SUFFIXES = (".csv", ".tsv", ".xlsx")
 LARGEST_TABLE = 500 << 20  # bytes; MELD's train table has 1 MB
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
+# Colour codes, padding, and marks of no width, which make two names that look alike differ.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\x1a\u200b\u2060\ufeff]")
+_DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +69,10 @@ def read_table(
                 best = (matches, top, number, records)
     matches, top, header_number, records = best
     if not matches:
-        raise ScmmError(f"{path.name} has no header row with columns such as {', '.join([*required, *optional][:6])}.")
+        raise ScmmError(
+            f"{path.name} has no header row with columns such as {', '.join([*required, *optional][:6])}. "
+            "Add one, or if it is there, save the table as UTF-8 CSV."
+        )
     columns = [known.get(_header_key(cell), " ".join(cell.split()).casefold()) for cell in top[header_number]]
     _check_header(f"{path.name}, row {header_number + 1}", columns, required)
     below = _numbered(path, header_number + 2, top[header_number + 1 :], records)
@@ -91,7 +98,7 @@ def _check_header(origin: str, columns: list[str], required: Collection[str]) ->
 def _row(origin: str, record: list[str], columns: list[str], header: list[str]) -> Row | None:
     if record == header:  # of a second table, pasted below the first
         return None
-    cells = [cell.strip() for cell in record]
+    cells = [_clean(cell) for cell in record]
     if not any(cells):
         return None
     named = max(number for number, name in enumerate(columns) if name) + 1
@@ -100,9 +107,14 @@ def _row(origin: str, record: list[str], columns: list[str], header: list[str]) 
             f"{origin}: there are more cells than the header's {named}. "
             "Put quotes around a cell that contains the separator."
         )
+    return Row(origin, {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell})
+
+
+def _clean(cell: str) -> str:
     # Text that went through the wrong encoding long ago, as in MELD's older tables, is mended.
-    mended = (cell if cell.isascii() else ftfy.fix_encoding(cell).replace("\xa0", " ") for cell in cells)
-    return Row(origin, {name: cell for name, cell in zip(columns, mended, strict=False) if name and cell})
+    if not cell.isascii():
+        cell = ftfy.fix_encoding(cell).replace("\xa0", " ")
+    return (cell if cell.isprintable() else _INVISIBLE.sub("", cell)).strip()
 
 
 def _top_of(records: Iterator[list[str]]) -> list[list[str]]:
@@ -146,11 +158,20 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
     while True:
         lines.clear()
         try:
-            yield next(reader)
+            record = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
             yield _typed_by_hand(lines, separator) or _Unreadable(f"the row cannot be read ({error})")
+        else:
+            joined = _are_whole_rows(lines, separator, len(record))
+            yield _Unreadable("a quote opens here and closes in a later row") if joined else record
+
+
+def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Speech quoted over several turns parses as one cell. Commas are too common in text to tell by."""
+    counts = {line.count(separator) for line in lines}
+    return len(lines) > 1 and width > 1 and separator != "," and counts == {width - 1}
 
 
 def _typed_by_hand(lines: list[str], separator: str) -> list[str]:
@@ -173,13 +194,24 @@ def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
             openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=computed)
             for computed in (True, False)
         )
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise ScmmError(f"{path.name} is not an Excel workbook ({error}).") from error
+    except _DAMAGED_WORKBOOK as error:
+        raise _not_a_workbook(path, error) from error
     for sheets in zip(values.worksheets, typed.worksheets, strict=True):
-        for sheet in sheets:
-            sheet.reset_dimensions()  # some programs write a wrong size, which would drop rows
-        rows = zip(*(sheet.iter_rows(values_only=True) for sheet in sheets), strict=True)
-        yield (list(map(_cell_text, *pair)) for pair in rows)
+        yield _sheet_records(path, sheets)
+
+
+def _sheet_records(path: Path, sheets: tuple[Any, Any]) -> Iterator[list[str]]:
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some programs write a wrong size, which would drop rows
+    try:  # a sheet is parsed only as it is read
+        for pair in zip(*(sheet.iter_rows(values_only=True) for sheet in sheets), strict=True):
+            yield list(map(_cell_text, *pair))
+    except _DAMAGED_WORKBOOK as error:
+        raise _not_a_workbook(path, error) from error
+
+
+def _not_a_workbook(path: Path, error: Exception) -> ScmmError:
+    return ScmmError(f"{path.name} is damaged, or not an Excel workbook ({error}). Save it again as .xlsx or CSV.")
 
 
 def _cell_text(value: Any, typed: Any) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Iterable
 
 from scmm.pipeline.corpora.tables import Row
 
@@ -9,6 +10,9 @@ from scmm.pipeline.corpora.tables import Row
 BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null"})
 
 _DECIMAL = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,2})?"
+# Thousands are grouped beyond doubt only by spaces or apostrophes, or beside the other mark.
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:(?:[ '’]\d{3})+(?:[.,]\d+)?|(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+)")
+_DOUBTFUL = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)(?: ?([ap])\.?m\.?)?")
 _CLOCK_WITH_MILLISECONDS = re.compile(r"(\d+:\d\d:\d\d):(\d{3})")
 _UNITS = re.compile(
@@ -18,19 +22,22 @@ _UNITS = re.compile(
 _SIDES = {"left": (0, 0, 0.5, 1.0), "right": (0.5, 0, 0.5, 1.0), "top": (0, 0, 1.0, 0.5), "bottom": (0, 0.5, 1.0, 0.5)}
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """For comparing: letter case, spacing and full-width forms do not count."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().replace("−", "-").split())
 
 
 def parse_number(text: str) -> float | None:
     """With a decimal point or a decimal comma. None if it is no number."""
-    text = _plain(text)
+    text = plain(text)
+    if _GROUPED.fullmatch(text):
+        text = text.replace(re.findall(r"[ '’.,]", text)[0], "")
     return float(text.replace(",", ".")) if re.fullmatch(f"[+-]?{_DECIMAL}", text) else None
 
 
 def parse_time(text: str) -> float | None:
     """Seconds, from `83.5`, `83,5`, `1:23.5`, `00:01:23,500` or `1m 23.5s`. None if it is no time."""
-    text = _CLOCK_WITH_MILLISECONDS.sub(r"\1.\2", _plain(text))
+    text = _CLOCK_WITH_MILLISECONDS.sub(r"\1.\2", plain(text))
     if (seconds := parse_number(text)) is not None:
         return round(seconds, 6) if seconds >= 0 else None
     if clock := _CLOCK.fullmatch(text):
@@ -58,11 +65,28 @@ def time_in(row: Row, column: str) -> float | None:
     return seconds
 
 
+def refuse_doubtful_times(rows: Iterable[Row], columns: Collection[str]) -> None:
+    """`1,204` is 1.204 s or 1204 s. It takes the table's other times to show which mark is the decimal one."""
+    doubtful, marks = [], set()
+    for row in rows:
+        for column in columns:
+            if match := _DOUBTFUL.fullmatch(row[column]):
+                doubtful.append((row, column, match[1]))
+            elif ":" not in row[column]:
+                marks.update(re.findall(r"([.,])\d+$", row[column]))
+    for row, column, mark in doubtful:
+        if mark not in (marks or "."):
+            whole, part = row[column].split(mark)
+            raise row.refuse(
+                column, f"That could be a decimal or thousands: write {whole}{mark}{part}0 or {whole}{part}."
+            )
+
+
 def whole_number_in(row: Row, column: str) -> int:
     number = parse_number(row[column])
     if number is None or not number.is_integer() or not 0 <= number < 2**53:
         raise row.refuse(column, "It must be a whole number, from 0.")
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", row[column]):
+    if _DOUBTFUL.fullmatch(row[column]):
         raise row.refuse(column, "Write it without a thousands separator or decimals.")
     return int(number)
 
@@ -71,15 +95,15 @@ def channel_in(row: Row, column: str) -> int | None:
     named = {"left": 0, "l": 0, "right": 1, "r": 1}
     if is_blank(row[column]):
         return None
-    if _plain(row[column]) in named:
-        return named[_plain(row[column])]
+    if plain(row[column]) in named:
+        return named[plain(row[column])]
     if parse_number(row[column]) is None:
         raise row.refuse(column, "Write left, right, or a channel's number from 0.")
     return whole_number_in(row, column)
 
 
 def crop_in(row: Row, column: str) -> tuple[float, float, float, float] | None:
-    text = _plain(row[column]).strip("()[] ")
+    text = plain(row[column]).strip("()[] ")
     if is_blank(text):
         return None
     if text in _SIDES:

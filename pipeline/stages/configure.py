@@ -19,10 +19,18 @@ def run(config: Config, folders: Folders) -> None:
         "evaluate": {"code": code_digest("scmm.pipeline.stages.evaluate")},
     }
     for modality in MODALITIES:
-        section = config.section(modality)
         fingerprints[f"extract_{modality}"] = {
             "code": code_digest("scmm.pipeline.stages.extract"),
-            "extractor": None if section.extractor == "none" else choose_extractor(modality, section).identity,
+            "extractor": _extractor_identity(config, modality),
         }
     for stage, fingerprint in fingerprints.items():
         write_json(folders.fingerprints / f"{stage}.json", fingerprint)
+
+
+def _extractor_identity(config: Config, modality: str) -> dict[str, Any] | None:
+    section = config.section(modality)
+    if section.extractor == "precomputed":
+        from scmm.pipeline.exchange.precomputed import choose_precomputed
+
+        return choose_precomputed(config, modality).identity
+    return None if section.extractor == "none" else choose_extractor(modality, section).identity

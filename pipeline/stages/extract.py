@@ -4,6 +4,7 @@ import numpy as np
 
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.console import say
+from scmm.pipeline.exchange.precomputed import choose_precomputed
 from scmm.pipeline.extraction.choice import FORMAT, choose_extractor
 from scmm.pipeline.extraction.media import extract_media
 from scmm.pipeline.extraction.text import extract_text
@@ -23,6 +24,10 @@ def run(config: Config, folders: Folders, modality: str) -> None:
             write_features(folders.features(modality), ids, np.zeros(len(ids), bool), 0, [()])
             write_json(saved / "extractor.json", {"format": FORMAT, "extractor": "none"})
             say(f"{modality}: left out.")
+        elif section.extractor == "precomputed":
+            source = choose_precomputed(config, modality)
+            width, problems = source.write(manifest, folders.features(modality))
+            write_json(saved / "extractor.json", {"format": FORMAT, **source.identity, "width": width})
         else:
             choice = choose_extractor(modality, section)
             if modality == "text":

@@ -85,3 +85,10 @@ def test_the_manifest_is_the_same_bytes_wherever_the_corpus_lies(workspace, corp
     before = workspace.run("prepare").folders.manifest.read_bytes()
     corpus.rename(workspace.root / "elsewhere")
     assert workspace.set({"corpus.root": "elsewhere"}).run("prepare").folders.manifest.read_bytes() == before
+
+
+def test_a_season_is_one_group_however_its_number_was_saved(workspace, corpus):
+    for split, season in {"train": "4", "dev": "4.0", "test": "４"}.items():
+        table = corpus / f"{split}_sent_emo.csv"
+        write_table(table, [row | {"Season": season} for row in read_csv(table)])
+    assert {row.extra["season"] for row in workspace.run("prepare").manifest.utterances} == {"4"}

@@ -1,0 +1,27 @@
+"""Text files that hold a record a line."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import chardet
+import ftfy
+
+from scmm.errors import ScmmError
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Where each line that is not blank stands, for messages, and the line."""
+    raw = path.read_bytes()
+    try:
+        text = raw.decode(chardet.detect(raw, max_bytes=max(1, len(raw)))["encoding"] or "utf-8")
+    except UnicodeError as error:
+        raise ScmmError(f"{path} is not text in one encoding. Save it as UTF-8.") from error
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line := mended(line).strip():
+            yield f"{path}, line {number}", line
+
+
+def mended(text: str) -> str:
+    """Text that once went through the wrong encoding, as it was meant."""
+    return text if text.isascii() else ftfy.fix_encoding(text).replace("\xa0", " ").replace("\ufeff", "")

@@ -1,0 +1,73 @@
+# A recipe's settings are laid over the defaults. Its departures are printed, and head its params.yaml.
+meld:
+  summary: "SCMM on MELD: sBERT, openSMILE IS10, DenseNet"
+  settings:
+    <<: &scmm_paper
+      text.sbert.model: sentence-transformers/all-mpnet-base-v2
+      model.scmm.contrastive: printed
+      train:
+        {optimizer: adam, learning_rate: 1e-4, weight_decay: 0, patience: 55, averaging: 0, input_dropout: 0,
+         class_weighting: 0, seeds: [0, 1, 2]}
+    corpus: {format: meld, root: data/MELD.Raw.tar.gz}
+    video.extractor: densenet
+  departures:
+    - &selection The epoch is chosen on dev, over three seeds. The paper has one seed and does not say what it chose on.
+    - &sbert The paper does not name its sBERT model; this is all-mpnet-base-v2.
+    - &size The paper gives no widths, dropout, batch size or temperature. These are scmm's, and the model is far smaller.
+    - IS10 keeps its 1,582 values, where the paper has 300.
+    - DenseNet-121 has ImageNet's weights and sees whole frames. The paper does not name its weights.
+
+cmma:
+  summary: "CMMA's six tasks: BERT, ResNet, VGGish, with relevance-aware heads"
+  settings:
+    corpus: {format: cmma, root: data/CMMA}
+    text: {extractor: transformer, transformer.model: google-bert/bert-base-chinese, columns: [topic, profile]}
+    audio.extractor: vggish
+    video.resnet.model: resnet50
+    model.name: cmma_trunk
+    train:
+      {tasks: [sentiment, emotion, sarcasm, humor, pride, love], multitask: ram, select_by: macro_f1, seeds: [0, 1, 2],
+       optimizer: adam, learning_rate: 1e-3, weight_decay: 1e-4, epochs: 60, class_weighting: 0.75}
+  departures:
+    - The trunk is a reconstruction, since the supplement does not describe it.
+    - It uses the official split. The paper has five folds (corpus.split.folds), which share speakers.
+    - RaM predicts relevance for itself. The annotated value (train.relevance) gives labels away.
+    - The learning rate is 1e-3, where the paper has 1e-2, and rare classes are weighted up.
+    - The encoders are frozen. The paper does not name its ResNet; this is ResNet-50.
+
+iemocap-6:
+  summary: SCMM on IEMOCAP's six classes
+  settings: &iemocap
+    <<: *scmm_paper
+    corpus: {format: iemocap, root: data/IEMOCAP}
+    video: {extractor: densenet, faces.detector: yunet}
+    model.scmm: {window_past: 5, window_future: 5, biased_layers: 6}
+    train.batch_size: 4
+  departures:
+    - *selection
+    - *sbert
+    - *size
+    - &cogmen The paper takes COGMEN's audio and video vectors (use `precomputed`). These are IS10, and DenseNet on faces.
+    - &context Utterances of other classes stay in their dialogues as unlabelled context.
+
+iemocap-4:
+  summary: SCMM on IEMOCAP's four classes
+  settings:
+    <<: *iemocap
+    corpus.relabel: {emotion: {excited: null, frustrated: null}}
+  departures: [*selection, *sbert, *size, *cogmen, *context]
+
+mosei:
+  summary: "SCMM on MOSEI: sBERT, 640 mel bands, Facet"
+  settings:
+    <<: *scmm_paper
+    corpus: {format: mosei, root: data/MOSEI}
+    audio: {extractor: mel, mel.bands: 640}
+    video: {extractor: precomputed, precomputed.file: data/MOSEI/CMU_MOSEI_VisualFacet42.csd}
+    model.scmm.beta: 0.2
+  departures:
+    - *selection
+    - *sbert
+    - *size
+    - An utterance with several emotions gets one. The paper does not say how it chose.
+    - Mel bands need the raw audio, which is no longer distributed. Without it, read COVAREP with `precomputed`.

@@ -1,0 +1,45 @@
+"""Random weights in local files, for networks that are slow or cannot be downloaded everywhere."""
+
+import torch
+
+
+def lively(network):
+    """PyTorch's usual initialisation lets the input fade out, and then any two inputs would pass as equal."""
+    torch.manual_seed(0)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            torch.nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+        elif isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+            torch.nn.init.uniform_(layer.weight, 0.2, 0.4)
+            torch.nn.init.uniform_(layer.bias, 0, 0.5)
+    if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules()):
+        with torch.no_grad():
+            network.train()(torch.randn(2, 3, 4, 4).repeat_interleave(24, 2).repeat_interleave(24, 3))
+    return network.eval()
+
+
+def saved(network, folder):
+    torch.save(network.state_dict(), folder / "weights.pth")
+    return folder / "weights.pth"
+
+
+def whisper(folder):
+    from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperModel
+
+    sizes = {"layers": 1, "attention_heads": 1, "ffn_dim": 16}
+    halves = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
+    torch.manual_seed(0)
+    WhisperModel(WhisperConfig(d_model=16, init_std=0.2, **halves)).save_pretrained(folder)
+    WhisperFeatureExtractor().save_pretrained(folder)
+    return folder
+
+
+def wav2vec2(folder, kind="wav2vec2", **settings):
+    from transformers import AutoConfig, AutoModel, Wav2Vec2FeatureExtractor
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 1, "intermediate_size": 16}
+    torch.manual_seed(0)
+    AutoModel.from_config(AutoConfig.for_model(kind, conv_dim=[8] * 7, **sizes, **settings)).save_pretrained(folder)
+    Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return folder
