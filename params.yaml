@@ -2,7 +2,7 @@
 # `extractor` and `name` each choose one of the blocks below them; `none` leaves a modality out.
 
 corpus:
-  format: meld                  # meld, cmma, table
+  format: meld                  # meld, cmma, iemocap, mosei, table, pickle
   root: data/demo               # only read; the default is a synthetic demo, generated when absent
   classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
   relabel: {}                   # merge or drop classes, {emotion: {excited: happy, other: null}}
@@ -14,13 +14,21 @@ corpus:
     seed: 0
 
 text:
-  extractor: sbert              # sbert, transformer, plugin, none
+  extractor: sbert              # sbert, bilstm, transformer, precomputed, plugin, none
   columns: []                   # further columns to embed and append, such as [topic, profile]
   sbert:                        # sentence-transformers
     model: sentence-transformers/all-MiniLM-L6-v2  # any sentence-transformers model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
     precision: float32          # float32, bfloat16
+  bilstm:                       # a BiLSTM over words, trained on the train split
+    tasks: [emotion]            # the labels that it learns from
+    seed: 0
+    embedding: 128              # width of a word's vector
+    hidden: 128                 # in each direction
+    dropout: 0.5
+    learning_rate: 0.002
+    epochs: 20                  # at most; the one with the lowest dev loss is kept
   transformer:                  # BERT, RoBERTa, GPT-2 and their kin
     model: FacebookAI/roberta-base  # any Hugging Face encoder or causal model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
@@ -28,29 +36,60 @@ text:
     layer: -1                   # 0: the embeddings; -1: the last
     pooling: mean               # mean, max, first, last: over tokens; first is BERT's [CLS]
     precision: float32          # float32, bfloat16
+  precomputed:                  # vectors from a file, joined by id
+    file: null                  # .npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle
+    key: null                   # which array or field; default: the modality's
+    ids: null                   # for one .npy: a text file with an id a line
   plugin:                       # your own scmm.Extractor
     file: null                  # a Python file of your own
     name: null                  # its class, if it has several
     options: {}                 # checked against that class's Options
 
 audio:
-  extractor: opensmile          # opensmile, plugin, none
+  extractor: opensmile          # opensmile, mel, mfcc, vggish, wav2vec2, whisper, precomputed, plugin, none
   pooling: mean                 # mean, max, mean_std: over time
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
   timeout: 120.0                # seconds that the decoder may stall on a clip
   opensmile:                    # openSMILE functionals over the whole utterance
     feature_set: IS10           # IS10, eGeMAPS, ComParE
+  mel:                          # librosa's log mel filter banks
+    bands: 128                  # the SCMM paper has 640 for MOSEI
+  mfcc:                         # librosa's mel-frequency cepstral coefficients
+    bands: 128                  # of the mel spectrum
+    coefficients: 20
+  vggish:                       # VGGish, without its PCA
+    weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
+  wav2vec2:                     # wav2vec 2.0, HuBERT and WavLM
+    model: facebook/wav2vec2-base-960h  # any wav2vec 2.0, HuBERT or WavLM model
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    layer: -1                   # 0: the input to the first layer; -1: the last
+    precision: float32          # float32, bfloat16
+  whisper:                      # Whisper's encoder
+    model: openai/whisper-base  # any Whisper model
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    layer: -1                   # 0: the input to the first layer; -1: the last
+    precision: float32          # float32, bfloat16
+  precomputed:                  # vectors from a file, joined by id
+    file: null                  # .npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle
+    key: null                   # which array or field; default: the modality's
+    ids: null                   # for one .npy: a text file with an id a line
   plugin:                       # your own scmm.Extractor
     file: null                  # a Python file of your own
     name: null                  # its class, if it has several
     options: {}                 # checked against that class's Options
 
 video:
-  extractor: resnet             # resnet, densenet, timm, plugin, none
+  extractor: resnet             # resnet, densenet, efficientnet, timm, torchvision, precomputed, plugin, none
   pooling: mean                 # mean, max, mean_std: over time
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
   timeout: 120.0                # seconds that the decoder may stall on a clip
   fps: 2.0                      # frames sampled a second, and at least one a clip
+  faces:                        # crop each frame to a face
+    detector: none              # none, yunet: yunet follows one face; the whole frame where there is none
+    weights: null               # a local copy, used in place of the download
   resnet:                       # ResNet trained on ImageNet
     model: resnet18             # resnet18, resnet50, or any timm ResNet as architecture.tag
     revision: null              # commit, tag or branch; null: the commit that scmm pins
@@ -61,18 +100,32 @@ video:
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
     precision: float32          # float32, bfloat16
+  efficientnet:                 # EfficientNet trained on ImageNet
+    model: efficientnet_b0      # efficientnet_b0, or any timm EfficientNet as architecture.tag
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
   timm:                         # any timm network
     model: resnet50.a1_in1k     # any timm model, as architecture.tag
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
     precision: float32          # float32, bfloat16
+  torchvision:                  # any torchvision classification network
+    model: resnet50             # any torchvision classification network
+    variant: IMAGENET1K_V1      # torchvision's name for the weights, which sets the preprocessing
+    weights: null               # a local copy, used in place of the download
+    precision: float32          # float32, bfloat16
+  precomputed:                  # vectors from a file, joined by id
+    file: null                  # .npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle
+    key: null                   # which array or field; default: the modality's
+    ids: null                   # for one .npy: a text file with an id a line
   plugin:                       # your own scmm.Extractor
     file: null                  # a Python file of your own
     name: null                  # its class, if it has several
     options: {}                 # checked against that class's Options
 
 model:
-  name: scmm                    # scmm, plugin
+  name: scmm                    # scmm, cmma_trunk, plugin
   scmm:                         # SCMM (Yang et al. 2023)
     width: 128                  # every modality is projected to this first
     heads: 4                    # of attention
@@ -91,6 +144,11 @@ model:
     beta: 1.0                   # weight of the contrastive loss, Eq. 15
     contrastive: supcon         # supcon, printed: the usual form, or Eq. 12 as printed
     temperature: 0.1            # τ in Eq. 12
+  cmma_trunk:                   # a GRU a modality, then dense layers
+    hidden: 128                 # of each modality's GRU, in each direction
+    width: 256                  # of the dense layers
+    layers: 1                   # dense layers after the concatenation
+    dropout: 0.5
   plugin:                       # your own scmm.Model
     file: null                  # a Python file of your own
     name: null                  # its class, if it has several
