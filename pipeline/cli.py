@@ -51,6 +51,13 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("output", metavar="FILE", type=Path, help=".npz with ids, or .pkl with the usual nine fields")
     export.set_defaults(command=_export)
 
+    cache = commands.add_parser("cache", help="show what the cache holds, or prune it")
+    cache.add_argument("--prune-to", metavar="SIZE", help="remove the least recently used, down to 20GB, say, or 0")
+    cache.set_defaults(command=_cache)
+
+    download = commands.add_parser("download", help="fetch this workspace's weights, for machines that are offline")
+    download.set_defaults(command=_download)
+
     stage = commands.add_parser("stage", help="run one stage, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES)
     stage.set_defaults(command=_stage)
@@ -73,6 +80,25 @@ def _export(options: argparse.Namespace) -> None:
     from scmm.pipeline.exchange.export import export_features
 
     export_features(_config(), WORKSPACE, options.output)
+
+
+def _cache(options: argparse.Namespace) -> None:
+    from scmm.pipeline.cache.upkeep import prune_cache, show_cache
+
+    if options.prune_to is not None:
+        prune_cache(options.prune_to)
+    show_cache()
+
+
+def _download(_: argparse.Namespace) -> None:
+    from scmm.pipeline.extraction.choice import choose_extractor
+
+    config = _config()
+    for modality in config.modalities:
+        if config.section(modality).extractor != "precomputed":
+            choice = choose_extractor(modality, config.section(modality))
+            choice.download()
+            print(f"{choice.label}: ready.")
 
 
 def _stage(options: argparse.Namespace) -> None:

@@ -15,7 +15,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def _clean_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("SCMM_", "DVC_"))]:
+        for name in [name for name in os.environ if name.startswith(("SCMM_", "DVC_", "RAY_"))]:
             patch.delenv(name)
         patch.setenv("SCMM_CACHE", str(tmp_path_factory.mktemp("session-cache")))
         patch.setenv("SCMM_DEVICE", "cpu")

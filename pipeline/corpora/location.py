@@ -6,6 +6,7 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.config.schema import DEMO_ROOT, CorpusSection
+from scmm.pipeline.corpora.archive import SUFFIXES, unpacked
 from scmm.pipeline.environment import in_workspace
 
 
@@ -21,6 +22,10 @@ def corpus_folder(settings: CorpusSection) -> Iterator[Path]:
             f"params.yaml, corpus.root: {root} does not exist. To train on features from `dvc pull` without "
             "the corpus, run `dvc repro --single-item configure train evaluate`."
         )
-    if not root.is_dir():
-        raise ScmmError(f"params.yaml, corpus.root: {root} is a file. Name the folder that the corpus is in.")
-    yield root
+    if root.is_dir():
+        yield root
+    elif root.name.lower().endswith(SUFFIXES):
+        with unpacked(root) as folder:
+            yield folder
+    else:
+        raise ScmmError(f"params.yaml, corpus.root: {root} is a file. Name the corpus's folder, or its .tar.gz.")

@@ -65,20 +65,33 @@ class Choice:
         return found | ({"plugin": self.plugin} if self.plugin else {})
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        """Everything in a vector's key but the input. It has no path, worker count or device."""
+    def software(self) -> dict[str, Any]:
         modules = [base.__module__ for base in self.kind.__mro__ if base.__module__.startswith("scmm.")]
         if self.faces:  # it also holds the checksum of the detector that is downloaded
             modules.append("scmm.extractors.faces")
+        return {
+            "code": code_digest(*modules, *_DECODERS[self.modality], "scmm.pipeline.extraction.encoding"),
+            "libraries": library_versions(self.kind.libraries),
+        }
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """Everything in a vector's key but the input. It has no path, worker count or device."""
         return {
             "extractor": self.name,
             "class": self.kind.__name__,
             "options": self.options.model_dump(mode="json", exclude=set(self.files)),
             "settings": {key: value for key, value in self.settings.items() if key not in _NOT_IN_A_VECTOR},
             "files": {key: path_digest(path) for key, path in self.files.items()},
-            "code": code_digest(*modules, *_DECODERS[self.modality], "scmm.pipeline.extraction.encoding"),
-            "libraries": library_versions(self.kind.libraries),
+            **self.software,
         }
+
+    def resolved_section(self) -> dict[str, Any]:
+        """The section with pinned revisions and absolute paths, from which another process makes this choice."""
+        block = self.options.model_dump(mode="json")
+        if self.plugin:
+            block = {"file": str(self.plugin), "name": self.kind.__name__, "options": block}
+        return {**self.section.model_dump(mode="json"), self.name: block}
 
     def download(self) -> None:
         """Fetches the extractor's and the face detector's weights, without loading them."""

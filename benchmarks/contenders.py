@@ -1,0 +1,119 @@
+"""What the stages are compared with. Each is run as a process: `python -m benchmarks.contenders NAME FOLDER`."""
+
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FPS, RATE = 2, 16_000
+
+
+def plain_video(clips: list[Path]) -> list[np.ndarray]:
+    """OpenCV reads every frame, and the network takes each sampled one alone."""
+    import cv2
+    import timm
+    import torch
+    from PIL import Image
+
+    network = _resnet()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    vectors = []
+    for clip in clips:
+        capture, frames = cv2.VideoCapture(str(clip)), []
+        total = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+        count = max(1, round(total / capture.get(cv2.CAP_PROP_FPS) * FPS))
+        wanted = {int((part + 0.5) * total / count + 1e-4) for part in range(count)}
+        for number in range(total):
+            is_read, pixels = capture.read()
+            if is_read and number in wanted:
+                image = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+                with torch.no_grad():
+                    frames.append(network(transform(image)[None])[0].numpy())
+        vectors.append(np.mean(frames, axis=0))
+    return vectors
+
+
+def plain_audio(clips: list[Path]) -> list[np.ndarray]:
+    """An ffmpeg process makes a .wav for openSMILE."""
+    import opensmile
+
+    smile, vectors = opensmile.Smile(opensmile.FeatureSet.IS10), []
+    with tempfile.TemporaryDirectory() as folder:
+        sound = f"{folder}/sound.wav"
+        for clip in clips:
+            command = ["ffmpeg", "-y", "-loglevel", "error", "-i", str(clip), "-vn", "-ac", "1", "-ar", str(RATE)]
+            subprocess.run([*command, sound], check=True, stdin=subprocess.DEVNULL)
+            vectors.append(smile.process_file(sound).to_numpy()[0])
+    return vectors
+
+
+def floor_video(clips: list[Path]) -> list[np.ndarray]:
+    """The least decoding that reaches the frames, and the network on blank input: no colours, scaling or cache."""
+    import torch
+
+    from scmm.extractors.video.network import _fold_batch_norm
+
+    torch.set_num_threads(1)
+    _SHARED["network"] = _fold_batch_norm(_resnet()).to(memory_format=torch.channels_last)
+    return _spread(_decode_and_run, clips)
+
+
+def floor_audio(clips: list[Path]) -> list[np.ndarray]:
+    import opensmile
+
+    import scmm.extractors.media.sound  # noqa: F401 - once, before forking
+
+    _SHARED["smile"] = opensmile.Smile(opensmile.FeatureSet.IS10)
+    return _spread(_decode_and_describe, clips)
+
+
+_SHARED: dict[str, Any] = {}
+
+
+def _resnet() -> Any:
+    import timm
+
+    from scmm.extractors.video.resnet import ResNet
+
+    return timm.create_model(f"local-dir:{ResNet.locate(ResNet.Options())}", pretrained=True, num_classes=0).eval()
+
+
+def _spread(work: Any, clips: list[Path]) -> list[np.ndarray]:
+    from scmm.pipeline.environment import worker_count
+
+    with multiprocessing.get_context("fork").Pool(worker_count()) as pool:
+        return pool.map(work, sorted(clips, key=lambda clip: -clip.stat().st_size), chunksize=1)
+
+
+def _decode_and_run(clip: Path) -> np.ndarray:
+    import torch
+
+    from scmm.extractors.media import picture
+    from scmm.extractors.media.container import open_media
+    from scmm.extractors.media.span import Span
+
+    with open_media(clip) as container:
+        stream = picture._picture_stream(container)
+        index = picture._read_index(container, stream, np.inf)
+        wanted = set(picture._choose_frames(index, Span(), FPS))
+        count = sum(1 for _ in picture._decode(stream, index.held or (), index, wanted))
+    with torch.inference_mode():
+        blank = torch.zeros(count, 224, 224, 3).permute(0, 3, 1, 2)
+        return torch.cat([_SHARED["network"](batch) for batch in blank.split(4)]).mean(0).numpy()
+
+
+def _decode_and_describe(clip: Path) -> np.ndarray:
+    from scmm.extractors.media.sound import decode_sound
+    from scmm.extractors.media.span import Span
+
+    (_, waveform), _ = decode_sound(clip, [Span()], RATE)
+    return _SHARED["smile"](waveform, RATE).ravel()
+
+
+if __name__ == "__main__":
+    name, folder = sys.argv[1], Path(sys.argv[2])
+    np.save(folder.parent / f"{name}.npy", globals()[name](sorted(folder.glob("*.mp4"))))
