@@ -13,10 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import chardet
-import ftfy
-
 from scmm.errors import ScmmError
+from scmm.pipeline.exchange.lines import mended, read_text
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 LARGEST_TABLE = 500 << 20  # bytes; MELD's train table has 1 MB
@@ -111,9 +109,7 @@ def _row(origin: str, record: list[str], columns: list[str], header: list[str]) 
 
 
 def _clean(cell: str) -> str:
-    # Text that went through the wrong encoding long ago, as in MELD's older tables, is mended.
-    if not cell.isascii():
-        cell = ftfy.fix_encoding(cell).replace("\xa0", " ")
+    cell = mended(cell)  # MELD's older tables need it
     return (cell if cell.isprintable() else _INVISIBLE.sub("", cell)).strip()
 
 
@@ -137,11 +133,7 @@ class _Unreadable(list[str]):
 
 
 def _separations(path: Path) -> Iterator[Iterator[list[str]]]:
-    raw = path.read_bytes()
-    try:
-        text = raw.decode(chardet.detect(raw, max_bytes=max(1, len(raw)))["encoding"] or "utf-8")
-    except UnicodeError as error:
-        raise ScmmError(f"{path.name} is not text in one encoding. Save it as UTF-8 CSV.") from error
+    text = read_text(path)
     for separator in _SEPARATORS:
         yield _records(text, separator)
 

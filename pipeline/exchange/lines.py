@@ -1,4 +1,4 @@
-"""Text files that hold a record a line."""
+"""Text files in any encoding, whole or a record a line."""
 
 import io
 from collections.abc import Iterator
@@ -10,14 +10,17 @@ import ftfy
 from scmm.errors import ScmmError
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Where each line that is not blank stands, for messages, and the line."""
+def read_text(path: Path) -> str:
     raw = path.read_bytes()
     try:
-        text = raw.decode(chardet.detect(raw, max_bytes=max(1, len(raw)))["encoding"] or "utf-8")
+        return raw.decode(chardet.detect(raw, max_bytes=max(1, len(raw)))["encoding"] or "utf-8")
     except UnicodeError as error:
         raise ScmmError(f"{path} is not text in one encoding. Save it as UTF-8.") from error
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Where each line that is not blank stands, for messages, and the line."""
+    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
         if line := mended(line).strip():
             yield f"{path}, line {number}", line
 

@@ -100,12 +100,17 @@ def test_case_spaces_and_width_in_labels_and_decimal_commas_in_times(tmp_path):
         ('Ann,a 5" nail,1', 'a 5" nail'),
         ('Ann,"one\r\ntwo",1', "one\ntwo"),
         ("Ann,itâ€™s,1", "it’s"),
-        ("Ann\0,\x1b[32mHi\x1b[0m,1", "Hi"),
         ("Ann,👨\u200d💻,1", "👨\u200d💻"),
     ],
 )
 def test_rows_as_people_and_other_programs_write_them(tmp_path, line, text):
     assert cells(saved(tmp_path, f"Speaker,Text,Start_Time\n{line}\n")) == [["Ann", text, "1"]]
+
+
+def test_padding_and_colour_codes_are_removed(tmp_path):
+    # In a file of a few dozen bytes, one NUL would pass for UTF-16.
+    file = saved(tmp_path, "Speaker,Text,Start_Time\nAnn\0,\x1b[32mHi\x1b[0m,1\n" + "Bob,Hello there,2\n" * 10)
+    assert cells(file)[0] == ["Ann", "Hi", "1"]
 
 
 @pytest.mark.parametrize(
