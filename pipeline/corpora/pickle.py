@@ -9,7 +9,7 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.pipeline.console import some
 from scmm.pipeline.corpora.corpus import Corpus, Source
-from scmm.pipeline.exchange.fields import CLASSES, SUFFIXES, Dialogue, Fields
+from scmm.pipeline.exchange.fields import CLASSES, SUFFIXES, UNLABELLED, Dialogue, Fields
 from scmm.pipeline.exchange.lines import mended
 from scmm.pipeline.manifest import Utterance
 
@@ -36,11 +36,13 @@ def read(source: Source) -> Corpus:
     if 3 <= max(numbers) < len(usual):
         task, names = "emotion", dict(enumerate(usual[: 4 if max(numbers) == 3 and len(usual) == 6 else None]))
     else:
-        task, names = source.tasks[0], {number: str(number) for number in sorted(set(numbers)) if number >= 0}
+        task, names = source.tasks[0], {number: str(number) for number in sorted(set(numbers) - {UNLABELLED})}
     for row, number in zip(rows, numbers, strict=True):
         row.labels[task] = names.get(number, "")
     unlisted = [dialogue.name for dialogue in file.dialogues if not dialogue.split]
     notes = [f"Dialogues in neither train nor test, which are left out: {some(unlisted)}."] if unlisted else []
+    if -1 in names:  # negative sentiment in some files, and no label in others
+        notes.append(f"The label -1 is a class. If it means unlabelled, set corpus.relabel.{task} to {{-1: null}}.")
     return Corpus(rows, {task: tuple(names.values())}, notes)
 
 

@@ -12,13 +12,11 @@ from scmm.errors import ScmmError
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.console import say
-from scmm.pipeline.exchange.fields import CLASSES, FORMAT, NINE, SUFFIXES
+from scmm.pipeline.exchange.fields import CLASSES, FORMAT, NINE, SUFFIXES, UNLABELLED
 from scmm.pipeline.features import Features, read_features
 from scmm.pipeline.files import replacing
 from scmm.pipeline.folders import Folders
 from scmm.pipeline.manifest import Manifest, Utterance, read_manifest
-
-UNLABELLED = -100  # the number that PyTorch's losses ignore
 
 
 def export_features(config: Config, folders: Folders, output: Path) -> None:

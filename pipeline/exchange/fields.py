@@ -15,6 +15,7 @@ from scmm.pipeline.manifest import Manifest
 
 FORMAT = 1  # of the supplement that follows the nine fields in an export
 SUFFIXES = (".pkl", ".pickle")
+UNLABELLED = -100  # the number that PyTorch's losses ignore
 # In the order of their numbers.
 CLASSES = {
     "meld": ("neutral", "surprise", "fear", "sadness", "joy", "disgust", "anger"),
@@ -62,7 +63,8 @@ class Fields:
         count = len(entries) if isinstance(entries, list | tuple) or np.ndim(entries) else 0
         if count != len(dialogue.ids):
             raise ScmmError(
-                f"{self.path}, dialogue {dialogue.key}: there are {len(dialogue.ids)} ids, but {count} entries in {name}."
+                f"{self.path}, dialogue {dialogue.key}: there are {len(dialogue.ids)} ids, "
+                f"but {count} entries in {name}."
             )
         return entries
 

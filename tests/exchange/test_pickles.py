@@ -96,11 +96,17 @@ def test_iemocap_is_joined_by_turn_name_or_is_the_corpus(workspace):
     assert row.labels == {"emotion": "frustrated"}
 
 
-def test_an_unknown_corpus_keeps_its_numbers(workspace):
-    fields = nine_fields({key: [0, 1] for key in range(3)}, [2], labels=lambda d, t: t - (d == 2))
-    rows = from_pickle(workspace, fields).run("prepare").rows
-    assert workspace.manifest.classes == {"emotion": ("0", "1")}
-    assert (rows["2_0"].labels, rows["2_1"].labels) == ({}, {"emotion": "0"})
+def test_an_unknown_corpus_keeps_its_numbers(workspace, capsys):
+    fields = nine_fields({key: [0, 1, 2, 3] for key in range(3)}, [2], labels=lambda d, t: (-1, 0, 1, -100)[t])
+
+    def labels():
+        return [row.labels.get("emotion") for row in workspace.run("prepare").manifest.utterances[-4:]]
+
+    from_pickle(workspace, fields)
+    assert labels() == ["-1", "0", "1", None]
+    assert "set corpus.relabel.emotion to {-1: null}" in capsys.readouterr().out
+    workspace.set({"corpus.relabel": {"emotion": {-1: None}}})
+    assert labels() == [None, "0", "1", None]
 
 
 @pytest.mark.parametrize(
