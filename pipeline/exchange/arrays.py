@@ -35,10 +35,17 @@ def from_npz(path: Path, key: str | None, modality: str) -> Iterator[tuple[str, 
         key = key or (others[0] if len(others) == 1 else "features" if "features" in others else modality)
         if key not in others:
             raise ScmmError(f'{path} has no array "{key}". Set {modality}.precomputed.key. {list_choices(key, others)}')
-        ids = arrays["ids"].ravel().astype(str).tolist()
+        ids = _names(arrays["ids"].ravel())
         present = arrays.get(f"{key}_present", np.ones(len(ids), bool))
+        if present.shape != (len(ids),):
+            raise ScmmError(f"{path}: {key}_present has the shape {present.shape}. It needs one true or false an id.")
         for (name, vector), is_present in zip(_rows(arrays[key], ids, f"{path}, {key}"), present, strict=True):
             yield name, vector if is_present else ()
+
+
+def _names(ids: np.ndarray) -> list[str]:
+    """h5py and Python 2 give ids as bytes, which NumPy's own conversion takes for ASCII."""
+    return (np.char.decode(ids, "utf-8") if ids.dtype.kind == "S" else ids.astype(str)).tolist()
 
 
 def _rows(array: np.ndarray, ids: list[str], origin: str) -> Iterator[tuple[str, Any]]:

@@ -36,6 +36,12 @@ def test_every_form_is_joined_by_id(workspace):
         assert [problem.cause for problem in workspace.problems("audio")] == [f"{file}: there is no vector for it"] * 10
 
 
+def test_ids_as_bytes(workspace):
+    workspace.table([row | {"id": f"对话{number}"} for number, row in enumerate(text_rows(4, 3))]).run("prepare")
+    np.savez("a.npz", ids=["对话1".encode()], audio=ROWS[:1])
+    assert extract(workspace, "a.npz")["对话1"] == [1, 2]
+
+
 def test_values_that_are_not_finite(workspace):
     np.savez("a.npz", ids=["d0_0", "d0_1", "d0_2"], audio=[[1, 1e300], [np.nan, np.inf], [0, 0]])
     assert list(extract(workspace, "a.npz").values())[:3] == [[1, 0], None, [0, 0]]
@@ -62,6 +68,7 @@ def test_the_content_is_fingerprinted_and_not_copied(workspace):
     [
         ({"ids": ["x", "y", "z"], "audio": ROWS}, 'ids such as "x", and the corpus such as "d0_0"'),
         ({"ids": IDS[:2], "audio": ROWS}, r"shape is \(3, 2\), for 2 ids"),
+        ({"ids": IDS, "audio": ROWS, "audio_present": [True]}, r"audio_present has the shape \(1,\)"),
         ({"ids": ["d0_0"] * 3, "audio": ROWS}, 'the id "d0_0" twice'),
         ({"ids": np.array(IDS, object), "audio": ROWS}, "holds Python objects"),
         ({"ids": IDS, "one": ROWS, "two": ROWS}, "The choices are: one, two"),
