@@ -27,11 +27,11 @@ class Mel(Extractor):
 
     def __init__(self, options: MelOptions, device: str) -> None:
         super().__init__(options, device)
-        import librosa
+        from librosa.filters import mel
 
         # Below 2.7 samples a band, the lowest filters would fall between two bins and be empty.
         self.fft = max(512, 2 ** math.ceil(math.log2(3 * options.bands)))
-        self.filters = librosa.filters.mel(sr=self.sample_rate, n_fft=self.fft, n_mels=options.bands)
+        self.filters = mel(sr=self.sample_rate, n_fft=self.fft, n_mels=options.bands)
         # This also loads the rest of librosa before the workers fork.
         self.width = self.extract([np.zeros(self.fft, np.float32)])[0].shape[1]
 
