@@ -2,6 +2,15 @@
 
 from dataclasses import dataclass
 
+from scmm.models.baselines.options import (
+    CogmenOptions,
+    DagErcOptions,
+    DialogueGcnOptions,
+    DialogueRnnOptions,
+    EmoCapsOptions,
+    LinearOptions,
+    MmgcnOptions,
+)
 from scmm.models.cmma_trunk.options import CmmaTrunkOptions
 from scmm.models.scmm.options import ScmmOptions
 from scmm.options import Options
@@ -19,5 +28,18 @@ MODELS = {
     "scmm": CatalogEntry("scmm.models.scmm.model", "Scmm", ScmmOptions, "SCMM (Yang et al. 2023)"),
     "cmma_trunk": CatalogEntry(
         "scmm.models.cmma_trunk.model", "CmmaTrunk", CmmaTrunkOptions, "a GRU a modality, then dense layers"
+    ),
+    "dialogue_rnn": CatalogEntry(
+        "scmm.models.baselines.dialogue_rnn", "DialogueRnn", DialogueRnnOptions, "DialogueRNN (Majumder et al. 2019)"
+    ),
+    "dialogue_gcn": CatalogEntry(
+        "scmm.models.baselines.dialogue_gcn", "DialogueGcn", DialogueGcnOptions, "DialogueGCN (Ghosal et al. 2019)"
+    ),
+    "dag_erc": CatalogEntry("scmm.models.baselines.dag_erc", "DagErc", DagErcOptions, "DAG-ERC (Shen et al. 2021)"),
+    "mmgcn": CatalogEntry("scmm.models.baselines.mmgcn", "Mmgcn", MmgcnOptions, "MMGCN (Hu et al. 2021)"),
+    "cogmen": CatalogEntry("scmm.models.baselines.cogmen", "Cogmen", CogmenOptions, "COGMEN (Joshi et al. 2022)"),
+    "emocaps": CatalogEntry("scmm.models.baselines.emocaps", "EmoCaps", EmoCapsOptions, "EmoCaps (Li et al. 2022)"),
+    "linear": CatalogEntry(
+        "scmm.models.baselines.linear", "Linear", LinearOptions, "the features, straight to the heads"
     ),
 }

@@ -1,0 +1,38 @@
+"""DialogueGCN (Ghosal et al. 2019)."""
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import DenseGraphConv
+
+from scmm.models.baselines.graph import RelationalConv, WindowGraph
+from scmm.models.baselines.layers import MatchingAttention, dense, masked_softmax
+from scmm.models.baselines.options import DialogueGcnOptions
+from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.layers import BiRnn
+
+
+class DialogueGcn(Model):
+    Options = DialogueGcnOptions
+
+    def __init__(self, options: DialogueGcnOptions, widths: dict[str, int]) -> None:
+        super().__init__(options, widths)
+        self.width, node = options.width, 2 * options.hidden
+        self.context = BiRnn(nn.GRU, sum(widths.values()), options.hidden, options.layers, options.dropout)
+        self.edge_attention = nn.Linear(node, node, bias=False)
+        self.relational = RelationalConv(node, options.width, options.speakers, options.bases)
+        self.convolution = DenseGraphConv(options.width, options.width)
+        self.nodal_attention = MatchingAttention(node + options.width)
+        self.dense = dense(node + options.width, options.width, options.dropout)
+
+    def edge_weights(self, nodes: Tensor, graph: WindowGraph) -> Tensor:
+        """Eq. 1: α_ij = softmax_j(g_iᵀ W_e g_j) over i's window. From B × T × d to B × T × W."""
+        scores = self.edge_attention(nodes)[:, :, None] @ graph.senders(nodes)
+        return masked_softmax(scores.squeeze(2), graph.edges)
+
+    def forward(self, batch: Batch) -> Encoding:
+        graph = WindowGraph(batch, self.options.window_past, self.options.window_future, self.options.speakers)
+        sequential = self.context(batch.concatenated(), batch.valid)  # g
+        related = self.relational(sequential, graph, self.edge_weights(sequential, graph))  # h⁽¹⁾
+        convolved = self.convolution(related, graph.adjacency().to(related.dtype))  # h⁽²⁾
+        attended = self.nodal_attention(torch.cat([sequential, convolved], dim=-1), batch.valid)  # Eq. 4 to 6
+        return Encoding(self.dense(attended))  # Eq. 7
