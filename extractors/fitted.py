@@ -64,3 +64,11 @@ class FittedExtractor(Extractor):
     @classmethod
     @abstractmethod
     def fit(cls, options: Any, fitting: Fitting) -> None: ...
+
+
+class DialogueExtractor(FittedExtractor):
+    """One input is a dialogue, as a list of turns, and its result is turns × width."""
+
+    @abstractmethod
+    def still_needed(self, turns: list[Turn]) -> list[Turn]:
+        """The end of a dialogue so far that gives every later turn the same vector as the whole would."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from scmm.models.causal import encode_causally
 from scmm.models.contract import Batch, Encoding, Model
 from scmm.models.heads import HeadOutput, LinearHeads
 
@@ -35,8 +36,15 @@ class Standardiser(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, model: Model, heads: LinearHeads, widths: Mapping[str, int], input_dropout: float) -> None:
+    temperatures: Tensor  # by task: what its logits are divided by to give calibrated probabilities
+
+    def __init__(
+        self, model: Model, heads: LinearHeads, widths: Mapping[str, int], input_dropout: float, history: int | None
+    ) -> None:
+        """With a `history`, an utterance sees that many earlier ones and no later one."""
         super().__init__()
+        self.history = history
+        self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
         self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
         self.model, self.heads, self.input_dropout = model, heads, input_dropout
 
@@ -46,7 +54,7 @@ class Network(nn.Module):
             name: self._drop(self.standardisers[name](raw, batch.present[name])) for name, raw in batch.features.items()
         }
         batch = replace(batch, features=features)
-        encoding = self.model(batch)
+        encoding = self.model(batch) if self.history is None else encode_causally(self.model, batch, self.history)
         return self.heads(encoding.vectors, relevance), encoding, batch
 
     def _drop(self, features: Tensor) -> Tensor:

@@ -44,8 +44,12 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--recipe", metavar="NAME", help="start from a paper's set-up; see `scmm list`")
     init.set_defaults(command=_init)
 
-    listing = commands.add_parser("list", help="show the extractors, models and recipes")
+    listing = commands.add_parser("list", help="show the extractors, models, recipes and studies")
     listing.set_defaults(command=_list)
+
+    study = commands.add_parser("study", help="run variants of this workspace over several seeds, and tabulate them")
+    study.add_argument("name", metavar="STUDY", help="a name from `scmm list`, or a YAML file")
+    study.set_defaults(command=_study)
 
     export = commands.add_parser("export", help="write this workspace's features for other people's code")
     export.add_argument("output", metavar="FILE", type=Path, help=".npz with ids, or .pkl with the usual nine fields")
@@ -74,6 +78,12 @@ def _list(_: argparse.Namespace) -> None:
     from scmm.pipeline.listing import listing
 
     print("\n".join(listing()))
+
+
+def _study(options: argparse.Namespace) -> None:
+    from scmm.pipeline.studies.running import run_study
+
+    run_study(options.name, _config())
 
 
 def _export(options: argparse.Namespace) -> None:

@@ -47,6 +47,20 @@ def choose_device() -> str:
     return device
 
 
+def repeatable_device() -> str:
+    """The device to train on, with torch set to use the workers' cores and to give the same weights each time."""
+    import torch
+
+    device = choose_device()
+    torch.set_num_threads(min(worker_count(), torch.get_num_threads()))
+    if device != "cpu":  # the CPU's kernels already repeat
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.cuda.set_device(int(device.partition(":")[2] or 0))
+        torch.use_deterministic_algorithms(True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    return device
+
+
 def in_workspace(path: Path) -> Path:
     """A path from params.yaml. `dvc exp run --temp` works in a copy that lacks the ignored files."""
     return Path(os.environ.get("DVC_ROOT") or Path.cwd()) / path.expanduser()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from scmm.extractors.catalog import MODALITIES, built_in
 from scmm.models.catalog import MODELS
 from scmm.pipeline.config.recipes import recipes
+from scmm.pipeline.studies.plan import shipped_studies
 
 
 def listing() -> Iterator[str]:
@@ -21,7 +22,9 @@ def listing() -> Iterator[str]:
     yield _entry("plugin", "your own scmm.Model")
     yield "\nscmm init DIR --recipe"
     yield from (_entry(name, recipe.summary) for name, recipe in recipes().items())
+    yield "\nscmm study"
+    yield from (_entry(name, study.summary) for name, study in shipped_studies().items())
 
 
 def _entry(name: str, text: str) -> str:
-    return f"  {name:<15}{text}"
+    return f"  {name:<16}{text}"

@@ -127,6 +127,12 @@ class TrainSection(Options):
     clip_norm: float = option(1.0, "of the gradient; 0: no clipping", ge=0)
     averaging: float = option(0.99, "decay of the moving average of weights that is scored; 0: none", ge=0, lt=1)
     input_dropout: float = option(0.2, "on the standardised features", ge=0, lt=1)
+    modality_dropout: float = option(0.1, "chance that a dialogue loses a modality, if there are several", ge=0, lt=1)
+    text_swap: float | None = option(
+        None, "share of rows given another's text vector; null: a fitted extractor's over-confidence", ge=0, lt=1
+    )
+    causal: bool = option(False, "no utterance sees a later one, as online use needs")
+    history: int = option(8, "with causal: the earlier utterances that each one sees", ge=0, le=64)
     mixed_precision: bool = option(True, "on a GPU; the CPU trains in float32")
     class_weighting: float = option(0, "weigh a class by frequency^-this: 0 none, 1 balanced", ge=0, le=2)
     multitask: Literal["mtl", "stl", "ram"] = option("mtl", "shared trunk, a model a task, or relevance-aware")
@@ -189,6 +195,14 @@ class Config(Options):
     def _has_a_modality(self) -> Self:
         if not self.modalities:
             raise ValueError("text, audio and video all have the extractor none. Choose at least one.")
+        return self
+
+    @model_validator(mode="after")
+    def _causal_throughout(self) -> Self:
+        if self.train.causal and self.text.extractor == "finetuned" and self.text.block("finetuned").context == "all":
+            raise ValueError(
+                "train.causal is true, but the text extractor reads ahead. Set text.finetuned.context to past."
+            )
         return self
 
 

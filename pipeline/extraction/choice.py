@@ -8,7 +8,7 @@ from typing import Any
 from scmm.extractors.catalog import built_in
 from scmm.extractors.contract import Extractor
 from scmm.extractors.faces import FaceOptions, locate_detector
-from scmm.extractors.fitted import FittedExtractor
+from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
 from scmm.options import Options
 from scmm.pipeline.environment import find_file
 from scmm.pipeline.files import copy, write_json
@@ -45,6 +45,10 @@ class Choice:
     @property
     def is_fitted(self) -> bool:
         return issubclass(self.kind, FittedExtractor)
+
+    @property
+    def reads_dialogues(self) -> bool:
+        return issubclass(self.kind, DialogueExtractor)
 
     @property
     def faces(self) -> FaceOptions | None:
@@ -105,7 +109,7 @@ class Choice:
         for key, path in self.files.items():
             copy(path, folder / copies[key])
         about = {"format": FORMAT, **self.identity, "settings": self.settings, "copies": copies, "width": width}
-        write_json(folder / "extractor.json", about)
+        write_json(folder / "extractor.json", {**about, "fitted": self.is_fitted})
 
 
 def choose_extractor(modality: str, section: Any) -> Choice:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError, explain
+from scmm.extractors.fitted import Turn
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.environment import requested_device
 from scmm.pipeline.extraction.choice import Choice, choose_extractor
@@ -18,7 +19,7 @@ from scmm.pipeline.extraction.messages import Job, Outcome
 
 _RETRIES = 3
 # A task is a few seconds' work, which is all that a lost node costs.
-_CLIPS_A_CORE, _TEXTS_A_TASK = 8, 256
+_CLIPS_A_CORE, _TEXTS_A_TASK, _DIALOGUES_A_TASK = 8, 256, 16
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class ClusterRunner:
     def texts(self, texts: Iterable[tuple[str, str]]) -> Iterator[list[Outcome]]:
         return self._map("texts", texts, _TEXTS_A_TASK)
 
+    def dialogues(self, dialogues: Iterable[tuple[list[str], list[Turn]]]) -> Iterator[list[Outcome]]:
+        return self._map("dialogues", dialogues, _DIALOGUES_A_TASK)
+
     def clips(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
         return self._map("clips", jobs, _CLIPS_A_CORE * self.order.cores)
 
@@ -86,7 +90,8 @@ class ClusterRunner:
 
 class _Actor:
     def __init__(self, order: _Order) -> None:
-        self.order, self.runner = order, None  # loaded by the first task, whose failure reaches the driver
+        self.order = order
+        self.runner: LocalRunner | None = None  # loaded by the first task, whose failure reaches the driver
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[bytes]]:
         return {"result": [pickle.dumps(self._attempt(*pickle.loads(work))) for work in batch["work"]]}
@@ -100,7 +105,7 @@ class _Actor:
                 raise
             return explanation
 
-    def _load(self) -> Any:
+    def _load(self) -> LocalRunner:
         order = self.order
         os.environ["SCMM_DEVICE"] = order.device
         choice = choose_extractor(order.modality, make_config({order.modality: order.section}).section(order.modality))
@@ -118,8 +123,8 @@ def _connect(address: str) -> Any:
         raise ScmmError("RAY_ADDRESS is set, but Ray is not installed. Install scmm[ray], or unset it.") from error
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, ignore_reinit_error=True)
-    except (ConnectionError, ValueError) as error:
-        raise ScmmError(f"RAY_ADDRESS is {address}, where no Ray cluster answers: {error}") from error
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise ScmmError(f"Cannot join the Ray cluster at RAY_ADDRESS ({address}): {error}") from error
     ray.data.DataContext.get_current().enable_progress_bars = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     return ray

@@ -9,7 +9,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.fitted import Examples, Fitting, Turn
 from scmm.pipeline.cache.entries import use_entry
 from scmm.pipeline.console import say
-from scmm.pipeline.environment import choose_device
+from scmm.pipeline.environment import repeatable_device
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.files import copy, remove, replacing, write_text
 from scmm.pipeline.hashing import digest, path_digest
@@ -32,7 +32,7 @@ def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, saved: Path) -> 
                 draft.mkdir()
                 scratch.mkdir(exist_ok=True)
                 kind: Any = choice.kind
-                kind.fit(choice.options, Fitting(train, dev, draft, scratch, choose_device(), say))
+                kind.fit(choice.options, Fitting(train, dev, draft, scratch, repeatable_device(), say))
             write_text(checksum, path_digest(weights))
         remove(scratch)
         copy(weights, target)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.extractors.fitted import Turn
 from scmm.pipeline.environment import choose_device, requested_device
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.decoding import Decoder
@@ -15,7 +16,7 @@ from scmm.pipeline.extraction.pool import Pool
 
 
 class LocalRunner:
-    """A loaded extractor. Both methods yield outcomes a few at a time, as they are finished."""
+    """A loaded extractor. Each method yields outcomes a few at a time, as they are finished."""
 
     def __init__(self, choice: Choice, workers: int, fitted: Path | None = None) -> None:
         self.choice, self.workers = choice, workers
@@ -28,14 +29,24 @@ class LocalRunner:
             raise ScmmError(f"{kind.__name__} must set `width` to the length of its vectors.")
 
     def texts(self, texts: Iterable[tuple[str, str]]) -> Iterator[list[Outcome]]:
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(self.workers)
+        self._use_every_core()
         encoder = Encoder(self.extractor)
         for key, text in texts:
             yield encoder.feed(Piece(key, 0, self.extractor.preprocess(text))) + encoder.feed(Outcome(key))
         yield encoder.flush()
 
+    def dialogues(self, dialogues: Iterable[tuple[list[str], list[Turn]]]) -> Iterator[list[Outcome]]:
+        """Each comes with a key for each of its turns."""
+        self._use_every_core()
+        for keys, turns in dialogues:
+            (vectors,) = self.extractor.extract([turns])
+            yield [Outcome(key, vector) for key, vector in zip(keys, vectors, strict=True)]
+
     def clips(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
         section = self.choice.section
         decoder = Decoder(self.choice.modality, section, self.extractor)
         return Pool(decoder, Encoder(self.extractor, section.pooling), self.workers, section.timeout).run(jobs)
+
+    def _use_every_core(self) -> None:
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(self.workers)

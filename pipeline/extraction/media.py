@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,11 @@ from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.messages import Job, Outcome
 from scmm.pipeline.extraction.runners import start_runner
-from scmm.pipeline.extraction.vectors import cached_vectors
+from scmm.pipeline.extraction.vectors import Vectors, cached_vectors
 from scmm.pipeline.features import write_features
 from scmm.pipeline.folders import Folders
 from scmm.pipeline.hashing import digest, file_digests
-from scmm.pipeline.manifest import Clip, Manifest, Problem, read_problems
+from scmm.pipeline.manifest import Clip, Manifest, Problem, Utterance, read_problems
 
 
 def extract_media(
@@ -26,21 +28,7 @@ def extract_media(
     modality, rows = choice.modality, manifest.utterances
     absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
     _check_share(choice, manifest, absent)  # before hours of work on a half-unpacked corpus
-    keys = [_key(row.clips[modality]) if modality in row.clips else None for row in rows]
-    clips = {key: row.clips[modality] for key, row in zip(keys, rows, strict=True) if key}
-
-    def compute(missing: list[str]) -> Iterator[list[Outcome]]:
-        with corpus_folder(corpus) as root:
-            jobs = _jobs({key: clips[key] for key in missing}, root)
-            yield from start_runner(choice).clips(jobs)
-
-    with cached_vectors(choice.identity, choice.label) as vectors:
-        vectors.fill(list(clips), compute)
-        problems = [
-            Problem(row.id, modality, f"{row.clips[modality].file}: {vectors.problems[key]}")
-            for key, row in zip(keys, rows, strict=True)
-            if key in vectors.problems
-        ]
+    with clip_vectors(choice, rows, corpus_folder(corpus)) as (vectors, keys, problems):
         present = np.array([key is not None and key not in vectors.problems for key in keys])
         if not present.any():
             example = f" For example, {problems[0].cause}." if problems else ""
@@ -49,6 +37,30 @@ def extract_media(
         ids = [row.id for row in rows]
         write_features(folders.features(modality), ids, present, vectors.width, [vectors.blocks(keys)])
     return vectors.width, problems
+
+
+@contextmanager
+def clip_vectors(
+    choice: Choice, rows: list[Utterance], folder: AbstractContextManager[Path]
+) -> Iterator[tuple[Vectors, list[str | None], list[Problem]]]:
+    """The cache, filled; each row's key in it; and the unusable clips. `folder` is entered only if one is missing."""
+    modality = choice.modality
+    keys = [_key(row.clips[modality]) if modality in row.clips else None for row in rows]
+    clips = {key: row.clips[modality] for key, row in zip(keys, rows, strict=True) if key}
+    with cached_vectors(choice.identity, choice.label) as vectors, ExitStack() as stack:
+        root = cache(lambda: stack.enter_context(folder))
+
+        def compute(missing: list[str]) -> Iterator[list[Outcome]]:
+            jobs = _jobs({key: clips[key] for key in missing}, root())
+            yield from start_runner(choice).clips(jobs)
+
+        vectors.fill(list(clips), compute)
+        problems = [
+            Problem(row.id, modality, f"{row.clips[modality].file}: {vectors.problems[key]}")
+            for key, row in zip(keys, rows, strict=True)
+            if key in vectors.problems
+        ]
+        yield vectors, keys, problems
 
 
 def _key(clip: Clip) -> str:

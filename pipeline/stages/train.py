@@ -1,27 +1,26 @@
 """The stage that trains a network for each fold, seed and group of tasks."""
 
+from collections import Counter
 from itertools import product
-
-import torch
 
 from scmm.errors import ScmmError
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.console import say
-from scmm.pipeline.environment import choose_device, worker_count
+from scmm.pipeline.environment import repeatable_device
 from scmm.pipeline.features import read_features
-from scmm.pipeline.files import replacing
+from scmm.pipeline.files import read_json, replacing
 from scmm.pipeline.folders import Folders
 from scmm.pipeline.manifest import read_manifest
 from scmm.pipeline.training.blueprint import Blueprint, relevance_links
 from scmm.pipeline.training.choice import choose_model
 from scmm.pipeline.training.dataset import Dataset
+from scmm.pipeline.training.reliance import overconfidence
 from scmm.pipeline.training.runs import Run, train_run
 from scmm.pipeline.training.saved import new_model
 
 
 def run(config: Config, folders: Folders) -> None:
-    device, settings = choose_device(), config.train
-    torch.set_num_threads(min(worker_count(), torch.get_num_threads()))
+    device, settings = repeatable_device(), config.train
     manifest = read_manifest(folders.manifest)
     ids = [row.id for row in manifest.utterances]
     for task in set(settings.tasks) - manifest.classes.keys():
@@ -33,6 +32,7 @@ def run(config: Config, folders: Folders) -> None:
         widths,
         {task: manifest.classes[task] for task in settings.tasks},
         relevance_links(manifest.columns, settings),
+        max(Counter(row.dialogue for row in manifest.utterances).values()),
     )
     with replacing(folders.model) as draft:
         model = new_model(draft, blueprint)
@@ -43,10 +43,22 @@ def run(config: Config, folders: Folders) -> None:
             for seed, tasks in product(settings.seeds, blueprint.task_groups):
                 where = f", fold {fold}" * (manifest.fold_count > 1)
                 say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
-                training = Run(fold, seed, tasks)
+                training = Run(fold, seed, tasks, _text_swap(config, folders, dataset, tasks))
                 model.add(training, train_run(blueprint, dataset, training))
                 say(
                     f"  Kept epoch {training.best_epoch} of {len(training.history)}. {training.parameters:,} "
                     f"parameters, {training.seconds / len(training.history):.2f} s an epoch."
                 )
         model.write({name: folders.extractor(name) for name in widths})
+
+
+def _text_swap(config: Config, folders: Folders, dataset: Dataset, tasks: tuple[str, ...]) -> float:
+    if "text" not in config.modalities:
+        return 0
+    if config.train.text_swap is not None:
+        return config.train.text_swap
+    if len(config.modalities) == 1 or not read_json(folders.extractor("text") / "extractor.json").get("fitted"):
+        return 0
+    share = overconfidence(dataset, tasks)
+    say(f"  The text extractor has seen the train labels, so {share:.0%} of its vectors are swapped in training.")
+    return share

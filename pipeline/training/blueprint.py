@@ -16,6 +16,7 @@ class Blueprint:
     widths: dict[str, int]  # by modality
     classes: dict[str, tuple[str, ...]]  # by task
     links: tuple[Relevance, ...]
+    longest_dialogue: int = 0  # turns, in the corpus
 
     @property
     def task_groups(self) -> list[tuple[str, ...]]:
@@ -33,7 +34,8 @@ class Blueprint:
             heads: LinearHeads = RelevanceAwareHeads(model.width, counts, self.links, predicted)
         else:
             heads = LinearHeads(model.width, counts)
-        return Network(model, heads, self.widths, self.settings.input_dropout)
+        history = self.settings.history if self.settings.causal else None
+        return Network(model, heads, self.widths, self.settings.input_dropout, history)
 
 
 def relevance_links(columns: tuple[str, ...], settings: TrainSection) -> tuple[Relevance, ...]:

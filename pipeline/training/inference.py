@@ -33,8 +33,8 @@ def infer(network: Network, dataset: Dataset, split: str) -> Inference:
             output, encoding, _ = network(step.batch, step.relevance)
             rows.append(step.rows.ravel())
             vectors.append(encoding.vectors)
-            for task, logits in output.logits.items():
-                probabilities[task].append(logits.softmax(-1))
+            for (task, logits), temperature in zip(output.logits.items(), network.temperatures, strict=True):
+                probabilities[task].append((logits / temperature).softmax(-1))
             for name, detail in encoding.details.items():
                 if name.startswith("weight."):
                     weights[name.removeprefix("weight.")].append(detail)

@@ -11,6 +11,7 @@ from scmm.pipeline.cache.entries import use_entry
 from scmm.pipeline.console import say
 from scmm.pipeline.hashing import code_digest, digest
 from scmm.pipeline.training.blueprint import Blueprint
+from scmm.pipeline.training.calibration import calibrate
 from scmm.pipeline.training.checkpoints import load_checkpoint, save_checkpoint
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.trainer import Trainer, part_of
@@ -25,6 +26,7 @@ class Run:
     fold: int
     seed: int
     tasks: tuple[str, ...]
+    text_swap: float = 0
     device: str = ""
     parameters: int = 0
     best_epoch: int = 0
@@ -45,6 +47,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "widths": blueprint.widths,
             "classes": [[task, blueprint.classes[task]] for task in run.tasks],
             "seed": run.seed,
+            "text_swap": run.text_swap,
             "code": code_digest(__name__),
             # Unlike a vector, a trained network differs by more than rounding between these.
             "platform": [torch.device(dataset.device).type, str(torch.__version__)],
@@ -70,7 +73,7 @@ def _recall(run: Run, state: dict) -> None:
 
 def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Tensor]:
     settings = blueprint.settings
-    trainer = Trainer(blueprint, dataset, run.tasks, run.seed)
+    trainer = Trainer(blueprint, dataset, run.tasks, run.seed, run.text_swap)
     run.parameters = sum(weight.numel() for weight in trainer.network.parameters())
     run.device = "cpu" if dataset.device == "cpu" else torch.cuda.get_device_name(dataset.device)
     best: dict[str, Tensor] = {}
@@ -96,7 +99,9 @@ def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -
             unsaved_seconds, save_seconds = 0.0, time.perf_counter() - started
         mark = " *" * (run.best_epoch == epoch)
         say(f"  epoch {epoch:>3}  loss {loss:7.4f}  dev {settings.select_by} {score:.4f}  {seconds:.1f} s{mark}")
-    return best
+    trainer.scored.load_state_dict(best)
+    calibrate(trainer.scored, dataset)
+    return trainer.scored.state_dict()
 
 
 def _is_better(epoch: dict[str, float], best: dict[str, float]) -> bool:

@@ -66,6 +66,7 @@ class SavedModel:
             "widths": blueprint.widths,
             "classes": blueprint.classes,
             "relevance": [asdict(link) for link in blueprint.links],
+            "longest_dialogue": blueprint.longest_dialogue,
             "versions": self.versions,
         }
         write_json(self.folder / "model.json", about)
@@ -90,6 +91,7 @@ def read_model(folder: Path) -> SavedModel:
         about["widths"],
         {task: tuple(classes) for task, classes in about["classes"].items()},
         tuple(Relevance(**link) for link in about["relevance"]),
+        about["longest_dialogue"],
     )
     runs = [Run(**{**run, "tasks": tuple(run["tasks"])}) for run in read_json(folder / "runs.json")]
     return SavedModel(folder, blueprint, runs, about["versions"])

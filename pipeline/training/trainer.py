@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 from collections import defaultdict
 
 import numpy as np
@@ -15,22 +14,15 @@ from scmm.pipeline.scores import confusion_matrix, overall_scores
 from scmm.pipeline.training.blueprint import Blueprint
 from scmm.pipeline.training.dataset import Dataset, Step
 from scmm.pipeline.training.inference import infer
-
-
-def make_repeatable(device: str) -> None:
-    """The CPU's kernels already are."""
-    if device != "cpu":
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.cuda.set_device(int(device.partition(":")[2] or 0))
-        torch.use_deterministic_algorithms(True)
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+from scmm.pipeline.training.reliance import drop_modalities, swap_texts
 
 
 class Trainer:
-    def __init__(self, blueprint: Blueprint, dataset: Dataset, tasks: tuple[str, ...], seed: int) -> None:
+    def __init__(
+        self, blueprint: Blueprint, dataset: Dataset, tasks: tuple[str, ...], seed: int, text_swap: float = 0
+    ) -> None:
         self.settings, self.dataset, self.tasks, self.seed = blueprint.settings, dataset, tasks, seed
         settings, device = self.settings, dataset.device
-        make_repeatable(device)
         torch.manual_seed(seed)
         network = blueprint.build(tasks)
         rows = dataset.rows("train")
@@ -55,7 +47,9 @@ class Trainer:
         half = mixed and not torch.cuda.is_bf16_supported(including_emulation=False)
         self.autocast = torch.autocast(torch.device(device).type, torch.float16 if half else torch.bfloat16, mixed)
         self.scaler = torch.GradScaler(enabled=half)
-        self.step_count = 0
+        self.step_count, self.text_swap = 0, text_swap
+        if text_swap:
+            self.donors = torch.from_numpy(rows[dataset.host_features["text"].present[rows]]).to(device)
 
     def train_epoch(self, epoch: int) -> float:
         """The mean loss. Its randomness depends on the seed and epoch alone, so a resumed run is the same."""
@@ -91,7 +85,12 @@ class Trainer:
 
     def loss(self, step: Step) -> Tensor:
         """SCMM's Eq. 15, with the CMMA supplement's Eq. 1 for the classification part."""
-        output, encoding, batch = self.network(step.batch, step.relevance)
+        batch = step.batch
+        if self.text_swap:
+            batch = swap_texts(batch, self.dataset.vectors["text"], self.donors, self.text_swap)
+        if self.settings.modality_dropout and len(batch.features) > 1:
+            batch = drop_modalities(batch, self.settings.modality_dropout)
+        output, encoding, batch = self.network(batch, step.relevance)
         terms = [
             self.settings.task_weights.get(task, 1)
             * classification_loss(logits, step.labels[task], self.class_weights[task])

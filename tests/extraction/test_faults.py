@@ -50,7 +50,8 @@ def on_decoding(monkeypatch, name, fault):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_a_stopped_run_goes_on_from_its_last_work(prepared, expected, cache, capsys, stop):
     prepared.set({"audio.plugin.options.pause": 0.1})
-    stage = start_stage("extract_audio")
+    # A background job, as CI may be, starts with Ctrl-C ignored.
+    stage = start_stage("extract_audio", "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)")
     saved = wait_until(lambda: cached_count(cache))
     workers = psutil.Process(stage.pid).children()
     (os.killpg if stop == signal.SIGINT else os.kill)(stage.pid, stop)  # a terminal sends Ctrl-C to them all

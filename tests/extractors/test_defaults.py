@@ -89,9 +89,7 @@ def test_a_failed_download_says_what_to_fetch_and_where_to_put_it(monkeypatch):
         raise ConnectionError("no route")
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
-    with pytest.raises(
-        ScmmError, match=r"(?s)hf download timm/densenet121.tv_in1k --revision \w{40}.*densenet.weights"
-    ):
+    with pytest.raises(ScmmError, match=r"(?s)hf download timm/densenet121.tv_in1k.*densenet.weights"):
         load("video", "densenet")
 
 

@@ -43,3 +43,14 @@ def wav2vec2(folder, kind="wav2vec2", **settings):
     AutoModel.from_config(AutoConfig.for_model(kind, conv_dim=[8] * 7, **sizes, **settings)).save_pretrained(folder)
     Wav2Vec2FeatureExtractor().save_pretrained(folder)
     return folder
+
+
+def bert(folder, words):
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    vocabulary = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ":", *words])
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(0)
+    BertModel(BertConfig(vocab_size=len(vocabulary), initializer_range=0.2, **sizes)).save_pretrained(folder)
+    BertTokenizer({word: number for number, word in enumerate(vocabulary)}).save_pretrained(folder)
+    return folder

@@ -1,0 +1,90 @@
+"""Cuts a dialogue into windows of tokens, and pools an encoder's states into a vector a turn."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModel, AutoTokenizer
+
+from scmm.errors import ScmmError
+from scmm.extractors.fitted import Turn
+from scmm.extractors.pretrained import load_pretrained
+
+_OVERLAP = 1 / 3  # of a window, at most, repeats the turns before it
+
+
+@dataclass
+class Window:
+    turns: list[list[int]]  # each one's tokens
+    repeated: int = 0  # the first so many are only context here, and got their vectors in an earlier window
+
+    @property
+    def length(self) -> int:
+        return 1 + sum(map(len, self.turns))
+
+
+def cut_into_windows(turns: list[list[int]], limit: int) -> list[Window]:
+    """Where a turn falls depends on no later one, so a live dialogue is cut as a finished one is."""
+    windows = [Window([])]
+    for tokens in turns:
+        if windows[-1].length + len(tokens) > limit:
+            kept = Window(list(windows[-1].turns))
+            while kept.turns and kept.length > min(limit * _OVERLAP, limit - len(tokens)):
+                del kept.turns[0]
+            windows.append(Window(kept.turns, len(kept.turns)))
+        windows[-1].turns.append(tokens)
+    return windows
+
+
+class DialogueReader:
+    """A window reads `[CLS] Ann: Hello. [SEP] Bob: Hi. [SEP]`."""
+
+    def __init__(self, folder: Path, options: Any, device: str) -> None:
+        self.options, self.device = options, device
+        self.encoder = load_pretrained(AutoModel, folder, options.model, unused=("pooler.",)).to(device)
+        self.tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        if None in (self.tokenizer.cls_token_id, self.tokenizer.sep_token_id, self.tokenizer.mask_token_id):
+            raise ScmmError(f"text.finetuned.model is {options.model}, but must be an encoder such as BERT or RoBERTa.")
+        config = self.encoder.config
+        positions = config.max_position_embeddings - 2 * ("roberta" in config.model_type)  # RoBERTa's start at 2
+        self.limit = min(options.window, self.tokenizer.model_max_length, positions)
+        self.width = config.hidden_size
+
+    def windows(self, turns: list[Turn]) -> list[Window]:
+        lines = [f" {name}: {text}" if name and self.options.speakers else f" {text}" for name, text in turns]
+        encoded = self.tokenizer(
+            lines, add_special_tokens=False, split_special_tokens=True, truncation=True, max_length=self.limit - 2
+        )
+        tokens = [[*line, self.tokenizer.sep_token_id] for line in encoded["input_ids"]]
+        if self.options.context == "none":
+            return [Window([line]) for line in tokens]
+        return cut_into_windows(tokens, self.limit)
+
+    def __call__(self, windows: list[Window], masking: float = 0) -> Tensor:
+        """The windows' own turns in order × width: the mean of each one's tokens."""
+        start = [self.tokenizer.cls_token_id]
+        ids = _padded([start + [token for turn in one.turns for token in turn] for one in windows], self._padding)
+        owners = _padded([[0] + [n for n, turn in enumerate(one.turns) for _ in turn] for one in windows], -1)
+        if masking:
+            hidden = (torch.rand(ids.shape) < masking) & ~torch.isin(ids, torch.tensor(self.tokenizer.all_special_ids))
+            ids = ids.masked_fill(hidden, self.tokenizer.mask_token_id)
+        visible = owners >= 0
+        if self.options.context == "past":
+            visible = (visible[:, None, :] & (owners[:, None, :] <= owners.clamp(min=0)[:, :, None]))[:, None]
+        states = self.encoder(input_ids=ids.to(self.device), attention_mask=visible.to(self.device)).last_hidden_state
+        pooled = []
+        for window, turn_numbers, tokens in zip(windows, owners, states, strict=True):
+            shares = (turn_numbers[1:] == torch.arange(window.repeated, len(window.turns))[:, None]).float()
+            pooled.append((shares / shares.sum(1, keepdim=True)).to(self.device) @ tokens[1:])
+        return torch.cat(pooled).float()
+
+    @property
+    def _padding(self) -> int:
+        return self.tokenizer.pad_token_id or 0
+
+
+def _padded(lines: list[list[int]], filler: int) -> Tensor:
+    return pad_sequence([torch.tensor(line) for line in lines], batch_first=True, padding_value=filler)

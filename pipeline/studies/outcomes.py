@@ -1,0 +1,51 @@
+"""What a finished trial left in its folders."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from scmm.pipeline.files import read_json
+from scmm.pipeline.folders import Folders
+from scmm.pipeline.studies.plan import Trial
+
+
+@dataclass(frozen=True)
+class TrialOutcome:
+    trial: Trial
+    folders: Folders
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return read_json(self.folders.results / "metrics_by_seed.json")
+
+    @cached_property
+    def runs(self) -> list[dict[str, Any]]:
+        return read_json(self.folders.model / "runs.json")
+
+    @property
+    def measure(self) -> str:
+        return self.trial.config.train.select_by
+
+    def by_seed(self, split: str) -> np.ndarray:
+        """The selection measure, as the mean over tasks."""
+        return np.mean([list(task[self.measure]["seeds"].values()) for task in self.metrics[split].values()], axis=0)
+
+    def score(self, split: str) -> float:
+        return float(self.by_seed(split).mean())
+
+    def spread(self, split: str) -> float | None:
+        return float(self.by_seed(split).std(ddof=1)) if len(self.by_seed(split)) > 1 else None
+
+    @property
+    def parameters(self) -> int:
+        """Of one seed and fold, which under STL has a network for each task."""
+        first = self.runs[0]
+        return sum(run["parameters"] for run in self.runs if (run["seed"], run["fold"]) == (first["seed"], 0))
+
+    @property
+    def seconds(self) -> float:
+        """Of one seed's training."""
+        total = sum(epoch["seconds"] for run in self.runs for epoch in run["history"])
+        return total / len(self.trial.config.train.seeds)

@@ -1,0 +1,110 @@
+"""A study's file, and the configurations that it stands for."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import as_file, files
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from scmm.errors import ScmmError, list_choices
+from scmm.extractors.catalog import MODALITIES
+from scmm.options import Options
+from scmm.pipeline.config.loading import make_config, merged, read_yaml, validated
+from scmm.pipeline.config.schema import Config
+
+MOST_TRIALS = 1_000
+_Name = Annotated[str, BeforeValidator(str)]  # YAML reads the name 0.5 as a number
+_Changes = Annotated[dict[str, Any], BeforeValidator(lambda changes: changes or {})]
+
+
+class Study(Options):
+    summary: str = ""
+    settings: _Changes = Field({})
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field({})
+    variants: dict[_Name, _Changes] = Field(min_length=1)
+    reference: _Name | None = None
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        if self.reference is not None and self.reference not in self.variants:
+            raise ValueError(
+                f'the reference "{self.reference}" is no variant. {list_choices(self.reference, self.variants)}'
+            )
+        if (count := len(self.variants) * prod(map(len, self.grid.values()))) > MOST_TRIALS:
+            raise ValueError(f"the variants and the grid make {count:,} runs, and the limit is {MOST_TRIALS:,}.")
+        return self
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A variant at one point of the grid."""
+
+    variant: str
+    point: str
+    config: Config
+    folder_name: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    study: Study
+    trials: list[Trial]
+    reference: str
+    notes: list[str]
+
+
+@cache
+def shipped_studies() -> dict[str, Study]:
+    with as_file(files("scmm.pipeline.templates") / "studies.yaml") as path:
+        return {name: Study(**study) for name, study in read_yaml(path).items()}
+
+
+def plan_study(name: str, base: Config) -> Plan:
+    """`name` is a shipped study or a YAML file. Every trial's settings are checked here, before any work."""
+    if name in shipped_studies():
+        study = shipped_studies()[name]
+    elif Path(name).is_file():
+        study = validated(Study, read_yaml(Path(name)), source=name)
+    else:
+        raise ScmmError(f'"{name}" is neither a file nor a study. {list_choices(name, shipped_studies())}')
+    seeds = base.train.seeds if len(base.train.seeds) > 1 else [(base.train.seeds[0] + n) % 2**32 for n in range(3)]
+    common = merged(merged(base.model_dump(mode="json"), {"train.seeds": seeds}), study.settings)
+    points = [dict(zip(study.grid, values, strict=True)) for values in product(*study.grid.values())]
+    trials: list[Trial] = []
+    notes, reference = [], study.reference or next(iter(study.variants))
+    for variant in sorted(study.variants, key=lambda variant: variant != reference):
+        settings = merged(common, study.variants[variant])
+        if all(settings[modality]["extractor"] in ("none", None) for modality in MODALITIES):
+            notes.append(f'"{variant}" is left out, since it has no modality here.')
+            continue
+        configs = [_checked(merged(settings, point), f'{name}, variant "{variant}"') for point in points]
+        if twin := next((trial.variant for trial in trials if trial.config == configs[0]), None):
+            notes.append(f'"{variant}" is left out, since it is the same as "{twin}" here.')
+            continue
+        for point, config in zip(points, configs, strict=True):
+            spelt = ", ".join(f"{key}={value}" for key, value in point.items())
+            taken = {trial.folder_name for trial in trials}
+            trials.append(Trial(variant, spelt, config, _folder_name([variant, *point.values()], taken)))
+    if not trials or trials[0].variant != reference:
+        raise ScmmError(f"{name}: the reference has no modality here. Choose an extractor in params.yaml.")
+    if len({(trial.config.train.tasks, trial.config.train.select_by) for trial in trials}) > 1:
+        raise ScmmError(f"{name}: the variants differ in train.tasks or train.select_by, so they cannot be ranked.")
+    return Plan(_folder_name([Path(name).stem], set()), study, trials, reference, notes)
+
+
+def _checked(settings: dict[str, Any], source: str) -> Config:
+    splits = ["dev", *(["test"] if "test" in make_config(settings, source).evaluate.splits else [])]
+    return make_config(merged(settings, {"evaluate.splits": splits}), source)
+
+
+def _folder_name(parts: list[Any], taken: set[str]) -> str:
+    name = re.sub(r"[^a-z0-9.]+", "-", " ".join(map(str, parts)).lower())[:80].strip("-.") or "variant"
+    while name in taken:
+        name += "_"
+    return name

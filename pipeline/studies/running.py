@@ -1,0 +1,89 @@
+"""`scmm study`: lays a study out as a DVC `foreach` stage, has DVC run it, and writes its tables."""
+
+import io
+import os
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.pipeline.config.rendering import render_params
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.console import progress, say
+from scmm.pipeline.files import write_text
+from scmm.pipeline.folders import WORKSPACE, Folders
+from scmm.pipeline.stages import run_stage
+from scmm.pipeline.studies.plan import Plan, plan_study
+from scmm.pipeline.studies.tables import write_tables
+
+# Each variant's folder is a small workspace. Its features come back from the cache at once, so they are not kept.
+_PIPELINE = """\
+# Written by `scmm study`, which also refreshes each variant's params.yaml, fingerprints and manifest.
+stages:
+  variant:
+    foreach:
+{names}
+    do:
+      wdir: variants/${{item}}
+      cmd:
+        - scmm stage extract_text
+        - scmm stage extract_audio
+        - scmm stage extract_video
+        - scmm stage train
+        - scmm stage evaluate
+        - rm -r data/features data/extractors
+      deps:
+        - params.yaml
+        - data/fingerprints
+        - data/manifest.parquet
+        - data/problems/corpus.json
+      outs:
+        - data/model:
+            cache: false
+        - results:
+            cache: false
+"""
+
+
+def run_study(name: str, base: Config) -> None:
+    plan = plan_study(name, base)
+    folder = Path("studies", plan.name)
+    for note in plan.notes:
+        say(note)
+    lay_out(plan, folder)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    command = [sys.executable, "-m", "dvc", "repro", str(folder / "dvc.yaml")]
+    if subprocess.run(command, env={**os.environ, "PATH": path}).returncode:
+        raise ScmmError("The study stopped, for the reason above. Run it again to go on from there.")
+    say(
+        "\n"
+        + write_tables(
+            plan, {trial.folder_name: folders_of(folder, trial.folder_name) for trial in plan.trials}, folder
+        )
+    )
+    say(f"The table is in {folder} as table.md, table.tex and table.csv.")
+
+
+def folders_of(study: Path, folder_name: str) -> Folders:
+    root = study / "variants" / folder_name
+    return Folders(root / WORKSPACE.data, root / WORKSPACE.model, root / WORKSPACE.results)
+
+
+def lay_out(plan: Plan, folder: Path) -> None:
+    """Configures and prepares every trial first, so that no mistake waits behind hours of training."""
+    say(f"{plan.name}: {len(plan.trials)} runs, with the seeds {list(plan.trials[0].config.train.seeds)}.")
+    write_text(folder / "variants/.gitignore", "data/\nresults/\n")
+    with progress("preparing", len(plan.trials), "run") as bar:
+        for number, trial in enumerate(plan.trials):
+            folders = folders_of(folder, trial.folder_name)
+            write_text(folders.data.parent / "params.yaml", render_params(trial.config))
+            try:
+                with redirect_stdout(io.StringIO() if number else sys.stdout):
+                    for stage in ("configure", "prepare"):
+                        run_stage(stage, trial.config, folders)
+            except ScmmError as error:
+                raise ScmmError(f'In the variant "{trial.variant}": {error}') from error
+            bar.update()
+    names = "\n".join(f'      - "{trial.folder_name}"' for trial in plan.trials)
+    write_text(folder / "dvc.yaml", _PIPELINE.format(names=names))

@@ -1,0 +1,48 @@
+"""Keeps a network from leaning on one modality alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scmm.models.contract import Batch
+from scmm.pipeline.training.dataset import Dataset
+
+
+def drop_modalities(batch: Batch, chance: float) -> Batch:
+    """For whole dialogues, as a recording lacks its sound. One that would lose all that it has loses nothing."""
+    present = torch.stack(list(batch.present.values()))
+    kept = present & (torch.rand(*present.shape[:2], 1, device=present.device) >= chance)
+    kept = torch.where(kept.any(0).any(1, keepdim=True), kept, present)
+    return replace(batch, present=dict(zip(batch.present, kept, strict=True)))
+
+
+def swap_texts(batch: Batch, vectors: Tensor, donors: Tensor, share: float) -> Batch:
+    """Gives `share` of the rows the text vector of a random one of the rows `donors`."""
+    shape, device = batch.valid.shape, batch.valid.device
+    others = torch.embedding(vectors, donors[torch.randint(len(donors), shape, device=device)])
+    text = torch.where(torch.rand(*shape, 1, device=device) < share, others, batch.features["text"])
+    return replace(batch, features=batch.features | {"text": text})
+
+
+def overconfidence(dataset: Dataset, tasks: Sequence[str]) -> float:
+    """The share of train's text vectors to swap, so that they tell the label no better than dev's do.
+
+    How well they tell it is the accuracy of the nearest class mean, less what it would be by chance.
+    """
+    text, shares = dataset.host_features["text"], []
+    for labels in (dataset.host_labels[task] for task in tasks):
+        train, dev = (rows[text.present[rows] & (labels[rows] >= 0)] for rows in map(dataset.rows, ("train", "dev")))
+        if not len(train) or not len(dev):
+            continue
+        classes = np.unique(labels[train])
+        means = np.array([text.vectors[train[labels[train] == one]].mean(0) for one in classes])
+        skills = []
+        for rows in (train, dev):
+            guesses = classes[(text.vectors[rows] @ means.T - (means**2).sum(1) / 2).argmax(1)]
+            chance = sum((guesses == one).mean() * (labels[rows] == one).mean() for one in classes)
+            skills.append((guesses == labels[rows]).mean() - chance)
+        shares.append(np.clip(1 - skills[1] / skills[0], 0, 0.9) if skills[0] > 0 else 0)
+    return round(float(np.mean(shares)), 2) if shares else 0.0

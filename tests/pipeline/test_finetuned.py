@@ -1,0 +1,122 @@
+"""The text extractor that reads dialogues and is fine-tuned."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoModel, AutoTokenizer
+
+from scmm import ScmmError
+from scmm.extractors.finetuning.reader import cut_into_windows
+from scmm.extractors.finetuning.tuner import Tuner
+from scmm.extractors.fitted import Turn
+from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
+from tests.extractors import tiny
+from tests.workspace import text_rows
+
+TEXT = ("prepare", "extract_text")
+TURNS = [Turn("s0", "joy word1"), Turn("s1", "fear"), Turn("s0", "anger word2 turn1"), Turn("", "joy joy")]
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    words = {word for row in text_rows(40) for word in (row["speaker"], *row["text"].split())}
+    return tiny.bert(tmp_path_factory.mktemp("bert"), sorted(words))
+
+
+def finetuned(encoder, **options):
+    block = {"weights": str(encoder), "epochs": 3, "learning_rate": 0.01, **options}
+    return {"text.extractor": "finetuned", "text.finetuned": block}
+
+
+def vectors(encoder, turns, **options):
+    return Finetuned(FinetunedOptions(**options), "cpu", encoder).extract([turns])[0]
+
+
+def weights(workspace):
+    return (workspace.folders.extractor("text") / "fold0/model.safetensors").read_bytes()
+
+
+def test_a_vector_is_the_mean_of_its_turns_tokens_in_the_whole_dialogue(encoder):
+    tokens = AutoTokenizer.from_pretrained(encoder)("s0: joy word1 [SEP] s1: fear", return_tensors="pt")
+    with torch.no_grad():
+        states = AutoModel.from_pretrained(encoder)(tokens["input_ids"]).last_hidden_state[0]
+    np.testing.assert_allclose(vectors(encoder, TURNS[:2]), [states[1:6].mean(0), states[6:10].mean(0)], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("context", "changed"), [("all", [True] * 4), ("past", [False, False, True, True]), ("none", [0, 0, 1, 0])]
+)
+def test_which_turns_see_a_change(encoder, context, changed):
+    before, after = (vectors(encoder, one, context=context) for one in (TURNS, [*TURNS[:2], TURNS[1], TURNS[3]]))
+    assert (np.abs(before - after).max(1) > 1e-5).tolist() == changed
+
+
+@given(st.lists(st.integers(1, 31), min_size=1, max_size=40))
+def test_each_turn_is_in_one_window_that_fits_whatever_follows(lengths):
+    turns = [[number] * length for number, length in enumerate(lengths)]
+    windows = cut_into_windows(turns, 32)
+    assert [turn for window in windows for turn in window.turns[window.repeated :]] == turns
+    assert all(window.length <= 32 for window in windows)
+    longer = cut_into_windows([*turns, [99] * 9], 32)
+    assert longer[len(windows) - 1].turns[: len(windows[-1].turns)] == windows[-1].turns
+
+
+def test_a_bounded_history_gives_the_vectors_of_a_long_dialogue(encoder):
+    turns = [*TURNS * 3, Turn("s1", "joy " * 99), *TURNS]
+    extractor, kept, live = Finetuned(FinetunedOptions(context="past", window=24), "cpu", encoder), [], []
+    for turn in turns:
+        live.append(extractor.extract([[*kept, turn]])[0][-1])
+        kept = extractor.still_needed([*kept, turn])
+        assert len(kept) < 8
+    np.testing.assert_allclose(live, extractor.extract([turns])[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"context": "past", "adversarial": 0.1, "precision": "bfloat16"}])
+def test_it_learns_and_its_best_epoch_is_saved_with_the_model(workspace, encoder, options):
+    workspace.table(text_rows(40)).set(finetuned(encoder, epochs=25, learning_rate=0.004, **options))
+    workspace.set({"train.epochs": 10, "train.learning_rate": 0.02}).run()
+    saved = workspace.folders.model / "extractors/text/fold0"
+    scores = json.loads((saved / "epochs.json").read_text())["dev_weighted_f1"]
+    assert scores[0] < 0.9 < max(scores) and workspace.metrics["test"]["emotion"]["accuracy"] > 0.9
+    turns = [Turn(row.speaker, row.text) for row in workspace.manifest.utterances[:4]]
+    np.testing.assert_allclose(vectors(saved, turns, **options), workspace.features("text").vectors[:4], atol=1e-6)
+
+
+def test_the_epoch_is_chosen_on_dev(workspace, encoder, monkeypatch):
+    scores, seen = iter([0.2, 0.9, 0.5]), []
+
+    def score_dev(tuner):
+        seen.append(tuner.reader.encoder.embeddings.LayerNorm.bias.detach().clone())
+        return next(scores)
+
+    monkeypatch.setattr(Tuner, "score_dev", score_dev)
+    workspace.table(text_rows()).set(finetuned(encoder)).run(*TEXT)
+    saved = AutoModel.from_pretrained(workspace.folders.extractor("text") / "fold0").embeddings.LayerNorm.bias
+    assert [torch.equal(saved, bias) for bias in seen] == [False, True, False]
+
+
+def test_an_interrupted_fit_resumes_to_the_same_weights_and_test_changes_none(
+    workspace, encoder, cache, monkeypatch, capsys
+):
+    monkeypatch.setattr(Tuner, "score_dev", lambda tuner: float(tuner.optimizer.state[tuner.heads[0].bias]["step"]))
+    whole = weights(workspace.table(text_rows()).set(finetuned(encoder, masking=0.1)).run(*TEXT))
+    shutil.rmtree(cache)
+    workspace.table(
+        [row | {"emotion": "joy", "text": "fear"} if row["split"] == "test" else row for row in text_rows()]
+    )
+    train_epoch = Tuner.train_epoch
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Tuner, "train_epoch", lambda tuner, epoch: 1 / 0 if epoch == 2 else train_epoch(tuner, epoch))
+        workspace.run(*TEXT)
+    assert weights(workspace.run(*TEXT)) == whole and "Resuming after epoch 2" in capsys.readouterr().out
+    assert "fitting" not in (workspace.run(*TEXT), capsys.readouterr().out)[1]
+
+
+def test_a_causal_model_refuses_an_extractor_that_reads_ahead(workspace, encoder):
+    with pytest.raises(ScmmError, match=r"Set text\.finetuned\.context to past"):
+        workspace.set({**finetuned(encoder), "train.causal": True})
