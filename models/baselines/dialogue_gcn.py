@@ -21,6 +21,8 @@ class DialogueGcn(Model):
         self.edge_attention = nn.Linear(node, node, bias=False)
         self.relational = RelationalConv(node, options.width, options.speakers, options.bases)
         self.convolution = DenseGraphConv(options.width, options.width)
+        # A random sum over the window would drown each turn's own vector at the start.
+        nn.init.zeros_(self.convolution.lin_rel.weight)
         self.nodal_attention = MatchingAttention(node + options.width)
         self.dense = dense(node + options.width, options.width, options.dropout)
 

@@ -1,0 +1,54 @@
+"""The example of a user's own model in docs/baselines.md."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from scmm.errors import ScmmError
+from scmm.pipeline.training.saved import read_model
+from tests.workspace import text_rows
+
+PAGE = Path(__file__).parents[2] / "docs/baselines.md"
+
+
+def example(language):
+    section = PAGE.read_text(encoding="utf-8").partition("## Your own model")[2]
+    return re.search(f"```{language}\n(.*?)```", section, re.DOTALL)[1]
+
+
+@pytest.fixture
+def file(workspace):
+    settings = YAML(typ="safe").load(example("yaml"))
+    path = workspace.root / settings["model"]["plugin"]["file"]
+    path.write_text(example("python"), encoding="utf-8")
+    workspace.table(text_rows(40)).set(settings).set({"train.epochs": 15, "train.learning_rate": 0.01})
+    return path
+
+
+def test_the_example_learns_and_is_evaluated_from_the_saved_folder(workspace, file):
+    workspace.run()
+    assert workspace.metrics["test"]["emotion"]["accuracy"] > 0.9
+    assert read_model(workspace.folders.model).blueprint.model.options.hidden == 32
+    predictions = workspace.predictions
+    file.unlink()
+    (workspace.folders.results / "predictions.csv").unlink()
+    assert workspace.run("evaluate").predictions == predictions
+
+
+def test_editing_the_file_changes_the_train_fingerprint_alone(workspace, file):
+    def fingerprints():
+        folder = workspace.run("configure").folders.fingerprints
+        return {path.stem: json.loads(path.read_text()) for path in folder.iterdir()}
+
+    before = fingerprints()
+    assert fingerprints() == before
+    file.write_text(example("python").replace("nn.ReLU", "nn.GELU"), encoding="utf-8")
+    assert [stage for stage, after in fingerprints().items() if after != before[stage]] == ["train"]
+
+
+def test_a_mistyped_option_is_named(workspace, file):
+    with pytest.raises(ScmmError, match=r'model\.plugin\.options.*"hiden".*Did you mean "hidden"'):
+        workspace.set({"model.plugin.options": {"hiden": 8}}).run("configure")
