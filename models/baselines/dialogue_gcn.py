@@ -23,7 +23,7 @@ class DialogueGcn(Model):
         self.convolution = DenseGraphConv(options.width, options.width)
         # A random sum over the window would drown each turn's own vector at the start.
         nn.init.zeros_(self.convolution.lin_rel.weight)
-        self.nodal_attention = MatchingAttention(node + options.width)
+        self.nodal_attention = MatchingAttention(node + options.width) if options.nodal_attention else None
         self.dense = dense(node + options.width, options.width, options.dropout)
 
     def edge_weights(self, nodes: Tensor, graph: WindowGraph) -> Tensor:
@@ -36,5 +36,7 @@ class DialogueGcn(Model):
         sequential = self.context(batch.concatenated(), batch.valid)  # g
         related = self.relational(sequential, graph, self.edge_weights(sequential, graph))  # h⁽¹⁾
         convolved = self.convolution(related, graph.adjacency().to(related.dtype))  # h⁽²⁾
-        attended = self.nodal_attention(torch.cat([sequential, convolved], dim=-1), batch.valid)  # Eq. 4 to 6
-        return Encoding(self.dense(attended))  # Eq. 7
+        nodes = torch.cat([sequential, convolved], dim=-1)
+        if self.nodal_attention:
+            nodes = self.nodal_attention(nodes, batch.valid)  # Eq. 4 to 6
+        return Encoding(self.dense(nodes))  # Eq. 7

@@ -29,6 +29,7 @@ class DialogueGcnOptions(Options):
     window_future: int = option(10, "later turns", ge=0)
     speakers: int = option(9, "told apart in a dialogue; later ones count as the last", ge=1, le=32)
     bases: int = option(30, "matrices that the relations' weights are mixed from; 0: one each", ge=0, le=1000)
+    nodal_attention: bool = option(True, "each node ends by attending to its whole dialogue")
     dropout: float = option(0.4, "", ge=0, lt=1)
 
 

@@ -136,6 +136,15 @@ def test_dialogue_gcn_weighs_edges_by_attention_within_the_window():
     torch.testing.assert_close(weights[2], torch.tensor([0.5, 0.5, 0]))
 
 
+@pytest.mark.parametrize(("attention", "turns"), [(False, [2, 3, 4]), (True, [0, 1, 2, 3, 4, 5])])
+def test_dialogue_gcn_reaches_two_windows_and_its_nodal_attention_the_rest(monkeypatch, attention, turns):
+    model = build("dialogue_gcn", {"text": 8}, hidden=4, window_past=1, window_future=0, nodal_attention=attention)
+    monkeypatch.setattr(model.context, "forward", lambda features, _: features)
+    nn.init.normal_(model.convolution.lin_rel.weight, std=0.05)
+    batch = make_batch([[0, 1, 0, 1, 0, 1]], {"text": 8})
+    assert reach(lambda _: model.eval()(batch).vectors, batch.features["text"], 4) == turns
+
+
 @pytest.mark.parametrize(
     ("own_turns", "predecessors"),
     [
