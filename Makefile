@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: run test lint install params
+.PHONY: run test lint browser install params
 
 run: install
 	"$(VENV)/bin/dvc" repro
 
-test: lint
+test: lint browser
 	"$(VENV)/bin/pytest"
 
 # mypy cannot follow setuptools' package-dir, so it reads the package through a tree of links.
@@ -18,6 +18,13 @@ lint: install
 	ln -sfn ../../../pipeline ../../../extractors ../../../models build/typecheck/scmm/
 	cd build/typecheck/scmm && rm -f ./*.py && ln -s ../../../scmm/*.py .
 	cd build/typecheck && "$(VENV)/bin/mypy" --config-file ../../pyproject.toml --package scmm
+
+# The pages are tested in Chromium: the system's, Debian's in a container, or else Playwright's own.
+browser: install
+	command -v chromium \
+		|| { test "$$(id -u)" = 0 && test -f /etc/debian_version && apt-get update -qq \
+			&& apt-get install -qq chromium fonts-noto-cjk; } \
+		|| "$(VENV)/bin/playwright" install --only-shell chromium
 
 install: .venv/installed
 

@@ -14,7 +14,7 @@ corpus:
     seed: 0
 
 text:
-  extractor: sbert              # sbert, bilstm, transformer, precomputed, plugin, none
+  extractor: sbert              # sbert, bilstm, finetuned, transformer, precomputed, plugin, none
   columns: []                   # further columns to embed and append, such as [topic, profile]
   sbert:                        # sentence-transformers
     model: sentence-transformers/all-MiniLM-L6-v2  # any sentence-transformers model
@@ -29,6 +29,24 @@ text:
     dropout: 0.5
     learning_rate: 0.002
     epochs: 20                  # at most; the one with the lowest dev loss is kept
+  finetuned:                    # an encoder that reads the dialogue, fine-tuned on the train split
+    model: FacebookAI/roberta-base  # BERT, RoBERTa or another encoder of their kind
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    tasks: [emotion]            # the labels that it learns from
+    seed: 0
+    context: all                # all, past, none: the other turns that a turn sees
+    speakers: true              # write each speaker's name before the turn
+    window: 512                 # tokens read at once, at most the model's limit
+    epochs: 5                   # the best on dev is kept
+    select_by: weighted_f1      # weighted_f1, macro_f1, accuracy
+    batch_size: 4               # windows
+    learning_rate: 4e-05        # at its peak, after a tenth of the steps
+    layer_decay: 1.0            # each layer learns this much slower than the one above
+    class_weighting: 0.0        # weigh a class by frequency^-this
+    masking: 0.0                # share of tokens hidden in training
+    adversarial: 0.0            # size of a worst-case nudge to the embeddings; doubles the time
+    precision: float32          # float32, bfloat16: in training; bfloat16 is faster where the hardware has it
   transformer:                  # BERT, RoBERTa, GPT-2 and their kin
     model: FacebookAI/roberta-base  # any Hugging Face encoder or causal model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
@@ -125,7 +143,7 @@ video:
     options: {}                 # checked against that class's Options
 
 model:
-  name: scmm                    # scmm, cmma_trunk, plugin
+  name: scmm                    # scmm, cmma_trunk, dialogue_rnn, dialogue_gcn, dag_erc, mmgcn, cogmen, emocaps, linear, plugin
   scmm:                         # SCMM (Yang et al. 2023)
     width: 128                  # every modality is projected to this first
     heads: 4                    # of attention
@@ -149,6 +167,57 @@ model:
     width: 256                  # of the dense layers
     layers: 1                   # dense layers after the concatenation
     dropout: 0.5
+  dialogue_rnn:                 # DialogueRNN (Majumder et al. 2019)
+    global_state: 150           # D_g
+    party_state: 150            # D_p
+    emotion_state: 100          # D_e, in each direction
+    width: 200                  # of the dense layer before the heads
+    state_dropout: 0.1          # on the global and party states
+    emotion_dropout: 0.25       # on the emotion states
+    dropout: 0.1                # before the heads
+  dialogue_gcn:                 # DialogueGCN (Ghosal et al. 2019)
+    hidden: 100                 # of the GRU, in each direction
+    layers: 2                   # of the GRU
+    width: 100                  # of the graph layers and the dense layer
+    window_past: 10             # earlier turns that a turn is joined to
+    window_future: 10           # later turns
+    speakers: 9                 # told apart in a dialogue; later ones count as the last
+    bases: 30                   # matrices that the relations' weights are mixed from; 0: one each
+    nodal_attention: true       # each node ends by attending to its whole dialogue
+    dropout: 0.4
+  dag_erc:                      # DAG-ERC (Shen et al. 2021)
+    width: 300                  # of every layer
+    layers: 2                   # over the graph
+    own_turns: 1                # ω: a turn looks back as far as this many of its speaker's turns
+    dense_layers: 2             # before the heads
+    dropout: 0.1
+  mmgcn:                        # MMGCN (Hu et al. 2021)
+    hidden: 100                 # of the text's LSTM, in each direction; a node is twice as wide
+    width: 100                  # of the graph layers
+    layers: 4                   # of GCNII
+    alpha: 0.1                  # the first layer's share in each later one
+    eta: 0.5                    # layer l's weights count log(eta / l + 1)
+    speakers: 9                 # told apart in a dialogue; later ones count as the last
+    dropout: 0.4
+  cogmen:                       # COGMEN (Joshi et al. 2022)
+    width: 100                  # of every layer
+    layers: 2                   # of the Transformer
+    heads: 10                   # of the Transformer
+    feed_forward: 4             # the Transformer's inner width, in multiples of width
+    graph_heads: 1              # of the graph Transformer
+    window_past: 5              # earlier turns that a turn is joined to
+    window_future: 5            # later turns
+    speakers: 9                 # told apart in a dialogue; later ones count as the last
+    dropout: 0.5
+  emocaps:                      # EmoCaps (Li et al. 2022)
+    emotion_width: 100          # of each modality's Emoformer and emotion vector
+    heads: 4                    # of an Emoformer's attention
+    mapping_layers: 5           # of an Emoformer's mapping network
+    hidden: 100                 # of the LSTM, in each direction
+    layers: 2                   # of the LSTM
+    width: 100                  # of the dense layer before the heads
+    dropout: 0.25
+  linear: {}                    # the features, straight to the heads
   plugin:                       # your own scmm.Model
     file: null                  # a Python file of your own
     name: null                  # its class, if it has several
@@ -167,6 +236,10 @@ train:
   clip_norm: 1.0                # of the gradient; 0: no clipping
   averaging: 0.99               # decay of the moving average of weights that is scored; 0: none
   input_dropout: 0.2            # on the standardised features
+  modality_dropout: 0.1         # chance that a dialogue loses a modality, if there are several
+  text_swap: null               # share of rows given another's text vector; null: a fitted extractor's over-confidence
+  causal: false                 # no utterance sees a later one, as online use needs
+  history: 8                    # with causal: the earlier utterances that each one sees
   mixed_precision: true         # on a GPU; the CPU trains in float32
   class_weighting: 0.0          # weigh a class by frequency^-this: 0 none, 1 balanced
   multitask: mtl                # mtl, stl, ram: shared trunk, a model a task, or relevance-aware

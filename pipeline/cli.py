@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not end a run in an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options.command(options)
     except KeyboardInterrupt:
@@ -50,6 +53,24 @@ def _parser() -> argparse.ArgumentParser:
     study = commands.add_parser("study", help="run variants of this workspace over several seeds, and tabulate them")
     study.add_argument("name", metavar="STUDY", help="a name from `scmm list`, or a YAML file")
     study.set_defaults(command=_study)
+
+    predict = commands.add_parser("predict", help="label a recording, or a folder of clips, with a trained model")
+    predict.add_argument("media", metavar="MEDIA", type=Path)
+    predict.add_argument("--model", metavar="DIR", type=Path, required=True, help="such as data/model")
+    predict.add_argument("--transcript", metavar="FILE", type=Path, help=".srt, .vtt or a table; default: Whisper's")
+    predict.add_argument("--output", metavar="FILE", type=Path, help=".csv, .json, .srt, .vtt or .html")
+    predict.add_argument("--whisper", metavar="MODEL", help="a name or a folder; default: openai/whisper-small")
+    predict.add_argument("--language", metavar="CODE", help="for Whisper, such as en or zh; default: detected")
+    predict.set_defaults(command=_predict)
+
+    score = commands.add_parser("score", help="score a trained model on another labelled corpus")
+    score.add_argument("corpus", metavar="CORPUS", type=Path, help="its test split, or all of it if it has no split")
+    score.add_argument("--model", metavar="DIR", type=Path, required=True, help="such as data/model")
+    score.add_argument("--format", default="table", help="as corpus.format; default: table")
+    score.add_argument("--task", action="append", default=[], help="may be repeated; default: all of the model's")
+    score.add_argument("--relabel", metavar="THEIRS=OURS", action="append", default=[], help="may be repeated")
+    score.add_argument("--output", metavar="DIR", type=Path, help="write the result files here")
+    score.set_defaults(command=_score)
 
     export = commands.add_parser("export", help="write this workspace's features for other people's code")
     export.add_argument("output", metavar="FILE", type=Path, help=".npz with ids, or .pkl with the usual nine fields")
@@ -84,6 +105,28 @@ def _study(options: argparse.Namespace) -> None:
     from scmm.pipeline.studies.running import run_study
 
     run_study(options.name, _config())
+
+
+def _predict(options: argparse.Namespace) -> None:
+    from scmm.pipeline.prediction.outputs import check_output, screen_line, write_output
+
+    if options.output:
+        check_output(options.output, options.media, options.transcript)
+    from scmm.pipeline.prediction.predictor import Predictor
+
+    speech = {name: given for name in ("whisper", "language") if (given := getattr(options, name))}
+    predictions = Predictor(options.model).predict(options.media, options.transcript, **speech)
+    if options.output:
+        write_output(options.output, predictions, options.media)
+        print(f"{len(predictions):,} utterances are in {options.output}.")
+    else:
+        print("\n".join(map(screen_line, predictions)))
+
+
+def _score(options: argparse.Namespace) -> None:
+    from scmm.pipeline.prediction.scoring import score_corpus
+
+    score_corpus(options.model, options.corpus, options.format, options.task, options.relabel, options.output)
 
 
 def _export(options: argparse.Namespace) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scmm.extractors.media.span import Span
-from scmm.pipeline.files import check_format, damaged, read_json, replacing, require, write_json
+from scmm.pipeline.files import check_format, damaged, read_json, replacing, require, write_csv, write_json
 
 FORMAT = 1
 SPLITS = ("train", "dev", "test")
@@ -147,6 +147,10 @@ def read_manifest(path: Path) -> Manifest:
 
 def write_problems(path: Path, problems: Iterable[Problem]) -> None:
     write_json(path, [asdict(problem) for problem in problems])
+
+
+def write_problem_table(path: Path, problems: Iterable[Problem]) -> None:
+    write_csv(path, ("id", "modality", "cause"), map(astuple, problems))
 
 
 def read_problems(path: Path) -> list[Problem]:

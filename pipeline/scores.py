@@ -5,7 +5,7 @@ import numpy as np
 MEASURES = ("weighted_f1", "macro_f1", "accuracy", "macro_precision", "macro_recall")
 
 
-def confusion_matrix(labels: np.ndarray, predictions: np.ndarray, classes: int) -> np.ndarray:
+def confusion_matrix(labels: np.ndarray, predictions: np.ndarray | np.integer, classes: int) -> np.ndarray:
     """Labels in rows and predictions in columns. A label of -1 is left out."""
     cells = (labels * classes + predictions)[labels >= 0]
     return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)

@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from scmm.extractors.contract import Extractor
     from scmm.models.contract import Batch, Encoding, Model
     from scmm.options import Options
+    from scmm.pipeline.prediction.answers import Prediction
+    from scmm.pipeline.prediction.predictor import Predictor
 
-__all__ = ["Batch", "Encoding", "Extractor", "Model", "Options", "ScmmError"]
+__all__ = ["Batch", "Encoding", "Extractor", "Model", "Options", "Prediction", "Predictor", "ScmmError"]
 
 _HOMES = {
     "Batch": "scmm.models.contract",
@@ -17,6 +19,8 @@ _HOMES = {
     "Extractor": "scmm.extractors.contract",
     "Model": "scmm.models.contract",
     "Options": "scmm.options",
+    "Prediction": "scmm.pipeline.prediction.answers",
+    "Predictor": "scmm.pipeline.prediction.predictor",
     "ScmmError": "scmm.errors",
 }
 

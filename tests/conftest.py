@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -52,3 +53,25 @@ def small_demo(tmp_path_factory):
     root = tmp_path_factory.mktemp("small") / "demo"
     generate_demo(root, {"train": 48, "dev": 16, "test": 16})
     return root
+
+
+@pytest.fixture
+def open_page():
+    """Opens a file in Chromium, offline. A script error or a request to the network fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+
+        def opened(path):
+            page = browser.new_page(offline=True)
+            page.on("pageerror", faults.append)
+            page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+            page.goto(path.absolute().as_uri())
+            return page
+
+        yield opened
+    assert faults == []

@@ -21,16 +21,26 @@ _RESERVED_COLUMNS = ("audio.", "video.", "label.", "fold.")
 
 def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tuple[Manifest, list[str]]:
     """The manifest, and notes for the user."""
-    corpus: Corpus = import_module(f"scmm.pipeline.corpora.{settings.format}").read(Source(root, tasks))
+    corpus = read_corpus(settings, root, tasks)
     rows = corpus.utterances
-    _refuse_repeats(rows)
-    _make_names_unique(rows)
     if settings.split.folds:
         for row in rows:
             row.split = ""
     classes = settle_classes(corpus, settings, tasks)
     notes = corpus.notes + assign_splits(rows, settings.split)
     notes += _part_shared_dialogues(rows)
+    return manifest_of(rows, classes, root), notes
+
+
+def read_corpus(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> Corpus:
+    corpus: Corpus = import_module(f"scmm.pipeline.corpora.{settings.format}").read(Source(root, tasks))
+    _refuse_repeats(corpus.utterances)
+    _make_names_unique(corpus.utterances)
+    return corpus
+
+
+def manifest_of(rows: list[Utterance], classes: dict[str, tuple[str, ...]], root: Path) -> Manifest:
+    """Checks the limits, hashes the media, and puts the rows in order."""
     _check_limits(rows)
     _hash_media(rows, root)
     first_seen = {name: place for place, name in enumerate(dict.fromkeys(row.dialogue for row in rows))}
@@ -38,7 +48,7 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
     for row in rows:
         row.extra = {name: value for name, value in row.extra.items() if value}
     columns = dict.fromkeys(name for row in rows for name in row.extra if not name.startswith(_RESERVED_COLUMNS))
-    return Manifest(rows, classes, tuple(sorted(columns)), (root / SYNTHETIC_MARK).exists()), notes
+    return Manifest(rows, classes, tuple(sorted(columns)), (root / SYNTHETIC_MARK).exists())
 
 
 def _refuse_repeats(rows: list[Utterance]) -> None:

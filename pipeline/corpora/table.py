@@ -58,7 +58,7 @@ def read(source: Source) -> Corpus:
             extra={name: row[name] for name in further},
             origin=row.origin,
         )
-        _attach_media(utterance, row, source.root)
+        attach_media(utterance, row, source.root)
         utterances.append(utterance)
     notes = [f"Further columns, kept as they are: {', '.join(further)}."] if further else []
     if "dialogue" not in table.columns:
@@ -93,7 +93,7 @@ def _dialogue(row: Row, table: Table, number: int) -> str:
     return row["dialogue"]
 
 
-def _attach_media(utterance: Utterance, row: Row, root: Path) -> None:
+def attach_media(utterance: Utterance, row: Row, root: Path) -> None:
     start, end = time_in(row, "start"), time_in(row, "end")
     spans = {
         "audio": Span(start, end, channel=channel_in(row, "channel")),

@@ -9,7 +9,7 @@ import numpy as np
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.files import write_csv, write_json
 from scmm.pipeline.manifest import Manifest
-from scmm.pipeline.scores import class_scores, overall_scores
+from scmm.pipeline.scores import MEASURES, class_scores, confusion_matrix, overall_scores
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,26 @@ def score_all(predictions: list[Predictions], manifest: Manifest) -> list[TaskSc
         TaskScores(split, task, manifest.classes[task], tuple(by_seed), np.array(list(by_seed.values())))
         for (split, task), by_seed in grouped.items()
     ]
+
+
+def majority_scores(scores: TaskScores, manifest: Manifest) -> dict[str, float]:
+    """Of always answering the train split's commonest class."""
+    labels, count = np.array(manifest.class_numbers(scores.task)), len(scores.classes)
+    confusions = []
+    for splits in (np.array(manifest.splits(fold)) for fold in range(manifest.fold_count)):
+        commonest = np.bincount(labels[(splits == "train") & (labels >= 0)]).argmax()
+        confusions.append(confusion_matrix(labels[splits == scores.split], commonest, count))
+    by_fold = overall_scores(np.array([confusion for confusion in confusions if confusion.any()]))
+    return {measure: float(values.mean()) for measure, values in by_fold.items()}
+
+
+def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
+    lines = (
+        [modality, one.split, one.task, *(round(one.means[measure], 6) for measure in MEASURES)]
+        for modality, scores in withheld.items()
+        for one in scores
+    )
+    write_csv(path, ("withheld", "split", "task", *MEASURES), lines)
 
 
 def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) -> None:

@@ -1,14 +1,13 @@
 """Every saved network's predictions on the splits to evaluate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from scmm.pipeline.features import read_features
+from scmm.pipeline.features import Features
 from scmm.pipeline.files import write_csv
-from scmm.pipeline.folders import Folders
 from scmm.pipeline.manifest import Manifest
 from scmm.pipeline.scores import confusion_matrix
 from scmm.pipeline.training.dataset import Dataset
@@ -40,22 +39,27 @@ class Predictions:
 
 
 def predict_all(
-    model: SavedModel, manifest: Manifest, folders: Folders, splits: Sequence[str], device: str
+    model: SavedModel,
+    manifest: Manifest,
+    features_of: Callable[[int], dict[str, Features]],
+    splits: Sequence[str],
+    device: str,
 ) -> Iterator[Predictions]:
-    blueprint, ids = model.blueprint, [row.id for row in manifest.utterances]
+    """For the manifest's tasks. `features_of` gives a fold's features by modality."""
+    blueprint = model.blueprint
+    tasks = [task for task in blueprint.settings.tasks if task in manifest.classes]
     # The annotated relevance is not even loaded unless the user asked for it.
     columns = [link.column for link in blueprint.links if blueprint.settings.relevance == "annotated"]
-    for fold in range(manifest.fold_count):
-        features = {name: read_features(folders.features(name), ids, fold) for name in blueprint.widths}
-        dataset = Dataset(manifest, features, blueprint.settings.tasks, columns, fold, device)
+    for fold in sorted({run.fold for run in model.runs}):
+        dataset = Dataset(manifest, features_of(fold), tasks, columns, fold, device)
         for run in (run for run in model.runs if run.fold == fold):
             network = model.load_network(run, device)
             is_first = (fold, run.seed) == (0, blueprint.settings.seeds[0])
             for split in splits:
                 found = infer(network, dataset, split)
                 inside = (found.vectors, found.path_weights) if is_first else (None, {})
-                for task, probabilities in found.probabilities.items():
-                    labels = dataset.host_labels[task][found.rows]
+                for task in (task for task in run.tasks if task in tasks):
+                    labels, probabilities = dataset.host_labels[task][found.rows], found.probabilities[task]
                     yield Predictions(split, task, run.seed, fold, found.rows, labels, probabilities, *inside)
 
 

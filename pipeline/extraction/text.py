@@ -65,7 +65,7 @@ def text_vectors(choice: Choice, manifest: Manifest, fold: int, fitted: Path | N
     key_of = {text: digest(text) for column in columns for text in column if text}
     keys = [[key_of.get(text) for text in column] for column in columns]
     texts = {key: text for text, key in key_of.items()}
-    dialogues = []
+    dialogues: list[tuple[list[str], list[Turn]]] = []
     if choice.reads_dialogues:
         keys[0], dialogues = _keys_in_context(manifest, fold)
         further = dict.fromkeys(key for column in keys[1:] for key in column if key)

@@ -9,6 +9,7 @@ from scmm.pipeline.extraction.choice import choose_extractor
 from scmm.pipeline.files import write_json
 from scmm.pipeline.folders import Folders
 from scmm.pipeline.hashing import code_digest
+from scmm.pipeline.report.pages import templates_digest
 from scmm.pipeline.training.choice import choose_model
 
 
@@ -16,7 +17,7 @@ def run(config: Config, folders: Folders) -> None:
     requested_device(), worker_count()  # a mistake in the environment is found before any work, too
     fingerprints: dict[str, Any] = {
         "train": {"code": code_digest("scmm.pipeline.stages.train"), "model": choose_model(config.model).identity},
-        "evaluate": {"code": code_digest("scmm.pipeline.stages.evaluate")},
+        "evaluate": {"code": code_digest("scmm.pipeline.stages.evaluate"), "templates": templates_digest()},
     }
     for modality in MODALITIES:
         fingerprints[f"extract_{modality}"] = {

@@ -1,33 +1,50 @@
 """The stage that scores the saved model and writes the results."""
 
-from dataclasses import astuple
+from dataclasses import replace
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.console import say
 from scmm.pipeline.environment import choose_device
-from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics
+from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
-from scmm.pipeline.evaluation.predictions import predict_all, write_predictions
-from scmm.pipeline.files import replacing, write_csv
+from scmm.pipeline.evaluation.predictions import Predictions, predict_all, write_predictions
+from scmm.pipeline.features import Features, read_features
+from scmm.pipeline.files import replacing
 from scmm.pipeline.folders import Folders
-from scmm.pipeline.manifest import Manifest, Problem, read_manifest, read_problems
+from scmm.pipeline.manifest import Manifest, Problem, read_manifest, read_problems, write_problem_table
+from scmm.pipeline.report.report import write_report
 from scmm.pipeline.training.saved import SavedModel, read_model
 
 
 def run(config: Config, folders: Folders) -> None:
     manifest, model = read_manifest(folders.manifest), read_model(folders.model)
-    predictions = list(predict_all(model, manifest, folders, config.evaluate.splits, choose_device()))
+    ids, modalities = [row.id for row in manifest.utterances], tuple(model.blueprint.widths)
+
+    def predict(withheld: str | None = None) -> list[Predictions]:
+        def features_of(fold: int) -> dict[str, Features]:
+            found = {name: read_features(folders.features(name), ids, fold) for name in modalities}
+            return {name: replace(one, present=one.present & (name != withheld)) for name, one in found.items()}
+
+        return list(predict_all(model, manifest, features_of, config.evaluate.splits, choose_device()))
+
+    predictions = predict()
+    withheld = {name: score_all(predict(name), manifest) for name in modalities if len(modalities) > 1}
     scores, caveats = score_all(predictions, manifest), _caveats(manifest, model)
-    problems = _problems(folders, tuple(model.blueprint.widths))
+    problems = _problems(folders, modalities)
     with replacing(folders.results) as results:
         write_metrics(results, scores, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
         write_plots(results / "plots", model, predictions, manifest)
-        write_csv(results / "problems.csv", ("id", "modality", "cause"), map(astuple, problems))
+        write_withheld(results / "withheld.csv", withheld)
+        write_problem_table(results / "problems.csv", problems)
+        write_report(results / "report.html", model, manifest, predictions, scores, withheld, problems, caveats)
     for line in (*summary_lines(scores), *caveats):
         say(line)
-    say(f"Results are in {folders.results}." + f" problems.csv lists {len(problems):,} inputs." * bool(problems))
+    say(
+        f"Results are in {folders.results}: open report.html."
+        + f" problems.csv lists {len(problems):,} inputs." * bool(problems)
+    )
 
 
 def _caveats(manifest: Manifest, model: SavedModel) -> list[str]:

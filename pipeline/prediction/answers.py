@@ -1,0 +1,42 @@
+"""What a model says of one utterance."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.manifest import Utterance
+
+
+@dataclass(frozen=True)
+class Prediction:
+    file: str | None
+    start: float | None
+    """Seconds into the file; None where the utterance is a whole clip."""
+    end: float | None
+    speaker: str
+    text: str
+    labels: dict[str, str]
+    """By task: the likeliest class."""
+    probabilities: dict[str, dict[str, float]]
+    """By task and class: calibrated on dev, as the mean over the model's seeds and folds."""
+    modalities: tuple[str, ...]
+    """Those that the utterance had, of the ones that the model reads."""
+
+
+def mean_probabilities(predictions: list[Predictions]) -> dict[str, np.ndarray]:
+    by_task = defaultdict(list)
+    for some in predictions:
+        by_task[some.task].append(some.probabilities)
+    return {task: np.mean(networks, axis=0) for task, networks in by_task.items()}
+
+
+def answer(
+    row: Utterance, shares: dict[str, np.ndarray], classes: dict[str, tuple[str, ...]], modalities: tuple[str, ...]
+) -> Prediction:
+    clip = row.clips.get("video") or row.clips.get("audio")
+    file, start, end = (clip.file, clip.span.start, clip.span.end) if clip else (None, None, None)
+    labels = {task: classes[task][values.argmax()] for task, values in shares.items()}
+    probabilities = {task: dict(zip(classes[task], values.tolist(), strict=True)) for task, values in shares.items()}
+    return Prediction(file, start, end, row.speaker, row.text, labels, probabilities, modalities)

@@ -1,0 +1,103 @@
+"""Writes predictions as CSV, JSON, subtitles or an HTML timeline."""
+
+import html
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.files import write_csv, write_json, write_text
+
+if TYPE_CHECKING:
+    from scmm.pipeline.prediction.answers import Prediction
+
+SUFFIXES = (".csv", ".json", ".srt", ".vtt", ".html")
+
+
+def check_output(output: Path, media: Path, transcript: Path | None) -> None:
+    """Before any work."""
+    if output.suffix.lower() not in SUFFIXES:
+        raise ScmmError(f"{output}: its extension chooses the format. {list_choices(output.suffix, SUFFIXES)}")
+    if output.is_dir():
+        raise ScmmError(f"{output} is a folder. Name a file.")
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in (media, transcript)):
+        raise ScmmError(f"{output} is also the input, and would be lost. Name another file.")
+    if media.is_dir() and output.suffix.lower() in (".srt", ".vtt"):
+        raise ScmmError("Subtitles need one recording. For a folder of clips, write .csv, .json or .html.")
+
+
+def write_output(output: Path, predictions: "list[Prediction]", media: Path) -> None:
+    suffix = output.suffix.lower()
+    if suffix == ".json":
+        write_json(output, [asdict(one) for one in predictions])
+    elif suffix == ".csv":
+        rows = [dict(_cells(one)) for one in predictions]
+        write_csv(output, list(rows[0]), (list(row.values()) for row in rows))
+    elif suffix == ".html":
+        _write_timeline(output, predictions, media)
+    else:
+        write_text(output, "".join(_subtitles(predictions, is_vtt=suffix == ".vtt")))
+
+
+def summary(prediction: "Prediction") -> str:
+    """As `joy 82%`, with the tasks' names where there are several."""
+    shares = prediction.probabilities
+    named = ((f"{task}: " * (len(shares) > 1), task, label) for task, label in prediction.labels.items())
+    return ", ".join(f"{name}{label} {shares[task][label]:.0%}" for name, task, label in named)
+
+
+def screen_line(prediction: "Prediction") -> str:
+    place = prediction.file or "" if prediction.start is None else _clock(prediction.start, ".")
+    return " ".join(f"{place} [{summary(prediction)}] {_spoken(prediction)}".split())
+
+
+def _spoken(prediction: "Prediction") -> str:
+    return " ".join((f"{prediction.speaker}: " * bool(prediction.speaker) + prediction.text).split())
+
+
+def _cells(prediction: "Prediction") -> Iterator[tuple[str, object]]:
+    yield from ((name, getattr(prediction, name)) for name in ("file", "start", "end", "speaker", "text"))
+    yield "modalities", " ".join(prediction.modalities)
+    yield from ((f"label.{task}", label) for task, label in prediction.labels.items())
+    for task, shares in prediction.probabilities.items():
+        yield from ((f"p.{task}.{name}", round(share, 7)) for name, share in shares.items())
+
+
+def _clock(seconds: float, mark: str) -> str:
+    whole, milliseconds = divmod(round(seconds * 1_000), 1_000)
+    return f"{whole // 3_600:02}:{whole // 60 % 60:02}:{whole % 60:02}{mark}{milliseconds:03}"
+
+
+def _subtitles(predictions: "list[Prediction]", is_vtt: bool) -> Iterator[str]:
+    yield "WEBVTT\n\n" * is_vtt
+    timed = sorted(((one.start or 0, one.end, one) for one in predictions if one.end), key=lambda cue: cue[:2])
+    for number, (start, end, one) in enumerate(timed, 1):
+        text = f"[{summary(one)}] {_spoken(one)}".strip()
+        # SRT has no escapes, so what a player would take for markup becomes a look-alike.
+        text = html.escape(text, quote=False) if is_vtt else text.translate(str.maketrans("<>{}", "‹›()"))
+        yield f"{number}\n{' --> '.join(_clock(time, '.' if is_vtt else ',') for time in (start, end))}\n{text}\n\n"
+
+
+def _write_timeline(output: Path, predictions: "list[Prediction]", media: Path) -> None:
+    from scmm.pipeline.report.pages import write_page
+
+    root = (media if media.is_dir() else media.parent).absolute()
+    lines = [
+        {
+            **asdict(one),
+            # Relative, so that the page and the video can be moved together.
+            "source": quote(os.path.relpath(root / one.file, output.absolute().parent)) if one.file else "",
+            "place": one.file or "" if one.start is None else _clock(one.start, ".")[:-4].removeprefix("00:"),
+        }
+        for one in predictions
+    ]
+    if media.is_dir():  # clips have no place in time, so each gets the same room
+        spans = [(number / len(lines), 1 / len(lines)) for number in range(len(lines))]
+    else:
+        length = max(one.end or 0 for one in predictions) or 1
+        spans = [((one.start or 0) / length, ((one.end or 0) - (one.start or 0)) / length) for one in predictions]
+    classes = {task: list(shares) for task, shares in predictions[0].probabilities.items()}
+    write_page(output, "timeline.html", name=media.absolute().name, lines=lines, spans=spans, classes=classes)

@@ -1,0 +1,76 @@
+"""`scmm.Predictor`: a trained model, for recordings and for live conversations."""
+
+import os
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+
+from scmm.pipeline.console import say
+from scmm.pipeline.corpora.assembly import manifest_of
+from scmm.pipeline.manifest import Problem
+from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
+from scmm.pipeline.prediction.labeller import Labeller
+from scmm.pipeline.prediction.online import Conversation
+from scmm.pipeline.prediction.speech import Transcriber
+from scmm.pipeline.prediction.utterances import cut_into_scenes, read_utterances
+
+_ALWAYS_WHOLE = 50  # turns
+
+
+class Predictor:
+    """Labels new media with the very extractors, preprocessing and statistics that trained a model folder."""
+
+    def __init__(self, model: str | os.PathLike[str]) -> None:
+        with redirect_stdout(sys.stderr):
+            self._labeller = Labeller(Path(model).expanduser())
+
+    @property
+    def classes(self) -> dict[str, tuple[str, ...]]:
+        """By task."""
+        return dict(self._labeller.model.blueprint.classes)
+
+    def predict(
+        self,
+        media: str | os.PathLike[str],
+        transcript: str | os.PathLike[str] | None = None,
+        *,
+        whisper: str = "openai/whisper-small",
+        language: str | None = None,
+    ) -> list[Prediction]:
+        """For each utterance of a recording, or of a folder of clips. Progress goes to standard error.
+
+        `transcript` is an .srt, a .vtt or a table. Without one, the model `whisper` finds the utterances.
+        """
+        media, labeller = Path(media).expanduser().absolute(), self._labeller
+        blueprint, root = labeller.model.blueprint, media if media.is_dir() else media.parent
+        listener = partial(Transcriber, whisper, language) if "text" in labeller.choices or media != root else None
+        with redirect_stdout(sys.stderr):
+            rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener)
+            if not blueprint.settings.causal:
+                cut_into_scenes(rows, max(_ALWAYS_WHOLE, blueprint.longest_dialogue))
+            found = labeller.label(manifest_of(rows, blueprint.classes, root), root)
+            _tell(found.problems)
+        shares = mean_probabilities(found.predictions)
+        return [
+            answer(
+                row,
+                {task: values[number] for task, values in shares.items()},
+                blueprint.classes,
+                tuple(modality for modality, present in found.present.items() if present[number]),
+            )
+            for number, row in enumerate(rows)
+        ]
+
+    def online(self) -> Conversation:
+        """A new live conversation. The model must have been trained with `train.causal: true`."""
+        return Conversation(self._labeller)
+
+
+def _tell(problems: list[Problem]) -> None:
+    causes = Counter((problem.modality, problem.cause) for problem in problems)
+    for (modality, cause), count in causes.most_common(10):
+        say(f"No {modality} for {count:,} of the utterances: {cause}.")
+    if len(causes) > 10:
+        say(f"{len(causes) - 10:,} more inputs were unusable. Each answer lists the modalities that it had.")

@@ -1,0 +1,75 @@
+"""Reads .srt and .vtt. The subtitle libraries skip a mistyped cue in silence, or take its text for the last one's."""
+
+import html
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.pipeline.corpora.values import parse_time
+from scmm.pipeline.exchange.lines import mended, read_text
+
+SUFFIXES = (".srt", ".vtt")
+LARGEST = 50 << 20  # bytes; a film's has 0.1 MB
+_TIMING = re.compile(r"(\d[\d:.,]*)\s*(?:[-–—]+ ?>|→)\s*(\S*)")
+_VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
+_MARKUP = re.compile(r"</?(?:[bciusv]|font|lang|ruby|rt)(?:[\s.][^<>]*)?>|<\d[\d:.]*>|\{\\[^{}]*\}", re.IGNORECASE)
+_NAMED = re.compile(r"(?:- ?)?([^\W\d][\w .'’-]{0,29})(?:: |：)(.+)")
+_NOT_A_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b")
+
+
+@dataclass(frozen=True)
+class Cue:
+    start: float
+    end: float
+    text: str
+    speaker: str = ""
+
+
+def read_subtitles(path: Path) -> list[Cue]:
+    """In order of time. A speaker comes from VTT's voice tag, or from `Name: ` where most cues start so."""
+    if path.stat().st_size > LARGEST:
+        raise ScmmError(f"{path} is larger than the limit of {LARGEST >> 20} MB for subtitles.")
+    lines = [mended(line).strip(" \t\0\x1a") for line in re.split(r"\r*\n|\r", read_text(path))]
+    is_vtt = path.suffix.lower() == ".vtt"
+    timed: list[tuple[float, float, list[str]]] = []
+    is_comment = False
+    for number, (before, line, after) in enumerate(zip(["", *lines], lines, [*lines[1:], ""], strict=False), 1):
+        if _TIMING.match(line) or "-->" in line:
+            timed.append((*_times(line, f"{path}, line {number}"), []))
+            is_comment = False
+        elif is_vtt and not before and _NOT_A_CUE.match(line):
+            is_comment = True
+        elif not before and line.isdecimal() and re.match(r"\d+:\d+", after) and not _TIMING.match(after):
+            raise _bad_times(after, f"{path}, line {number + 1}")
+        elif _TIMING.match(after) and (line.isdecimal() or (is_vtt and not before)):
+            continue  # the next cue's number or name
+        elif timed and not is_comment:
+            timed[-1][2].append(line)
+    cues = sorted((_cue(*one) for one in timed), key=lambda cue: cue.start)
+    if not cues:
+        raise ScmmError(f"{path} has no cue with times such as 00:00:01,000 --> 00:00:03,500.")
+    names = [_NAMED.fullmatch(cue.text) for cue in cues]
+    if 2 * sum(map(bool, names)) > len(cues):
+        pairs = zip(cues, names, strict=True)
+        return [replace(cue, speaker=name[1], text=name[2]) if name and not cue.speaker else cue for cue, name in pairs]
+    return cues
+
+
+def _times(line: str, origin: str) -> tuple[float, float]:
+    timing = _TIMING.match(line)
+    start, end = map(parse_time, timing.groups()) if timing else (None, None)
+    if start is None or end is None:
+        raise _bad_times(line, origin)
+    return start, end
+
+
+def _bad_times(line: str, origin: str) -> ScmmError:
+    return ScmmError(f'{origin}: "{line[:80]}" should be two times, as 00:00:01,000 --> 00:00:03,500.')
+
+
+def _cue(start: float, end: float, lines: list[str]) -> Cue:
+    text = " ".join(lines)
+    voice = _VOICE.search(text)
+    words = html.unescape(_MARKUP.sub("", text)).split()
+    return Cue(start, end, " ".join(words), html.unescape(voice[1]).strip() if voice else "")

@@ -1,0 +1,153 @@
+"""The utterances of a recording or of a folder of clips: from subtitles, a table, or speech recognition."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from scmm.errors import ScmmError
+from scmm.extractors.media.container import duration_of
+from scmm.pipeline.console import progress, say
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, walk
+from scmm.pipeline.corpora.table import attach_media
+from scmm.pipeline.corpora.tables import SUFFIXES as TABLE_SUFFIXES
+from scmm.pipeline.corpora.tables import Row, read_table
+from scmm.pipeline.corpora.values import refuse_doubtful_times, whole_number_in
+from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.prediction.speech import LONGEST_RECORDING, Transcriber
+from scmm.pipeline.prediction.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
+from scmm.pipeline.prediction.subtitles import Cue, read_subtitles
+
+_COLUMNS = ("text", "start", "end", "speaker", "media", "audio", "video", "id", "dialogue", "turn", "channel", "crop")
+_ALIASES = {"utterance": "text", "file": "media", "clip": "media", "Dialogue_ID": "dialogue", "Utterance_ID": "turn"}
+_TIME_ALIASES = {"start time": "start", "end time": "end"}  # beside clips, MELD's refer to the episode
+_SPEECHLESS_SECONDS = 5
+_MELD_CLIP = re.compile(r"(.*dia\d+)_utt\d+", re.IGNORECASE)
+
+
+def read_utterances(
+    media: Path, transcript: Path | None, listener: Callable[[], Transcriber] | None
+) -> list[Utterance]:
+    """Their files are relative to `media`, or to its folder. Without a `listener`, clips get no text."""
+    for path in (path for path in (media, transcript) if path and not path.exists()):
+        raise ScmmError(f"{path} does not exist.")
+    rows: Iterable[Row]
+    if media.is_dir():
+        root, rows = media, _clips_in_table(media, transcript) if transcript else _clips(media, listener)
+    elif transcript and transcript.suffix.lower() not in SUBTITLE_SUFFIXES:
+        root, rows = media.parent, _timed_table(media, transcript)
+    else:
+        assert listener
+        cues = read_subtitles(transcript) if transcript else _heard(media, listener)
+        root, rows = media.parent, [_row_of(cue, media, number) for number, cue in enumerate(cues, 1)]
+    utterances = []
+    for number, row in enumerate(rows):
+        turn = whole_number_in(row, "turn") if row["turn"] else number
+        extra = {name: value for name, value in row.cells.items() if name not in _COLUMNS}
+        utterance = Utterance(row.origin, "test", row["dialogue"], turn, row["speaker"], row["text"], extra=extra)
+        utterance.origin = row.origin
+        attach_media(utterance, row, root)
+        utterances.append(utterance)
+    places = {name: place for place, name in enumerate(dict.fromkeys(one.dialogue for one in utterances))}
+    return sorted(utterances, key=lambda one: (places[one.dialogue], one.turn))
+
+
+def cut_into_scenes(rows: list[Utterance], longest: int) -> None:
+    """A model has met no dialogue of more than `longest` turns, so one that has is cut at its longest pauses."""
+    dialogues: dict[str, list[Utterance]] = {}
+    for row in rows:
+        dialogues.setdefault(row.dialogue, []).append(row)
+    waiting, count = list(dialogues.values()), 0
+    while waiting:
+        if len(turns := waiting.pop()) <= longest:
+            count += 1
+            for row in turns:
+                row.dialogue = str(count)
+            continue
+        pauses, margin = [_pause(*pair) for pair in pairwise(turns)], max(1, len(turns) // 4)
+        cut = max(range(margin, len(turns) - margin + 1), key=lambda n: (pauses[n - 1], -abs(2 * n - len(turns))))
+        waiting += [turns[:cut], turns[cut:]]
+
+
+def _pause(first: Utterance, second: Utterance) -> float:
+    before, after = first.clips.get("audio"), second.clips.get("audio")
+    return (after.span.start or 0) - (before.span.end or 0) if before and after else 0
+
+
+def _row_of(cue: Cue, media: Path, number: int) -> Row:
+    cells = {"text": cue.text, "speaker": cue.speaker, "start": f"{cue.start:.6f}", "end": f"{cue.end:.6f}"}
+    return Row(f"utterance {number}", cells | {"media": media.name})
+
+
+def _heard(media: Path, listener: Callable[[], Transcriber]) -> list[Cue]:
+    seconds = duration_of(media)
+    if seconds and seconds > LONGEST_RECORDING:
+        raise ScmmError(f"{media} is longer than the limit of {LONGEST_RECORDING // 3_600} hours. Cut it.")
+    cues = []
+    with progress("transcribing", round(seconds or 0), "s") as bar:
+        for cue in listener().cues(media):
+            cues.append(cue)
+            bar.update(int(cue.end) - bar.n)
+    if cues:
+        return cues
+    if not seconds:
+        raise ScmmError(f"{media} cannot be read as sound or video.")
+    say(f"No speech was found in {media.name}, so it is labelled in parts of about {_SPEECHLESS_SECONDS} s.")
+    parts = math.ceil(seconds / _SPEECHLESS_SECONDS)
+    return [Cue(round(part * seconds / parts, 3), round((part + 1) * seconds / parts, 3), "") for part in range(parts)]
+
+
+def _table(path: Path, required: tuple[str, ...], aliases: dict[str, str]) -> list[Row]:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        kinds = ", ".join((*SUBTITLE_SUFFIXES * bool(required), *TABLE_SUFFIXES))
+        raise ScmmError(
+            f"{path} cannot be the transcript {'here' if required else 'of a folder'}: give one of {kinds}."
+        )
+    rows = read_table(path, required, _COLUMNS, aliases).rows
+    refuse_doubtful_times(rows, ("start", "end"))
+    return rows
+
+
+def _timed_table(media: Path, transcript: Path) -> list[Row]:
+    rows = _table(transcript, ("start", "end"), _ALIASES | _TIME_ALIASES)
+    for row in rows:
+        for column in (column for column in ("start", "end") if not row[column]):
+            raise row.refuse(column, "Each utterance of a recording needs both its times.")
+    return [replace(row, cells=row.cells | {"media": media.name, "audio": "", "video": ""}) for row in rows]
+
+
+def _files(folder: Path) -> dict[str, dict[str, str]]:
+    """Each clip's media columns, by its path without the suffix, with numbers in their own order."""
+    clips: dict[str, dict[str, str]] = {}
+    for file in (file.relative_to(folder) for file in walk(folder)):
+        if file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES:
+            column = "audio" if file.suffix.lower() in SOUND_SUFFIXES else "media"
+            clips.setdefault(file.with_suffix("").as_posix(), {}).setdefault(column, file.as_posix())
+    if not clips:
+        raise ScmmError(f"{folder} has no clips: {', '.join(VIDEO_SUFFIXES + SOUND_SUFFIXES)}.")
+    return dict(sorted(clips.items(), key=lambda pair: re.sub(r"\d+", lambda digits: digits[0].zfill(12), pair[0])))
+
+
+def _clips(folder: Path, listener: Callable[[], Transcriber] | None) -> Iterator[Row]:
+    """A folder is a dialogue, unless its clips are named as MELD's are."""
+    clips, transcriber = _files(folder), listener() if listener else None
+    with progress("transcribing", len(clips), "clip") as bar:
+        for name, files in clips.items():
+            cues = transcriber.cues(folder / files.get("audio", files.get("media", ""))) if transcriber else ()
+            dialogue = meld[1] if (meld := _MELD_CLIP.fullmatch(name)) else name.rpartition("/")[0]
+            yield Row(name, files | {"dialogue": dialogue, "text": " ".join(cue.text for cue in cues)})
+            bar.update()
+
+
+def _clips_in_table(folder: Path, transcript: Path) -> Iterator[Row]:
+    clips = _files(folder)
+    for row in _table(transcript, (), _ALIASES):
+        if row["media"] or row["audio"] or row["video"]:
+            yield row
+        elif row["id"] or (row["dialogue"] and row["turn"]):
+            name = row["id"] or f"dia{row['dialogue']}_utt{whole_number_in(row, 'turn')}"
+            yield replace(row, cells=row.cells | clips.get(name, {"media": f"{name}.mp4"}))
+        else:
+            raise row.refuse("media", f"Name each row's clip in {folder}.")
