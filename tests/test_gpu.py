@@ -10,6 +10,7 @@ from scmm.models.catalog import MODELS
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.saved import read_model
 from scmm.pipeline.training.trainer import Trainer
+from tests.extractors import tiny
 from tests.workspace import text_rows
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -35,14 +36,14 @@ def test_training_repeats_exactly_and_its_model_gives_the_same_on_the_cpu(worksp
     np.testing.assert_allclose(probabilities(workspace.run("evaluate")), on_gpu, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_step_uses_mixed_precision_and_never_waits_for_the_device(workspace, name):
-    workspace.table(text_rows(40)).set({"model.name": name, "train.epochs": 1}).run()
+@pytest.mark.parametrize(("name", "causal"), [*((name, False) for name in MODELS), ("scmm", True)])
+def test_a_step_uses_mixed_precision_and_never_waits_for_the_device(workspace, name, causal):
+    workspace.table(text_rows(40)).set({"model.name": name, "train": {"epochs": 1, "causal": causal}}).run()
     features = dict.fromkeys(("text", "audio", "video"), workspace.features("text"))
     blueprint = read_model(workspace.folders.model).blueprint
     blueprint.widths.update(dict.fromkeys(features, blueprint.widths["text"]))
     dataset = Dataset(workspace.manifest, features, ("emotion",), (), 0, "cuda")
-    trainer, kinds = Trainer(blueprint, dataset, ("emotion",), 0), []
+    trainer, kinds = Trainer(blueprint, dataset, ("emotion",), 0, text_swap=0.2), []
     trainer.network.heads.classifiers[0].register_forward_hook(lambda *call: kinds.append(call[2].dtype))
     steps = dataset.steps(dataset.dialogues["train"], 4)
     trainer.train_step(next(steps))
@@ -53,3 +54,25 @@ def test_a_step_uses_mixed_precision_and_never_waits_for_the_device(workspace, n
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert len(kinds) == 5 and set(kinds) <= {torch.bfloat16, torch.float16}
+
+
+def test_workers_feed_the_gpu_the_frames_that_the_cpu_gets(workspace, small_demo, cache, monkeypatch, capsys):
+    import timm
+
+    weights = tiny.saved(tiny.lively(timm.create_model("resnet18")), workspace.root)
+    workspace.set({"corpus.root": str(small_demo), "video": {"extractor": "resnet", "resnet.weights": str(weights)}})
+    on_gpu = workspace.run("prepare", "extract_video").features("video").vectors
+    assert "running on cuda" in capsys.readouterr().out
+    shutil.rmtree(cache)
+    monkeypatch.setenv("SCMM_DEVICE", "cpu")
+    np.testing.assert_allclose(workspace.run("extract_video").features("video").vectors, on_gpu, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["bilstm", "finetuned"])
+def test_fitting_a_text_extractor_repeats_exactly(workspace, cache, name):
+    encoder = tiny.bert(workspace.root / "bert", ["joy", "anger", "fear"])
+    finetuned = {"weights": str(encoder), "epochs": 2, "precision": "bfloat16", "context": "past"}
+    workspace.table(text_rows()).set({"text": {"extractor": name, "finetuned": finetuned, "bilstm.epochs": 2}})
+    first = workspace.run("prepare", "extract_text").features("text").vectors
+    shutil.rmtree(cache)
+    np.testing.assert_array_equal(workspace.run("extract_text").features("text").vectors, first)

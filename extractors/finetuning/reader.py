@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer
 
 from scmm.errors import ScmmError
@@ -50,7 +49,7 @@ class DialogueReader:
             raise ScmmError(f"text.finetuned.model is {options.model}, but must be an encoder such as BERT or RoBERTa.")
         config = self.encoder.config
         positions = config.max_position_embeddings - 2 * ("roberta" in config.model_type)  # RoBERTa's start at 2
-        self.limit = min(options.window, self.tokenizer.model_max_length, positions)
+        self.limit = min(options.window, self.tokenizer.model_max_length, positions // 8 * 8)
         self.width = config.hidden_size
 
     def windows(self, turns: list[Turn]) -> list[Window]:
@@ -87,4 +86,6 @@ class DialogueReader:
 
 
 def _padded(lines: list[list[int]], filler: int) -> Tensor:
-    return pad_sequence([torch.tensor(line) for line in lines], batch_first=True, padding_value=filler)
+    """To a multiple of 8, since a CPU's kernels are compiled anew for each shape."""
+    length = -(-max(map(len, lines)) // 8) * 8
+    return torch.tensor([line + [filler] * (length - len(line)) for line in lines])

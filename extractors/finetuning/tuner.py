@@ -48,11 +48,29 @@ def fine_tune(source: Path, options: Any, fitting: Fitting) -> None:
     (fitting.folder / "epochs.json").write_text(json.dumps({f"dev_{options.select_by}": scores}))
 
 
+class _Dropout(nn.Dropout):
+    def forward(self, states: Tensor) -> Tensor:
+        if not self.training or not self.p or states.is_cuda:
+            return super().forward(states)
+        # Four draws from each random number, where PyTorch's own spends a fifth of a CPU's step on one each.
+        draws = torch.empty(math.ceil(states.numel() / 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[: states.numel()].view(states.shape).float().ge_((self.p - 0.5) * 2**16)
+        return states * kept.div_(1 - self.p)
+
+
+def _make_dropout_cheap(encoder: nn.Module) -> None:
+    """Attention gets none, since on a CPU it rules out the fused kernel and doubles a step's time."""
+    for module in list(encoder.modules()):
+        if isinstance(dropout := getattr(module, "dropout", None), nn.Dropout):
+            module.dropout = _Dropout(0 if type(module).__name__.endswith("Attention") else dropout.p)
+
+
 class Tuner:
     def __init__(self, source: Path, options: Any, fitting: Fitting) -> None:
         self.options, self.fitting, self.device = options, fitting, fitting.device
         torch.manual_seed(options.seed)
         self.reader = DialogueReader(source, options, self.device)
+        _make_dropout_cheap(self.reader.encoder)
         self.heads = nn.ModuleList(nn.Linear(self.reader.width, len(one)) for one in fitting.train.classes.values())
         self.layers = nn.ModuleList([self.reader.encoder, self.heads]).to(self.device)
         # A third of the weights, of which a corpus would touch few.

@@ -3,6 +3,7 @@
 import html
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from scmm.errors import ScmmError
@@ -34,15 +35,18 @@ def read_subtitles(path: Path) -> list[Cue]:
     is_vtt = path.suffix.lower() == ".vtt"
     timed: list[tuple[float, float, list[str]]] = []
     is_comment = False
-    for number, (before, line, after) in enumerate(zip(["", *lines], lines, [*lines[1:], ""], strict=False), 1):
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line]
+    for (number, line), (next_number, after) in pairwise([*filled, (0, "")]):
+        before = lines[number - 2] if number > 1 else ""
+        is_label = not before and (is_vtt or line.isdecimal())
         if _TIMING.match(line) or "-->" in line:
             timed.append((*_times(line, f"{path}, line {number}"), []))
             is_comment = False
         elif is_vtt and not before and _NOT_A_CUE.match(line):
             is_comment = True
         elif not before and line.isdecimal() and re.match(r"\d+:\d+", after) and not _TIMING.match(after):
-            raise _bad_times(after, f"{path}, line {number + 1}")
-        elif _TIMING.match(after) and (line.isdecimal() or (is_vtt and not before)):
+            raise _bad_times(after, f"{path}, line {next_number}")
+        elif _TIMING.match(after) and (next_number == number + 1 if line.isdecimal() and before else is_label):
             continue  # the next cue's number or name
         elif timed and not is_comment:
             timed[-1][2].append(line)

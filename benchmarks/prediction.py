@@ -1,0 +1,125 @@
+"""Prediction on MELD's test clips: joined without a transcript, looped for an hour with one, and online.
+
+    python -m benchmarks.prediction MELD_FOLDER CAUSAL_MODEL_FOLDER OUTPUT_FOLDER
+
+It joins clips with the ffmpeg program, and leaves the video and its timeline in the output folder.
+"""
+
+import argparse
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import scmm
+from benchmarks.measuring import Cost, measure
+from scmm.extractors.media.container import duration_of
+from scmm.pipeline.config.schema import CorpusSection
+from scmm.pipeline.corpora.assembly import read_corpus
+from scmm.pipeline.files import read_json, write_csv
+from scmm.pipeline.manifest import Utterance
+
+HOUR = 3_600
+
+
+def word_error_rate(said: str, heard: str) -> float:
+    """Without case and punctuation."""
+    truth, guess = (re.findall(r"[\w']+", text.lower().replace("’", "'")) for text in (said, heard))
+    costs = list(range(len(guess) + 1))
+    for row, word in enumerate(truth, 1):
+        above, costs = costs, [row]
+        for column, other in enumerate(guess):
+            costs.append(min(above[column] + (word != other), above[column + 1] + 1, costs[column] + 1))
+    return costs[-1] / len(truth)
+
+
+def ffmpeg(*arguments: object) -> None:
+    subprocess.run(["ffmpeg", "-y", "-loglevel", "error", *map(str, arguments)], check=True, stdin=subprocess.DEVNULL)
+
+
+def join(clips: list[Path], video: Path) -> list[float]:
+    """The pictures are copied, and the sound becomes stereo. Returns each clip's length."""
+    with tempfile.TemporaryDirectory() as folder:
+        parts = [Path(folder, f"{number}.mp4") for number in range(len(clips))]
+        for clip, part in zip(clips, parts, strict=True):
+            ffmpeg(
+                "-i",
+                clip,
+                "-map",
+                "0:v",
+                "-map",
+                "0:a",
+                "-map_chapters",
+                -1,
+                "-c:v",
+                "copy",
+                "-ac",
+                2,
+                "-ar",
+                48_000,
+                part,
+            )
+        Path(folder, "list.txt").write_text("".join(f"file {part.name}\n" for part in parts))
+        ffmpeg("-f", "concat", "-i", Path(folder, "list.txt"), "-c", "copy", video)
+        return [duration_of(part) or 0 for part in parts]
+
+
+def predict(model: Path, video: Path, output: Path, *more: str) -> Cost:
+    command = [sys.executable, "-m", "scmm", "predict", str(video), "--model", str(model), "--output", str(output)]
+    with tempfile.TemporaryDirectory() as cache:
+        return measure([*command, *more], video.parent, SCMM_CACHE=cache)
+
+
+def time_online(model: Path, rows: list[Utterance], clips: list[Path]) -> None:
+    conversation, seconds = scmm.Predictor(model).online(), []
+    for row, clip in zip(rows, clips, strict=True):
+        if (duration_of(clip) or 0) >= 3:
+            started = time.perf_counter()
+            conversation.add(row.text, row.speaker, media=clip, end=3)
+            seconds.append(time.perf_counter() - started)
+    median = statistics.median(seconds)
+    print(f"Online, {len(seconds)} utterances of 3 s: median {median:.2f} s, slowest {max(seconds):.2f} s.")
+
+
+def time_hour(model: Path, rows: list[Utterance], lengths: list[float], joined: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        video, table, loop = Path(folder, "hour.mp4"), Path(folder, "hour.csv"), duration_of(joined) or 0
+        ffmpeg("-stream_loop", -1, "-i", joined, "-t", HOUR, "-c", "copy", video)
+        lines = [
+            (f"{start:.2f}", f"{start + length:.2f}", row.speaker, f"{row.text} {lap}")  # no text is cached
+            for lap in range(int(HOUR // loop) + 1)
+            for number, (row, length) in enumerate(zip(rows, lengths, strict=True))
+            if (start := lap * loop + sum(lengths[:number])) + length <= HOUR
+        ]
+        write_csv(table, ("start", "end", "speaker", "text"), lines)
+        cost = predict(model, video, Path(folder, "hour.json"), "--transcript", str(table))
+    speed = f"{cost.seconds:.0f} s, {HOUR / cost.seconds:.1f}× real time"
+    print(f"An hour with a transcript of {len(lines):,} utterances: {speed}, {cost.peak_bytes / 1e9:.2f} GB.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("meld", "model", "output"):
+        parser.add_argument(name, type=lambda given: Path(given).absolute())
+    options = parser.parse_args()
+    rows = [row for row in read_corpus(CorpusSection(), options.meld, ()).utterances if row.split == "test"]
+    clips = [options.meld / row.clips["video"].file for row in rows]
+    time_online(options.model, rows, clips)
+    options.output.mkdir(parents=True, exist_ok=True)
+    joined, answers = options.output / "joined.mp4", options.output / "joined.json"
+    lengths = join(clips, joined)
+    predict(options.model, joined, joined.with_suffix(".html"), "--whisper", "openai/whisper-base")
+    for whisper in ("openai/whisper-base", "openai/whisper-small"):
+        cost = predict(options.model, joined, answers, "--whisper", whisper)
+        heard = [one["text"] for one in read_json(answers)]
+        rate = word_error_rate(" ".join(row.text for row in rows), " ".join(heard))
+        spent = f"{cost.seconds:.0f} s for {sum(lengths):.0f} s, {cost.peak_bytes / 1e9:.2f} GB"
+        print(f"{whisper}: {len(heard)} utterances of {len(rows)}, word error rate {rate:.1%}, {spent}.", flush=True)
+    time_hour(options.model, rows, lengths, joined)
+
+
+if __name__ == "__main__":
+    main()
