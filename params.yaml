@@ -43,9 +43,8 @@ text:
     batch_size: 4               # windows
     learning_rate: 4e-05        # at its peak, after a tenth of the steps
     layer_decay: 1.0            # each layer learns this much slower than the one above
+    frozen_layers: 0            # the lowest so many stay as they are, which saves time
     class_weighting: 0.0        # weigh a class by frequency^-this
-    masking: 0.0                # share of tokens hidden in training
-    adversarial: 0.0            # size of a worst-case nudge to the embeddings; doubles the time
     precision: float32          # float32, bfloat16: in training; bfloat16 is faster where the hardware has it
   transformer:                  # BERT, RoBERTa, GPT-2 and their kin
     model: FacebookAI/roberta-base  # any Hugging Face encoder or causal model

@@ -62,14 +62,11 @@ class DialogueReader:
             return [Window([line]) for line in tokens]
         return cut_into_windows(tokens, self.limit)
 
-    def __call__(self, windows: list[Window], masking: float = 0) -> Tensor:
+    def __call__(self, windows: list[Window]) -> Tensor:
         """The windows' own turns in order × width: the mean of each one's tokens."""
         start = [self.tokenizer.cls_token_id]
         ids = _padded([start + [token for turn in one.turns for token in turn] for one in windows], self._padding)
         owners = _padded([[0] + [n for n, turn in enumerate(one.turns) for _ in turn] for one in windows], -1)
-        if masking:
-            hidden = (torch.rand(ids.shape) < masking) & ~torch.isin(ids, torch.tensor(self.tokenizer.all_special_ids))
-            ids = ids.masked_fill(hidden, self.tokenizer.mask_token_id)
         visible = owners >= 0
         if self.options.context == "past":
             visible = (visible[:, None, :] & (owners[:, None, :] <= owners.clamp(min=0)[:, :, None]))[:, None]

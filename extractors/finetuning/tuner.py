@@ -65,6 +65,21 @@ def _make_dropout_cheap(encoder: nn.Module) -> None:
             module.dropout = _Dropout(0 if type(module).__name__.endswith("Attention") else dropout.p)
 
 
+def _layer_of(weight_name: str) -> int:
+    """From 0, and -1 for the embeddings."""
+    return int(match[1]) if (match := re.search(r"layers?\.(\d+)\.", weight_name)) else -1
+
+
+def _freeze(encoder: Any, layers: int) -> None:
+    if layers >= (depth := encoder.config.num_hidden_layers):
+        raise ScmmError(f"text.finetuned.frozen_layers is {layers}, which leaves none of the {depth} to learn.")
+    # Always the word vectors: a third of the weights, of which a corpus would touch few.
+    encoder.get_input_embeddings().requires_grad_(False)
+    for name, weight in encoder.named_parameters():
+        if layers and _layer_of(name) < layers:
+            weight.requires_grad_(False)
+
+
 class Tuner:
     def __init__(self, source: Path, options: Any, fitting: Fitting) -> None:
         self.options, self.fitting, self.device = options, fitting, fitting.device
@@ -73,8 +88,7 @@ class Tuner:
         _make_dropout_cheap(self.reader.encoder)
         self.heads = nn.ModuleList(nn.Linear(self.reader.width, len(one)) for one in fitting.train.classes.values())
         self.layers = nn.ModuleList([self.reader.encoder, self.heads]).to(self.device)
-        # A third of the weights, of which a corpus would touch few.
-        self.embeddings = self.reader.encoder.get_input_embeddings().requires_grad_(False)
+        _freeze(self.reader.encoder, options.frozen_layers)
         self.weights = {name: weight for name, weight in self.layers.named_parameters() if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self.train, self.dev = self._samples(fitting.train), self._samples(fitting.dev)
@@ -92,7 +106,8 @@ class Tuner:
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak"] * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
             self.optimizer.zero_grad()
-            losses.append(self._backward(batch))
+            (batch_loss := self._loss(batch)).backward()
+            losses.append(batch_loss.detach())
             nn.utils.clip_grad_norm_(self.weights.values(), 1.0, foreach=True)
             self.optimizer.step()
             if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
@@ -143,20 +158,6 @@ class Tuner:
         self.fitting.report(f"  Resuming after epoch {len(tensors['scores'])}.")
         return tensors["scores"].tolist(), {name: tensors[f"{name}/best"].clone() for name in self.weights}
 
-    def _backward(self, batch: list[Sample]) -> Tensor:
-        """With `adversarial`, also on embeddings moved the way that hurts most (Miyato et al. 2017)."""
-        if not self.options.adversarial:
-            (loss := self._loss(batch)).backward()
-            return loss.detach()
-        embedded: list[Tensor] = []
-        with self.embeddings.register_forward_hook(lambda _, __, output: embedded.append(output.requires_grad_())):
-            (loss := self._loss(batch)).backward()
-        slope: Any = embedded[0].grad
-        nudge = self.options.adversarial * slope / slope.flatten(1).norm(dim=1).clamp(min=1e-12)[:, None, None]
-        with self.embeddings.register_forward_hook(lambda _, __, output: output + nudge):
-            self._loss(batch).backward()
-        return loss.detach()
-
     def _loss(self, batch: list[Sample]) -> Tensor:
         """Divided by the usual number of turns, so that one in a short dialogue counts as any other."""
         labels = torch.from_numpy(np.concatenate([some for _, some in batch]).T.copy()).to(self.device)
@@ -168,7 +169,7 @@ class Tuner:
 
     def _logits(self, batch: list[Sample]) -> list[Tensor]:
         with torch.autocast(torch.device(self.device).type, torch.bfloat16, self.options.precision == "bfloat16"):
-            vectors = self.reader([window for window, _ in batch], self.options.masking * self.layers.training)
+            vectors = self.reader([window for window, _ in batch])
         return [head(nn.functional.dropout(vectors, 0.1, self.layers.training)) for head in self.heads]
 
     def _batches(self, random: np.random.Generator) -> list[list[Sample]]:
@@ -197,10 +198,7 @@ class Tuner:
         groups: dict[tuple[float, float], list[Tensor]] = {}
         depth = self.reader.encoder.config.num_hidden_layers
         for name, weight in self.weights.items():
-            layer = re.search(r"layers?\.(\d+)\.", name)
-            rate = self.options.learning_rate * self.options.layer_decay ** (
-                depth - 1 - int(layer[1]) if layer else depth
-            )
+            rate = self.options.learning_rate * self.options.layer_decay ** (depth - 1 - _layer_of(name))
             is_head = name.startswith("1.")
             groups.setdefault((_HEAD_RATE if is_head else rate, 0.01 * (weight.ndim > 1)), []).append(weight)
         return [{"params": some, "peak": rate, "weight_decay": decay} for (rate, decay), some in groups.items()]

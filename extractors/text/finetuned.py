@@ -21,9 +21,8 @@ class FinetunedOptions(FittedOptions, HubOptions):
     batch_size: int = option(4, "windows", ge=1)
     learning_rate: float = option(4e-5, "at its peak, after a tenth of the steps", gt=0)
     layer_decay: float = option(1.0, "each layer learns this much slower than the one above", gt=0, le=1)
+    frozen_layers: int = option(0, "the lowest so many stay as they are, which saves time", ge=0)
     class_weighting: float = option(0, "weigh a class by frequency^-this", ge=0, le=2)
-    masking: float = option(0, "share of tokens hidden in training", ge=0, lt=1)
-    adversarial: float = option(0, "size of a worst-case nudge to the embeddings; doubles the time", ge=0)
     precision: Precision = option("float32", "in training; bfloat16 is faster where the hardware has it")
 
 

@@ -76,7 +76,7 @@ def test_a_bounded_history_gives_the_vectors_of_a_long_dialogue(encoder):
     np.testing.assert_allclose(live, extractor.extract([turns])[0], atol=1e-5)
 
 
-@pytest.mark.parametrize("options", [{}, {"context": "past", "adversarial": 0.1, "precision": "bfloat16"}])
+@pytest.mark.parametrize("options", [{}, {"context": "past", "precision": "bfloat16"}])
 def test_it_learns_and_its_best_epoch_is_saved_with_the_model(workspace, encoder, options):
     workspace.table(text_rows(40)).set(finetuned(encoder, epochs=25, learning_rate=0.004, **options))
     workspace.set({"train.epochs": 10, "train.learning_rate": 0.02}).run()
@@ -100,11 +100,20 @@ def test_the_epoch_is_chosen_on_dev(workspace, encoder, monkeypatch):
     assert [torch.equal(saved, bias) for bias in seen] == [False, True, False]
 
 
+def test_frozen_layers_stay_as_they_are_and_the_rest_learn(workspace, encoder):
+    workspace.table(text_rows()).set(finetuned(encoder, frozen_layers=1)).run(*TEXT)
+    before, after = (AutoModel.from_pretrained(one) for one in (encoder, workspace.folders.extractor("text") / "fold0"))
+    changed = [name for name, weight in after.named_parameters() if not torch.equal(weight, before.get_parameter(name))]
+    assert {".".join(name.split(".")[:3]) for name in changed if "pooler" not in name} == {"encoder.layer.1"}
+    with pytest.raises(ScmmError, match="leaves none of the 2 to learn"):
+        workspace.set({"text.finetuned.frozen_layers": 2}).run(*TEXT)
+
+
 def test_an_interrupted_fit_resumes_to_the_same_weights_and_test_changes_none(
     workspace, encoder, cache, monkeypatch, capsys
 ):
     monkeypatch.setattr(Tuner, "score_dev", lambda tuner: float(tuner.optimizer.state[tuner.heads[0].bias]["step"]))
-    whole = weights(workspace.table(text_rows()).set(finetuned(encoder, masking=0.1)).run(*TEXT))
+    whole = weights(workspace.table(text_rows()).set(finetuned(encoder)).run(*TEXT))
     shutil.rmtree(cache)
     workspace.table(
         [row | {"emotion": "joy", "text": "fear"} if row["split"] == "test" else row for row in text_rows()]
