@@ -15,6 +15,7 @@ import xxhash
 from scmm.pipeline.cache.entries import use_entry
 from scmm.pipeline.cache.store import Store
 from scmm.pipeline.console import progress
+from scmm.pipeline.walking import walk
 
 _IMPORT = re.compile(r"^\s*from (scmm\.[\w.]+) import ", re.MULTILINE)
 # These only say what the settings are, fetch, store or report: no result depends on their code.
@@ -96,6 +97,5 @@ def path_digest(path: Path) -> str:
     """The content hash of a file, or of the visible files in a folder with their names."""
     if not path.is_dir():
         return file_digests([path])[path]
-    names = {file: file.relative_to(path) for file in path.rglob("*") if file.is_file()}
-    visible = [file for file, name in names.items() if not any(part[0] == "." for part in name.parts)]
-    return digest({names[file].as_posix(): content for file, content in file_digests(visible).items()})
+    contents = file_digests(filter(Path.is_file, walk(path)))
+    return digest({file.relative_to(path).as_posix(): content for file, content in contents.items()})

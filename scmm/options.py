@@ -10,8 +10,8 @@ from scmm.errors import list_choices
 class Options(BaseModel):
     """Typed, frozen settings that refuse unknown keys.
 
-    An option of type `pathlib.Path` names a file or folder whose content shapes the result: the pipeline
-    finds it, fingerprints it and copies it into the model folder.
+    An extractor's option of type `pathlib.Path` names a file or folder whose content shapes the result: the
+    pipeline finds it, fingerprints it and copies it into the model folder.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)

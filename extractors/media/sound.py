@@ -33,6 +33,8 @@ def decode_sound(path: Path, spans: Sequence[Span], rate: int) -> Sounds:
     with open_media(path) as container:
         if not container.streams.audio:
             raise UnusableMedia("the file has no sound")
+        if container.streams.audio[0].codec_context is None:
+            raise UnusableMedia("there is no decoder for the file's sound")
         length = (container.duration or 0) / av.time_base
         cutters: dict[int | None, _Cutter] = {}
         for number, span in sorted(enumerate(spans), key=lambda pair: pair[1].start or 0):
@@ -57,8 +59,6 @@ def decode_sound(path: Path, spans: Sequence[Span], rate: int) -> Sounds:
 def _blocks(container: InputContainer) -> Iterator[tuple[np.ndarray, int, tuple[str, ...]]]:
     """The sound from 0:00 without gaps, as samples (channels × time), their rate and the channels' names."""
     stream = container.streams.audio[0]
-    if stream.codec_context is None:
-        raise UnusableMedia("there is no decoder for the file's sound")
     clock = origin_of(container)
     tolerance = 0.002  # a late start is exact; only later timestamps jitter
     for packet in chain(packets_of(container, stream), [None]):

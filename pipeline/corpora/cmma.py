@@ -9,10 +9,11 @@ from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.schema import normal_name
 from scmm.pipeline.console import some
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, walk
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
 from scmm.pipeline.corpora.tables import SUFFIXES, Row, read_table
 from scmm.pipeline.corpora.values import is_blank, parse_number, parse_time
 from scmm.pipeline.manifest import MEDIA, SPLITS, Clip, Utterance
+from scmm.pipeline.walking import walk
 
 CLASSES = {
     "sentiment": ("negative", "neutral", "positive"),

@@ -1,7 +1,6 @@
 """What a corpus reader is given, what it returns, and the helpers that all readers share."""
 
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,20 +24,6 @@ class Corpus:
     utterances: list[Utterance]
     classes: dict[str, tuple[str, ...] | None]  # by task; None where the labels themselves must say
     notes: list[str] = field(default_factory=list)  # for `prepare` to print
-
-
-def walk(root: Path) -> Iterator[Path]:
-    """Every visible file, in a fixed order, through links but not round a loop of them."""
-    seen = set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        # Dot files include the `._` stubs that macOS puts in archives.
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
-        if real in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
 
 
 def find_table(files: Collection[Path], root: Path, stem: str, suffixes: Collection[str]) -> Path | None:

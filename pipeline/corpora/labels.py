@@ -15,9 +15,10 @@ _FULL_WIDTH = re.compile("[０-９ａ-ｚ－．]+")  # as a Chinese or Japanese 
 
 def settle_classes(corpus: Corpus, settings: CorpusSection, tasks: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
     """Each task's classes after `corpus.relabel`. The rows' labels are rewritten to match."""
+    untrained = {column for row in corpus.utterances for column in row.extra} - set(tasks)  # a table's other labels
     for key, named in (("tasks", tasks), ("corpus.classes", settings.classes), ("corpus.relabel", settings.relabel)):
         for task in named:
-            if task not in corpus.classes:
+            if task not in corpus.classes and task not in untrained:
                 raise ScmmError(
                     f'params.yaml, {"train." * (key == "tasks")}{key}: the corpus has no task "{task}". '
                     + list_choices(task, corpus.classes)

@@ -5,11 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.console import some
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, walk
+from scmm.pipeline.console import say, some
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
 from scmm.pipeline.corpora.tables import SUFFIXES, Row, read_table
 from scmm.pipeline.corpora.values import parse_number, parse_time, whole_number_in
 from scmm.pipeline.manifest import MEDIA, SPLITS, Clip, Utterance
+from scmm.pipeline.walking import walk
 
 CLASSES = {
     "emotion": ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise"),
@@ -26,6 +27,10 @@ def read(source: Source) -> Corpus:
     tables = [file for file in files if file.suffix.lower() in SUFFIXES]
     clips = _clips_by_name(files, source.root)
     corpus = Corpus([], dict(CLASSES))
+    with_clips = {split for split, _ in clips}
+    packed = [file for file in files if file.name in {f"{split}.tar.gz" for split in set(SPLITS) - with_clips}]
+    if packed:  # said at once, since it explains the errors that follow
+        say(f"Still packed: {some(file.name for file in packed)}. Unpack them, or set corpus.root to MELD.Raw.tar.gz.")
     for split in SPLITS:
         table = find_table(tables, source.root, f"{split}_sent_emo", SUFFIXES)
         if table is None:

@@ -11,10 +11,11 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.console import some
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, walk
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
 from scmm.pipeline.exchange.csd import read_sequences
 from scmm.pipeline.exchange.lines import read_lines
 from scmm.pipeline.manifest import SPLITS, Clip, Utterance
+from scmm.pipeline.walking import walk
 
 CLASSES = {
     "emotion": ("happy", "sad", "anger", "surprise", "disgust", "fear"),  # as the columns after sentiment

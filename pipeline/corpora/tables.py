@@ -7,6 +7,7 @@ import re
 import unicodedata
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -56,21 +57,26 @@ def read_table(
         raise ScmmError(f"{path} is larger than the limit of {LARGEST_TABLE >> 20} MB for a table.")
     known = {_header_key(name): name for name in (*required, *optional)}
     known |= {_header_key(alias): name for alias, name in aliases.items()}
-    readings = _sheets(path) if path.suffix.lower() == ".xlsx" else _separations(path)
+    is_workbook = path.suffix.lower() == ".xlsx"
+    readings = _sheets(path) if is_workbook else _separations(path)
 
     best: tuple[int, list[list[str]], int, Iterator[list[str]]] = (0, [], 0, iter(()))
+    headers: Counter[frozenset[str]] = Counter()  # the known columns of each reading's best row
     for records in readings:
         top = _top_of(records)
-        for number, record in enumerate(top):
-            matches = len({known[key] for key in map(_header_key, record) if key in known})
-            if matches > best[0]:
-                best = (matches, top, number, records)
+        named = [frozenset(known[key] for key in map(_header_key, record) if key in known) for record in top]
+        header = max(named, key=len, default=frozenset())
+        headers[header] += 1
+        if len(header) > best[0]:
+            best = (len(header), top, named.index(header), records)
     matches, top, header_number, records = best
     if not matches:
         raise ScmmError(
             f"{path.name} has no header row with columns such as {', '.join([*required, *optional][:6])}. "
             "Add one, or if it is there, save the table as UTF-8 CSV."
         )
+    if is_workbook and (sheets := headers[max(headers, key=len)]) > 1:
+        raise ScmmError(f"{path.name} has {sheets} sheets with the same columns. Put all the rows on one sheet.")
     columns = [known.get(_header_key(cell), " ".join(cell.split()).casefold()) for cell in top[header_number]]
     _check_header(f"{path.name}, row {header_number + 1}", columns, required)
     below = _numbered(path, header_number + 2, top[header_number + 1 :], records)

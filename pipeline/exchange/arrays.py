@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError, list_choices
-from scmm.pipeline.corpora.corpus import walk
 from scmm.pipeline.exchange.lines import read_lines
+from scmm.pipeline.walking import walk
 
 
 def from_folder(folder: Path) -> Iterator[tuple[str, Any]]:

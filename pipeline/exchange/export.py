@@ -14,7 +14,7 @@ from scmm.pipeline.config.schema import Config
 from scmm.pipeline.console import say
 from scmm.pipeline.exchange.fields import CLASSES, FORMAT, NINE, SUFFIXES, UNLABELLED
 from scmm.pipeline.features import Features, read_features
-from scmm.pipeline.files import replacing
+from scmm.pipeline.files import read_json, replacing
 from scmm.pipeline.folders import Folders
 from scmm.pipeline.manifest import Manifest, Utterance, read_manifest
 
@@ -29,6 +29,12 @@ def export_features(config: Config, folders: Folders, output: Path) -> None:
     stale = [folders.features(name) for name, modality in features.items() if not modality.vectors.shape[1]]
     if stale or not manifest.classes.keys() >= set(config.train.tasks):
         raise ScmmError(f"{(stale or [folders.manifest])[0]} was made with other settings. Run `dvc repro`.")
+    is_fitted = read_json(folders.extractor("text") / "extractor.json").get("fitted") if "text" in features else False
+    if is_fitted and manifest.fold_count > 1:
+        raise ScmmError(
+            "The text extractor is fitted for each fold, and one fold's vectors have seen the others' test labels. "
+            "Export with corpus.split.folds: 0, or with a frozen extractor."
+        )
     with replacing(output) as draft, draft.open("wb") as file:
         if suffix == ".npz":
             _write_arrays(file, manifest, features)
@@ -37,7 +43,12 @@ def export_features(config: Config, folders: Folders, output: Path) -> None:
     widths = ", ".join(f"{name} of width {modality.vectors.shape[1]}" for name, modality in features.items())
     say(f"{output}: {len(ids):,} utterances; {widths}.")
     if manifest.fold_count > 1:
-        say("The split, and the vectors of a fitted extractor, are those of fold 0.")
+        say("The split is that of fold 0.")
+    if is_fitted:
+        say(
+            "The text vectors have seen the train labels, so use them with this split alone. To import them beside "
+            "another modality, set train.text_swap to the share that training printed."
+        )
 
 
 def _write_arrays(file: BinaryIO, manifest: Manifest, features: dict[str, Features]) -> None:

@@ -13,7 +13,9 @@ from scmm.errors import ScmmError
 def read_text(path: Path) -> str:
     raw = path.read_bytes()
     try:
-        return raw.decode(chardet.detect(raw, max_bytes=max(1, len(raw)))["encoding"] or "utf-8")
+        # Nobody saves UTF-7, and ASCII such as "+Shipping" passes for it.
+        found = chardet.detect(raw, max_bytes=max(1, len(raw)), exclude_encodings=["utf-7"])
+        return raw.decode(found["encoding"] or "utf-8")
     except UnicodeError as error:
         raise ScmmError(f"{path} is not text in one encoding. Save it as UTF-8.") from error
 

@@ -28,6 +28,7 @@ class Precomputed:
     key: str | None
     ids: Path | None
     pooling: str
+    max_unusable: float
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -43,11 +44,17 @@ class Precomputed:
         """Writes the feature file, and returns its width and the rows that were masked or mended."""
         vectors, causes = self._join(manifest)
         rows = manifest.utterances
+        found, total = Counter(row.split for row in rows if row.id in vectors), Counter(row.split for row in rows)
+        for split, count in total.items():
+            if count - found[split] > self.max_unusable * count:
+                raise ScmmError(
+                    f"{self.file.name} has {self.modality} for only {found[split]:,} of the {count:,} rows in {split}. "
+                    f"Check its ids, or raise {self.modality}.max_unusable ({self.max_unusable:g})."
+                )
         absent = np.zeros_like(next(iter(vectors.values())))
         present = np.array([row.id in vectors for row in rows])
         blocks = (vectors.get(row.id, absent) for row in rows)
         write_features(target, [row.id for row in rows], present, len(absent), [blocks])
-        found, total = Counter(row.split for row in rows if row.id in vectors), Counter(row.split for row in rows)
         shares = ", ".join(f"{found[split]:,} of {count:,} in {split}" for split, count in total.items())
         say(f"{self.modality} from {self.file.name}: width {len(absent)}; {shares}.")
         return len(absent), [
@@ -117,7 +124,9 @@ def choose_precomputed(config: Config, modality: str) -> Precomputed:
     if suffix == ".npy" and not options.ids:
         raise ScmmError(f"params.yaml, {key}.ids: name a text file with an id a line, for the rows of {file.name}.")
     ids = find_file(options.ids, f"{key}.ids") if suffix == ".npy" else None
-    return Precomputed(modality, file, options.key, ids, getattr(section, "pooling", "mean"))
+    return Precomputed(
+        modality, file, options.key, ids, getattr(section, "pooling", "mean"), getattr(section, "max_unusable", 1)
+    )
 
 
 @np.errstate(over="ignore")

@@ -26,6 +26,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal
 _FAULTS_A_FILE = 3
 # Reaching a clip an hour into a file takes a while, but far less than a tenth of an hour.
 _SLOWEST_DECODING = 10
+_PAUSE = 2  # seconds between two looks at the workers that mean the whole job was suspended, as by Ctrl-Z
 
 
 class _Worker:
@@ -46,13 +47,13 @@ class _Worker:
         with suppress(ConnectionError):  # it has just died, which the next read shows
             self.pipe.send(job)
 
-    def has_stalled(self, timeout: float) -> bool:
+    def has_stalled(self, timeout: float, watched_since: float, now: float) -> bool:
         since = self.stalled_since.value
         if not since or not self.decoding or self.pipe.poll():
             return False
         key, job = next(iter(self.decoding.items()))
         span = job.spans[key]
-        return time.monotonic() - since > timeout + (span.end or span.start or 0) / _SLOWEST_DECODING
+        return now - max(since, watched_since) > timeout + (span.end or span.start or 0) / _SLOWEST_DECODING
 
     def stop(self) -> None:
         self.process.kill()
@@ -74,16 +75,19 @@ class Pool:
         """Outcomes as they come, and an empty list at least twice a second."""
         self.jobs = deque(jobs)
         gc.freeze()  # or each worker's collector would copy every page that it shares
+        watched_since = now = time.monotonic()
         try:
             while self.jobs or self.workers:
                 for _ in range(min(len(self.jobs), self.size - len(self.workers))):
                     self.workers.append(_Worker(self.decoder, None if self.feeds_device else self.encoder))
                 ready = wait([worker.pipe for worker in self.workers], timeout=0.5)
+                before, now = now, time.monotonic()
+                watched_since = now if now - before > _PAUSE else watched_since
                 outcomes = []
                 for worker in list(self.workers):
                     if worker.pipe in ready:
                         outcomes += self._listen(worker)
-                    elif worker.has_stalled(self.timeout):
+                    elif worker.has_stalled(self.timeout, watched_since, now):
                         outcomes += self._retire(worker, f"the decoder hung for {self.timeout:g} s")
                 yield outcomes
             yield self.encoder.flush()

@@ -31,7 +31,7 @@ def run(config: Config, folders: Folders) -> None:
     predictions = predict()
     withheld = {name: score_all(predict(name), manifest) for name in modalities if len(modalities) > 1}
     scores, caveats = score_all(predictions, manifest), _caveats(manifest, model)
-    problems = _problems(folders, modalities)
+    problems = _problems(config, folders, modalities)
     with replacing(folders.results) as results:
         write_metrics(results, scores, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
@@ -57,6 +57,8 @@ def _caveats(manifest: Manifest, model: SavedModel) -> list[str]:
     return caveats
 
 
-def _problems(folders: Folders, used: tuple[str, ...]) -> list[Problem]:
-    listed = [problem for source in ("corpus", *used) for problem in read_problems(folders.problems(source))]
-    return [problem for problem in listed if problem.modality in used or problem.modality not in MODALITIES]
+def _problems(config: Config, folders: Folders, used: tuple[str, ...]) -> list[Problem]:
+    """The corpus's, but not those of media that no extractor read, and the extractors' own."""
+    unread = {name for name in MODALITIES if name not in used or config.section(name).extractor == "precomputed"}
+    of_corpus = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality not in unread]
+    return of_corpus + [problem for name in used for problem in read_problems(folders.problems(name))]

@@ -46,6 +46,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks"}),
             "widths": blueprint.widths,
             "classes": [[task, blueprint.classes[task]] for task in run.tasks],
+            "links": [asdict(link) for link in blueprint.links],
             "seed": run.seed,
             "text_swap": run.text_swap,
             "code": code_digest(__name__),

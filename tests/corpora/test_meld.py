@@ -81,6 +81,14 @@ def test_the_twin_whose_length_fits_the_row_is_chosen_and_stubs_are_not(workspac
     assert "Clips with no row, which are left out: test/dia999_utt0." in capsys.readouterr().out
 
 
+def test_a_split_that_is_still_packed_is_named(workspace, corpus, capsys):
+    shutil.rmtree(corpus / "dev_splits_complete")
+    for split in ("train", "dev"):
+        (corpus / f"{split}.tar.gz").touch()
+    workspace.run("prepare")
+    assert "Still packed: dev.tar.gz. Unpack" in capsys.readouterr().out
+
+
 def test_the_manifest_is_the_same_bytes_wherever_the_corpus_lies(workspace, corpus):
     before = workspace.run("prepare").folders.manifest.read_bytes()
     corpus.rename(workspace.root / "elsewhere")

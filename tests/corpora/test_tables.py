@@ -196,3 +196,13 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separator,
 @given(ROWS)
 def test_what_a_workbook_holds_is_read_back(tmp_path_factory, rows):
     assert cells(workbook(tmp_path_factory.getbasetemp(), [COLUMNS, *rows])) == rows
+
+
+def test_rows_spread_over_sheets_are_refused_rather_than_dropped(tmp_path):
+    with pytest.raises(ScmmError, match="2 sheets with the same columns"):
+        read_table(workbook(tmp_path, [COLUMNS, *WESTERN], [COLUMNS, *CHINESE]), COLUMNS)
+
+
+def test_a_plus_before_a_word_is_not_taken_for_utf_7(tmp_path):
+    path = saved(tmp_path, as_text([COLUMNS, *[["Ann", "the +Shipping fee, thanks +Jennifer x", "1"]] * 40]))
+    assert read_table(path, COLUMNS).rows[0]["Text"] == "the +Shipping fee, thanks +Jennifer x"

@@ -99,7 +99,8 @@ def write_pickle(path, content, protocol=2):
 
 
 def precomputed(modality, file=None, **block):
-    return {modality: {"extractor": "precomputed", "precomputed": {"file": file and str(file), **block}}}
+    sparse = {} if modality == "text" else {"max_unusable": 1}
+    return {modality: {"extractor": "precomputed", "precomputed": {"file": file and str(file), **block}, **sparse}}
 
 
 def vectors(workspace, modality):

@@ -63,3 +63,11 @@ def test_iemocap_in_both_forms(workspace):
 def test_mistakes(workspace, name, message):
     with pytest.raises(ScmmError, match=message):
         export(workspace, name)
+
+
+def test_fitted_vectors_come_with_a_warning_and_never_from_folds(workspace, capsys):
+    workspace.table(text_rows()).set({"text": {"extractor": "bilstm", "bilstm.epochs": 1}})
+    export(workspace.run("prepare", "extract_text"), "out.npz")
+    assert "have seen the train labels" in capsys.readouterr().out
+    with pytest.raises(ScmmError, match="have seen the others' test labels"):
+        export(workspace.set({"corpus.split.folds": 3}).run("prepare", "extract_text"), "out.npz")

@@ -7,7 +7,7 @@ import pytest
 from scmm.errors import ScmmError
 from scmm.pipeline.hashing import path_digest
 from tests.exchange.samples import cut, precomputed, vectors
-from tests.workspace import text_rows
+from tests.workspace import read_csv, text_rows
 
 IDS, ROWS = ["d1_0", "unknown", "d0_1"], np.array([[1.0, 2], [3, 4], [5, 6]])
 
@@ -101,3 +101,25 @@ def test_configure_finds_mistakes_in_the_block(workspace, file, message):
     np.save("a.npy", ROWS)
     with pytest.raises(ScmmError, match=message):
         workspace.set(precomputed("audio", file)).run("configure")
+
+
+def test_a_change_under_a_linked_folder_is_seen():
+    Path("features").mkdir(), Path("elsewhere").mkdir()
+    Path("features/dev").symlink_to("../elsewhere")
+    np.save("elsewhere/d0_0.npy", ROWS[0])
+    before = path_digest(Path("features"))
+    np.save("elsewhere/d0_0.npy", ROWS[1])
+    assert path_digest(Path("features")) != before
+
+
+def test_a_split_that_lacks_most_vectors_stops_the_stage(workspace):
+    np.savez("a.npz", ids=list(workspace.rows)[:10], audio=np.ones((10, 2)))
+    with pytest.raises(ScmmError, match=r"a.npz has audio for only 1 of the 3 rows in test.*audio.max_unusable"):
+        workspace.set(precomputed("audio", "a.npz")).set({"audio.max_unusable": 0.5}).run("extract_audio")
+
+
+def test_media_that_is_not_needed_is_not_listed_as_missing(workspace):
+    workspace.table([row | {"audio": "absent.wav"} for row in text_rows(4, 3)]).run("prepare")
+    np.savez("a.npz", ids=list(workspace.rows), audio=np.ones((12, 2)))
+    workspace.set(precomputed("audio", "a.npz")).run()
+    assert workspace.problems("corpus") and read_csv(workspace.folders.results / "problems.csv") == []

@@ -96,6 +96,26 @@ def test_a_clip_that_stops_the_decoder_costs_that_clip_alone(prepared, expected,
     assert prepared.run("extract_audio").features("audio").present.all()  # the fault was not cached
 
 
+def test_a_suspended_job_is_not_taken_for_a_hung_decoder(prepared):
+    slow_start = """
+import pathlib, time
+from scmm.extractors.media import sound
+def slowly(*arguments, decode=sound.decode_sound):
+    if not pathlib.Path("decoding").exists():
+        pathlib.Path("decoding").touch()
+        [time.sleep(0.1) for _ in range(10)]
+    yield from decode(*arguments)
+sound.decode_sound = slowly
+"""
+    prepared.set({"audio.timeout": 3})
+    stage = start_stage("extract_audio", slow_start)
+    wait_until((prepared.root / "decoding").exists)
+    os.killpg(stage.pid, signal.SIGSTOP)
+    time.sleep(4)
+    os.killpg(stage.pid, signal.SIGCONT)
+    assert "0 unusable" in stage.communicate()[0] and prepared.features("audio").present.all()
+
+
 def test_a_worker_that_is_killed_from_outside_costs_no_clip(prepared, expected, monkeypatch):
     def once():
         if not (mark := prepared.root / "killed").exists():

@@ -101,3 +101,10 @@ def test_a_playlist_does_not_open_other_files(tmp_path, monkeypatch):
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.wav\n")
     with pytest.raises(UnusableMedia):
         cut(tmp_path / "a.mp4")
+
+
+def test_sound_in_an_unknown_codec(tmp_path):
+    content = write_media(tmp_path / "a.wav", sound=tone(300, 1)).read_bytes()
+    (tmp_path / "a.wav").write_bytes(content[:20] + b"\x34\x12" + content[22:])
+    with pytest.raises(UnusableMedia, match="no decoder"):
+        cut(tmp_path / "a.wav")

@@ -67,3 +67,16 @@ def test_folds_test_every_row_once(workspace):
     tested = [line for line in workspace.predictions if line["split"] == "test"]
     assert sorted(line["id"] for line in tested) == sorted(workspace.rows)
     assert len({(line["speaker"], line["fold"]) for line in tested}) == 6 and len(workspace.weights) == 3
+
+
+def test_a_link_in_the_other_direction_trains_again(workspace):
+    forward = workspace.table(with_relevance()).set({**BOTH, "train.multitask": "ram"}).run().weights
+    rows = [{"relevance.mood.emotion" if key == LINK else key: row[key] for key in row} for row in with_relevance()]
+    assert workspace.table(rows).run().weights != forward
+
+
+def test_classes_may_be_declared_for_a_column_that_is_not_trained(workspace):
+    workspace.table(text_rows()).set({"corpus.classes.mood": ["good", "bad"]})
+    assert list(workspace.run("prepare").manifest.classes) == ["emotion"]
+    with pytest.raises(ScmmError, match='no task "moody"'):
+        workspace.set({"corpus.classes.moody": ["good", "bad"]}).run("prepare")
