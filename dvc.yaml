@@ -79,6 +79,7 @@ stages:
       - data/problems
       - data/model
     params:
+      - corpus
       - evaluate
     outs:
       - results

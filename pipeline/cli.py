@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
-    init.add_argument("folder", metavar="DIR", type=Path)
+    init.add_argument("folder", metavar="DIR", type=_path)
     init.add_argument("--recipe", metavar="NAME", help="start from a paper's set-up; see `scmm list`")
     init.set_defaults(command=_init)
 
@@ -55,25 +55,25 @@ def _parser() -> argparse.ArgumentParser:
     study.set_defaults(command=_study)
 
     predict = commands.add_parser("predict", help="label a recording, or a folder of clips, with a trained model")
-    predict.add_argument("media", metavar="MEDIA", type=Path)
-    predict.add_argument("--model", metavar="DIR", type=Path, required=True, help="such as data/model")
-    predict.add_argument("--transcript", metavar="FILE", type=Path, help=".srt, .vtt or a table; default: Whisper's")
-    predict.add_argument("--output", metavar="FILE", type=Path, help=".csv, .json, .srt, .vtt or .html")
+    predict.add_argument("media", metavar="MEDIA", type=_path)
+    predict.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
+    predict.add_argument("--transcript", metavar="FILE", type=_path, help=".srt, .vtt or a table; default: Whisper's")
+    predict.add_argument("--output", metavar="FILE", type=_path, help=".csv, .json, .srt, .vtt or .html")
     predict.add_argument("--whisper", metavar="MODEL", help="a name or a folder; default: openai/whisper-small")
     predict.add_argument("--language", metavar="CODE", help="for Whisper, such as en or zh; default: detected")
     predict.set_defaults(command=_predict)
 
     score = commands.add_parser("score", help="score a trained model on another labelled corpus")
-    score.add_argument("corpus", metavar="CORPUS", type=Path, help="its test split, or all of it if it has no split")
-    score.add_argument("--model", metavar="DIR", type=Path, required=True, help="such as data/model")
+    score.add_argument("corpus", metavar="CORPUS", type=_path, help="its test split, or all of it if it has no split")
+    score.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
     score.add_argument("--format", default="table", help="as corpus.format; default: table")
     score.add_argument("--task", action="append", default=[], help="may be repeated; default: all of the model's")
     score.add_argument("--relabel", metavar="THEIRS=OURS", action="append", default=[], help="may be repeated")
-    score.add_argument("--output", metavar="DIR", type=Path, help="write the result files here")
+    score.add_argument("--output", metavar="DIR", type=_path, help="write the result files here")
     score.set_defaults(command=_score)
 
     export = commands.add_parser("export", help="write this workspace's features for other people's code")
-    export.add_argument("output", metavar="FILE", type=Path, help=".npz with ids, or .pkl with the usual nine fields")
+    export.add_argument("output", metavar="FILE", type=_path, help=".npz with ids, or .pkl with the usual nine fields")
     export.set_defaults(command=_export)
 
     cache = commands.add_parser("cache", help="show what the cache holds, or prune it")
@@ -87,6 +87,11 @@ def _parser() -> argparse.ArgumentParser:
     stage.add_argument("name", choices=STAGES)
     stage.set_defaults(command=_stage)
     return parser
+
+
+def _path(given: str) -> Path:
+    """A shell leaves the ~ in `--output=~/a.csv` as it is."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111 - Path's own raises on an unknown user
 
 
 def _init(options: argparse.Namespace) -> None:

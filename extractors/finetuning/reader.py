@@ -51,6 +51,8 @@ class DialogueReader:
         positions = config.max_position_embeddings - 2 * ("roberta" in config.model_type)  # RoBERTa's start at 2
         self.limit = min(options.window, self.tokenizer.model_max_length, positions // 8 * 8)
         self.width = config.hidden_size
+        if options.context == "past" and not self._hides_later_turns():
+            raise ScmmError(f"{options.model} cannot be kept from later turns. Use BERT or RoBERTa with context: past.")
 
     def windows(self, turns: list[Turn]) -> list[Window]:
         lines = [f" {name}: {text}" if name and self.options.speakers else f" {text}" for name, text in turns]
@@ -70,12 +72,23 @@ class DialogueReader:
         visible = owners >= 0
         if self.options.context == "past":
             visible = (visible[:, None, :] & (owners[:, None, :] <= owners.clamp(min=0)[:, :, None]))[:, None]
+            visible = torch.where(visible, 0.0, -1e9)  # some encoders add such a mask to their scores as it is
         states = self.encoder(input_ids=ids.to(self.device), attention_mask=visible.to(self.device)).last_hidden_state
         pooled = []
         for window, turn_numbers, tokens in zip(windows, owners, states, strict=True):
             shares = (turn_numbers[1:] == torch.arange(window.repeated, len(window.turns))[:, None]).float()
             pooled.append((shares / shares.sum(1, keepdim=True)).to(self.device) @ tokens[1:])
         return torch.cat(pooled).float()
+
+    @torch.no_grad()
+    def _hides_later_turns(self) -> bool:
+        """Some encoders also mix tokens by convolution, or take no mask of this shape."""
+        first, second = [self.tokenizer.sep_token_id] * 3, [self.tokenizer.mask_token_id] * 3
+        try:
+            one, _, other, _ = self([Window([first, first]), Window([first, second])])
+        except (RuntimeError, ValueError):
+            return False
+        return torch.allclose(one, other, atol=1e-4)
 
     @property
     def _padding(self) -> int:

@@ -71,8 +71,9 @@ def read_table(
             best = (len(header), top, named.index(header), records)
     matches, top, header_number, records = best
     if not matches:
+        examples = ", ".join(list(dict.fromkeys(known.values()))[:6])
         raise ScmmError(
-            f"{path.name} has no header row with columns such as {', '.join([*required, *optional][:6])}. "
+            f"{path.name} has no header row with columns such as {examples}. "
             "Add one, or if it is there, save the table as UTF-8 CSV."
         )
     if is_workbook and (sheets := headers[max(headers, key=len)]) > 1:
@@ -102,7 +103,7 @@ def _check_header(origin: str, columns: list[str], required: Collection[str]) ->
 def _row(origin: str, record: list[str], columns: list[str], header: list[str]) -> Row | None:
     if record == header:  # of a second table, pasted below the first
         return None
-    cells = [_clean(cell) for cell in record]
+    cells = [clean_cell(cell) for cell in record]
     if not any(cells):
         return None
     named = max(number for number, name in enumerate(columns) if name) + 1
@@ -114,7 +115,7 @@ def _row(origin: str, record: list[str], columns: list[str], header: list[str]) 
     return Row(origin, {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell})
 
 
-def _clean(cell: str) -> str:
+def clean_cell(cell: str) -> str:
     cell = mended(cell)  # MELD's older tables need it
     return (cell if cell.isprintable() else _INVISIBLE.sub("", cell)).strip()
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scmm.pipeline.corpora.values import parse_time
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.manifest import Utterance
 
@@ -36,7 +37,8 @@ def answer(
     row: Utterance, shares: dict[str, np.ndarray], classes: dict[str, tuple[str, ...]], modalities: tuple[str, ...]
 ) -> Prediction:
     clip = row.clips.get("video") or row.clips.get("audio")
-    file, start, end = (clip.file, clip.span.start, clip.span.end) if clip else (None, None, None)
+    meant = row.extra.get("media"), parse_time(row.extra.get("start", "")), parse_time(row.extra.get("end", ""))
+    file, start, end = (clip.file, clip.span.start, clip.span.end) if clip else meant
     labels = {task: classes[task][values.argmax()] for task, values in shares.items()}
     probabilities = {task: dict(zip(classes[task], values.tolist(), strict=True)) for task, values in shares.items()}
     return Prediction(file, start, end, row.speaker, row.text, labels, probabilities, modalities)

@@ -13,6 +13,7 @@ import soxr
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span, SpanEnd
+from scmm.pipeline.corpora.tables import clean_cell
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
 from scmm.pipeline.extraction.messages import Job
@@ -41,8 +42,8 @@ class Conversation:
 
     def add(
         self,
-        text: str = "",
-        speaker: str = "",
+        text: str | None = "",
+        speaker: str | int | None = "",
         *,
         media: str | os.PathLike[str] | None = None,
         start: float | None = None,
@@ -56,7 +57,8 @@ class Conversation:
         Its sound and picture come from the file `media`, between `start` and `end`. Or they come from a mono
         `waveform` of floats within ±1, and from RGB `frames` of uint8 sampled at the model's `video.fps`.
         """
-        row = Utterance("", "test", "", 0, speaker.strip(), text.strip())
+        name, words = (clean_cell("" if given is None else str(given)) for given in (speaker, text))
+        row = Utterance("", "test", "", 0, name, words)
         if media is not None:
             if not Path(media).is_file():
                 raise ScmmError(f"{media} is not a file.")

@@ -12,7 +12,8 @@ from scmm.pipeline.exchange.lines import mended, read_text
 
 SUFFIXES = (".srt", ".vtt")
 LARGEST = 50 << 20  # bytes; a film's has 0.1 MB
-_TIMING = re.compile(r"(\d[\d:.,]*)\s*(?:[-–—]+ ?>|→)\s*(\S*)")
+# An odd arrow counts only after a clock's time, since "5 -> 10" is speech.
+_TIMING = re.compile(r"(?=[\d.,]*(?::|\s*-->))(\d[\d:.,]*)\s*(?:[-–—]+ ?>|→)\s*(\S*)")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
 _MARKUP = re.compile(r"</?(?:[bciusv]|font|lang|ruby|rt)(?:[\s.][^<>]*)?>|<\d[\d:.]*>|\{\\[^{}]*\}", re.IGNORECASE)
 _NAMED = re.compile(r"(?:- ?)?([^\W\d][\w .'’-]{0,29})(?:: |：)(.+)")
@@ -38,7 +39,9 @@ def read_subtitles(path: Path) -> list[Cue]:
     filled = [(number, line) for number, line in enumerate(lines, 1) if line]
     for (number, line), (next_number, after) in pairwise([*filled, (0, "")]):
         before = lines[number - 2] if number > 1 else ""
-        is_label = not before and (is_vtt or line.isdecimal())
+        # YouTube's cues start with a line of one space.
+        is_first_text = is_vtt and timed and not timed[-1][2] and next_number > number + 1
+        is_label = not before and (is_vtt or line.isdecimal()) and not is_first_text
         if _TIMING.match(line) or "-->" in line:
             timed.append((*_times(line, f"{path}, line {number}"), []))
             is_comment = False

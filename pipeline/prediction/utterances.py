@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.container import duration_of
@@ -14,7 +14,7 @@ from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from scmm.pipeline.corpora.table import attach_media
 from scmm.pipeline.corpora.tables import SUFFIXES as TABLE_SUFFIXES
 from scmm.pipeline.corpora.tables import Row, read_table
-from scmm.pipeline.corpora.values import refuse_doubtful_times, whole_number_in
+from scmm.pipeline.corpora.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
 from scmm.pipeline.manifest import Utterance
 from scmm.pipeline.prediction.speech import LONGEST_RECORDING, Transcriber
 from scmm.pipeline.prediction.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
@@ -43,16 +43,20 @@ def read_utterances(
         assert listener
         cues = read_subtitles(transcript) if transcript else _heard(media, listener)
         root, rows = media.parent, [_row_of(cue, media, number) for number, cue in enumerate(cues, 1)]
-    utterances = []
+    utterances: dict[tuple[str, int], Utterance] = {}
     for number, row in enumerate(rows):
         turn = whole_number_in(row, "turn") if row["turn"] else number
         extra = {name: value for name, value in row.cells.items() if name not in _COLUMNS}
-        utterance = Utterance(row.origin, "test", row["dialogue"], turn, row["speaker"], row["text"], extra=extra)
+        dialogue = f"{row['split'].casefold()}/{row['dialogue']}"  # numbers may restart in each split
+        utterance = Utterance(row.origin, "test", dialogue, turn, row["speaker"], row["text"], extra=extra)
         utterance.origin = row.origin
         attach_media(utterance, row, root)
-        utterances.append(utterance)
-    places = {name: place for place, name in enumerate(dict.fromkeys(one.dialogue for one in utterances))}
-    return sorted(utterances, key=lambda one: (places[one.dialogue], one.turn))
+        if not utterance.clips:  # its answer still says where it was meant to be
+            extra |= {name: row[name] for name in ("media", "start", "end")}
+        if (first := utterances.setdefault((dialogue, turn), utterance)) is not utterance:
+            raise ScmmError(f"{row.origin}: turn {turn} of this dialogue is already in {first.origin}. Remove one.")
+    places = {name: place for place, name in enumerate(dict.fromkeys(dialogue for dialogue, _ in utterances))}
+    return sorted(utterances.values(), key=lambda one: (places[one.dialogue], one.turn))
 
 
 def cut_into_scenes(rows: list[Utterance], longest: int) -> None:
@@ -108,14 +112,24 @@ def _table(path: Path, required: tuple[str, ...], aliases: dict[str, str]) -> li
         )
     rows = read_table(path, required, _COLUMNS, aliases).rows
     refuse_doubtful_times(rows, ("start", "end"))
+    for column in ("dialogue", "turn"):
+        if (empty := [row for row in rows if is_blank(row[column])]) and len(empty) < len(rows):
+            raise empty[0].refuse(column, "Fill it in on every row, or remove the column.")
     return rows
 
 
 def _timed_table(media: Path, transcript: Path) -> list[Row]:
     rows = _table(transcript, ("start", "end"), _ALIASES | _TIME_ALIASES)
+    names = [PureWindowsPath(row["media"] or row["video"] or row["audio"]).stem for row in rows]
+    if len(set(names) - {""}) > 1:  # a whole corpus's table
+        rows = [row for row, name in zip(rows, names, strict=True) if name == media.stem]
+        if not rows:
+            raise ScmmError(f"{transcript} is of several recordings, and no row names {media.name}.")
+        say(f"{len(rows):,} of the {len(names):,} rows of {transcript.name} are of {media.name}.")
     for row in rows:
-        for column in (column for column in ("start", "end") if not row[column]):
+        for column in (column for column in ("start", "end") if is_blank(row[column])):
             raise row.refuse(column, "Each utterance of a recording needs both its times.")
+    rows.sort(key=lambda row: time_in(row, "start") or 0)
     return [replace(row, cells=row.cells | {"media": media.name, "audio": "", "video": ""}) for row in rows]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.evaluation.metrics import TaskScores, majority_scores
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.manifest import Manifest, Problem
@@ -21,6 +22,7 @@ _MOST_TASKS, _MOST_CLASSES, _MOST_CURVES, _MOST_PROBLEMS = 12, 30, 20, 500
 
 def write_report(
     path: Path,
+    corpus: CorpusSection,
     model: SavedModel,
     manifest: Manifest,
     predictions: list[Predictions],
@@ -54,7 +56,7 @@ def write_report(
         dialogues=sample_dialogues(shown, manifest),
         problems=problems[:_MOST_PROBLEMS],
         problem_count=len(problems),
-        provenance=_provenance(model),
+        provenance=_provenance(corpus, model),
     )
 
 
@@ -110,9 +112,11 @@ def _maps(predictions: list[Predictions], manifest: Manifest) -> Iterator[dict[s
             yield {"task": some.task, "points": points, "classes": manifest.classes[some.task][: len(COLOURS)]}
 
 
-def _provenance(model: SavedModel) -> dict[str, list[tuple[str, str]]]:
+def _provenance(corpus: CorpusSection, model: SavedModel) -> dict[str, list[tuple[str, str]]]:
     blueprint = model.blueprint
-    sections = {name: model.extractor(name) for name in blueprint.widths}
+    # A report is passed around, so it has no path.
+    sections = {"corpus": {"reader": corpus.format, **corpus.model_dump(mode="json"), "root": Path(corpus.root).name}}
+    sections |= {name: model.extractor(name) for name in blueprint.widths}
     sections |= {
         "model": blueprint.model.identity,
         "train": blueprint.settings.model_dump(mode="json"),

@@ -38,7 +38,9 @@ def run(config: Config, folders: Folders) -> None:
         write_plots(results / "plots", model, predictions, manifest)
         write_withheld(results / "withheld.csv", withheld)
         write_problem_table(results / "problems.csv", problems)
-        write_report(results / "report.html", model, manifest, predictions, scores, withheld, problems, caveats)
+        write_report(
+            results / "report.html", config.corpus, model, manifest, predictions, scores, withheld, problems, caveats
+        )
     for line in (*summary_lines(scores), *caveats):
         say(line)
     say(
@@ -54,6 +56,8 @@ def _caveats(manifest: Manifest, model: SavedModel) -> list[str]:
         caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
+    if "text" in model.blueprint.widths and model.extractor("text").get("fitted"):
+        caveats.append("The text extractor was fitted with one seed, so the spread is that of the model alone.")
     return caveats
 
 

@@ -79,6 +79,9 @@ def plan_study(name: str, base: Config) -> Plan:
     trials: list[Trial] = []
     notes, reference = [], study.reference or next(iter(study.variants))
     for variant in sorted(study.variants, key=lambda variant: variant != reference):
+        own = merged({}, study.variants[variant])
+        if any(merged(own, point) != merged(merged({}, point), own) for point in points):
+            raise ScmmError(f'{name}: the variant "{variant}" sets a key of the grid. Keep it in one of the two.')
         settings = merged(common, study.variants[variant])
         if all(settings[modality]["extractor"] in ("none", None) for modality in MODALITIES):
             notes.append(f'"{variant}" is left out, since it has no modality here.')
@@ -104,7 +107,7 @@ def _checked(settings: dict[str, Any], source: str) -> Config:
 
 
 def _folder_name(parts: list[Any], taken: set[str]) -> str:
-    name = re.sub(r"[^a-z0-9.]+", "-", " ".join(map(str, parts)).lower())[:80].strip("-.") or "variant"
+    name = re.sub(r"(?:[^\w.]|_)+", "-", " ".join(map(str, parts)).lower())[:80].strip("-.") or "variant"
     while name in taken:
         name += "_"
     return name

@@ -41,8 +41,10 @@ def resample(predictions: Path, split: str, measure: str) -> Resampled:
     scores = np.array([np.mean(parts, axis=0) for parts in by_seed.values()])
     random = np.random.default_rng(int(digest([line["prediction"] for line in lines]), 16))
     drawn = np.take_along_axis(scores, random.integers(len(scores), size=scores.shape), axis=0)
+    # Drawing from n seeds understates their variance by (n - 1) / n.
+    widened = scores.mean(0) + (drawn.mean(0) - scores.mean(0)) * np.sqrt(len(scores) / max(1, len(scores) - 1))
     scored = {(line["id"], line["dialogue"], line["task"], line["label"]) for line in lines}
-    return Resampled(drawn.mean(0), digest(sorted(scored)))
+    return Resampled(widened, digest(sorted(scored)))
 
 
 def _resampled_scores(lines: list[dict[str, str]], dialogues: dict[str, int], measure: str) -> np.ndarray:

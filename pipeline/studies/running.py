@@ -13,9 +13,11 @@ from scmm.pipeline.config.schema import Config
 from scmm.pipeline.console import progress, say
 from scmm.pipeline.files import write_text
 from scmm.pipeline.folders import WORKSPACE, Folders
+from scmm.pipeline.manifest import read_manifest
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.studies.plan import Plan, plan_study
 from scmm.pipeline.studies.tables import write_tables
+from scmm.pipeline.training.blueprint import relevance_links
 
 # Each variant's folder is a small workspace. Its features come back from the cache at once, so they are not kept.
 _PIPELINE = """\
@@ -82,6 +84,7 @@ def lay_out(plan: Plan, folder: Path) -> None:
                 with redirect_stdout(io.StringIO() if number else sys.stdout):
                     for stage in ("configure", "prepare"):
                         run_stage(stage, trial.config, folders)
+                relevance_links(read_manifest(folders.manifest).columns, trial.config.train)
             except ScmmError as error:
                 raise ScmmError(f'In the variant "{trial.variant}": {error}') from error
             bar.update()

@@ -89,8 +89,8 @@ def _caption(plan: Plan, outcomes: list[TrialOutcome], split: str) -> str:
     devices = sorted({run["device"] for outcome in outcomes for run in outcome.runs})
     sentences = [
         plan.study.summary and f"{plan.study.summary.rstrip('.')}.",
-        f"{measure} in % for {', '.join(config.train.tasks)}, as the mean ± standard deviation over "
-        f"{len(config.train.seeds)} seeds, ranked on dev.",
+        f"{measure} in % for {', '.join(config.train.tasks)} on {Path(config.corpus.root).name or 'the corpus'}, "
+        f"as the mean ± standard deviation over {len(config.train.seeds)} seeds, ranked on dev.",
         "Every variant had the same grid, and stands at its best point on dev." * bool(plan.study.grid),
         f'The reference, "{plan.reference}", has {modalities}.',
         f"The interval, the difference to the reference and its paired test are on {split}, from {RESAMPLES:,} "

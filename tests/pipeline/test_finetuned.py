@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from scmm import ScmmError
 from scmm.extractors.finetuning.reader import cut_into_windows
@@ -54,6 +54,20 @@ def test_a_vector_is_the_mean_of_its_turns_tokens_in_the_whole_dialogue(encoder)
 def test_which_turns_see_a_change(encoder, context, changed):
     before, after = (vectors(encoder, one, context=context) for one in (TURNS, [*TURNS[:2], TURNS[1], TURNS[3]]))
     assert (np.abs(before - after).max(1) > 1e-5).tolist() == changed
+
+
+@pytest.mark.parametrize(("kind", "is_usable"), [("mpnet", True), ("roformer", True), ("convbert", False)])
+def test_other_encoders_hide_later_turns_or_are_refused(encoder, tmp_path, kind, is_usable):
+    sizes = {"hidden_size": 16, "embedding_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = AutoConfig.for_model(kind, vocab_size=200, intermediate_size=16, initializer_range=0.5, **sizes)
+    AutoModel.from_config(config).save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(encoder).save_pretrained(tmp_path)
+    if is_usable:
+        before, after = (vectors(tmp_path, [TURNS[0], later], context="past") for later in TURNS[1:3])
+        np.testing.assert_allclose(before[0], after[0], atol=1e-5)
+    else:
+        with pytest.raises(ScmmError, match="cannot be kept from later turns"):
+            vectors(tmp_path, TURNS, context="past")
 
 
 @given(st.lists(st.integers(1, 31), min_size=1, max_size=40))

@@ -39,6 +39,7 @@ def test_variants_that_a_corpus_cannot_tell_apart_are_left_out_with_a_note():
     [
         ({"variants": {"a": {"model.scmm.betta": 1}}}, 'variant "a", model.scmm: there is no key "betta"'),
         ({"variants": {"a": None}, "reference": "b"}, 'the reference "b" is no variant'),
+        ({"variants": {"a": {"train": {"epochs": 3}}}, "grid": {"train.epochs": [1, 2]}}, "sets a key of the grid"),
         ({"variant": {}}, 'Did you mean "variants"'),
         ({"variants": {"a": {}, "b": {"train.tasks": ["mood"]}}}, "cannot be ranked"),
         ({"variants": {"a": {}}, "grid": {"train.epochs": list(range(1_001))}}, "the limit is 1,000"),
@@ -47,6 +48,11 @@ def test_variants_that_a_corpus_cannot_tell_apart_are_left_out_with_a_note():
 def test_a_mistake_is_found_before_any_work(workspace, study, message):
     with pytest.raises(ScmmError, match=message):
         plan_study(write_study(workspace, **study), workspace.config)
+
+
+def test_a_study_named_in_chinese_has_a_folder_of_its_own(workspace):
+    file = (workspace.root / write_study(workspace, variants={"a": {}})).rename("宽度.yaml")
+    assert plan_study(str(file), workspace.config).name == "宽度"
 
 
 def test_dvc_runs_a_study_and_resumes_it(workspace, capfd):

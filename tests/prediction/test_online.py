@@ -48,7 +48,9 @@ def test_arrays_serve_as_a_file_does_and_bad_input_leaves_the_history_alone(reco
         with pytest.raises(scmm.ScmmError):
             conversation.add("fear", **bad)
     np.testing.assert_allclose(shares([conversation.add("joy", waveform=waveform, frames=frames)]), shares([expected]))
-    assert conversation.add().modalities == ()
+    assert conversation.add().modalities == conversation.add(None, None).modalities == ()
+    mended = conversation.add("It\x92s", 0)
+    assert (mended.text, mended.speaker) == ("It’s", "0")
     with pytest.warns(UserWarning, match="cannot be decoded"):
         assert conversation.add("joy", media=recorded.root / "params.yaml").modalities == ("text",)
 

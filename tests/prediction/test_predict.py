@@ -98,6 +98,7 @@ def test_every_kind_of_output(recorded, open_page):
     ("arguments", "message"),
     [
         ("corpus/other.webm --transcript talk.srt --output talk.srt", "also the input"),
+        ("corpus/other.webm --transcript=~/talk.srt --output talk.srt", "also the input"),
         ("corpus/other.webm --output a.txt", "The choices are: .csv"),
         ("corpus --output a.srt", "Subtitles need one recording"),
         ("corpus --transcript talk.srt", "cannot be the transcript of a folder"),
@@ -106,7 +107,8 @@ def test_every_kind_of_output(recorded, open_page):
         ("corpus/other.webm --transcript untimed.csv", "there is no column start, end"),
     ],
 )
-def test_a_mistake_is_named(recorded, capsys, arguments, message):
+def test_a_mistake_is_named(recorded, capsys, monkeypatch, arguments, message):
+    monkeypatch.setenv("HOME", str(recorded.root))
     write_transcript(recorded.run(*("prepare", "extract_text", "extract_audio", "extract_video", "train")))
     write_table(recorded.root / "untimed.csv", [{"text": "a"}])
     assert main(["predict", "--model", "data/model", *arguments.split()]) == 1

@@ -78,3 +78,8 @@ def test_written_subtitles_read_back(tmp_path_factory, cues):
     write_output(folder / "a.vtt", answers, folder / "a.mp4")
     expected = [(at / 1e3, " ".join(f"[x 100%] {text}".split())) for at, text in cues]
     assert [(cue.start, cue.text) for cue in read_subtitles(folder / "a.vtt")] == expected
+
+
+def test_text_is_not_taken_for_a_name_or_for_times(tmp_path):
+    content = "WEBVTT\n\n00:01.000 --> 00:02.000\n \nhello\n\n00:02.000 --> 00:03.000\n5 -> 10 million.\n"
+    assert read(tmp_path, content, "a.vtt") == [Cue(1, 2, "hello"), Cue(2, 3, "5 -> 10 million.")]

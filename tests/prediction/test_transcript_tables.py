@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from scmm import ScmmError
+from scmm.pipeline.prediction.answers import answer
+from scmm.pipeline.prediction.utterances import read_utterances
+from tests.workspace import write_table
+
+
+def read(folder, *changes):
+    (folder / "a.mp4").touch()
+    rows = [{"start": n, "end": n + 1, "text": f"t{n}"} | change for n, change in enumerate(changes)]
+    write_table(folder / "t.csv", rows)
+    return read_utterances(folder / "a.mp4", folder / "t.csv", None)
+
+
+def test_rows_are_in_order_of_time_and_splits_are_apart(tmp_path):
+    assert [row.text for row in read(tmp_path, {}, {"start": 8, "end": 9}, {})] == ["t0", "t2", "t1"]
+    rows = read(tmp_path, *({"split": ("train", "test")[n % 2], "dialogue": 0, "turn": n // 2} for n in range(4)))
+    assert [row.text for row in rows] == ["t0", "t2", "t1", "t3"] and len({row.dialogue for row in rows}) == 2
+
+
+def test_other_recordings_rows_are_left_out(tmp_path):
+    assert [row.text for row in read(tmp_path, {"media": "b.mp4"}, {"media": "clips\\a.mp4"})] == ["t1"]
+
+
+def test_a_row_of_no_length_keeps_its_place(tmp_path):
+    found = answer(read(tmp_path, {"start": 2, "end": 2})[0], {"t": np.ones(1)}, {"t": ("x",)}, ())
+    assert (found.file, found.start, found.end) == ("a.mp4", 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ([{}, {"end": "n/a"}], "row 3: end is .* needs both its times"),
+        ([{"turn": 1}, {"turn": 1}], "row 3: turn 1 of this dialogue is already in t.csv, row 2"),
+        ([{"dialogue": "d"}, {}], "row 3: dialogue is empty"),
+        ([{"media": "b.mp4"}, {"media": "c.mp4"}], "no row names a.mp4"),
+    ],
+)
+def test_a_doubtful_row_is_refused(tmp_path, changes, message):
+    with pytest.raises(ScmmError, match=message):
+        read(tmp_path, *changes)
