@@ -66,8 +66,8 @@ def lowest_cosine(first: np.ndarray, second: np.ndarray) -> float:
     return float(((first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)).min())
 
 
-def compare(work: Path, modality: str, rounds: int) -> None:
-    ways = CONTENDERS[modality]
+def compare(work: Path, modality: str, rounds: int, bfloat16: bool) -> None:
+    ways = {name: way for name, way in CONTENDERS[modality].items() if bfloat16 or way != "bfloat16"}
     costs: dict[str, list[Cost]] = {name: [] for name in ways}
     vectors = {}
     for _ in range(rounds):  # in turn, so that a slow minute hits them all
@@ -81,7 +81,7 @@ def compare(work: Path, modality: str, rounds: int) -> None:
         peak = max(cost.peak_bytes for cost in costs[name]) / 1e9
         ratios = f"{seconds['plain loop'] / time:.2f} | {time / seconds['floor']:.2f}"
         print(f"| {name} | {time:.1f} | {ratios} | {peak:.2f} |")
-    for other in ("plain loop", "scmm, bfloat16") if modality == "video" else ():
+    for other in [name for name in ways if modality == "video" and name not in ("floor", "scmm")]:
         print(f"Lowest cosine of scmm to {other}: {lowest_cosine(vectors['scmm'], vectors[other]):.4f}")
 
 
@@ -90,6 +90,7 @@ def main() -> None:
     parser.add_argument("clips", type=Path, help="a folder of .mp4 files")
     parser.add_argument("--rounds", type=int, default=3, help="times are the median of this many")
     parser.add_argument("--only", choices=CONTENDERS)
+    parser.add_argument("--bfloat16", action="store_true", help="also in that precision, for a processor that has it")
     options = parser.parse_args()
     if options.only != "video" and not shutil.which("ffmpeg"):
         parser.error("the plain audio loop needs the ffmpeg program. Install it, or pass --only video")
@@ -98,7 +99,7 @@ def main() -> None:
             parser.error(f"{options.clips} has no .mp4 file")
         print(f"{count} clips")
         for modality in [options.only] if options.only else CONTENDERS:
-            compare(Path(folder), modality, options.rounds)
+            compare(Path(folder), modality, options.rounds, options.bfloat16)
 
 
 if __name__ == "__main__":

@@ -45,23 +45,8 @@ def join(clips: list[Path], video: Path) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         parts = [Path(folder, f"{number}.mp4") for number in range(len(clips))]
         for clip, part in zip(clips, parts, strict=True):
-            ffmpeg(
-                "-i",
-                clip,
-                "-map",
-                "0:v",
-                "-map",
-                "0:a",
-                "-map_chapters",
-                -1,
-                "-c:v",
-                "copy",
-                "-ac",
-                2,
-                "-ar",
-                48_000,
-                part,
-            )
+            streams = ("-map", "0:v", "-map", "0:a", "-map_chapters", -1)
+            ffmpeg("-i", clip, *streams, "-c:v", "copy", "-ac", 2, "-ar", 48_000, part)
         Path(folder, "list.txt").write_text("".join(f"file {part.name}\n" for part in parts))
         ffmpeg("-f", "concat", "-i", Path(folder, "list.txt"), "-c", "copy", video)
         return [duration_of(part) or 0 for part in parts]

@@ -7,6 +7,8 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from scmm import ScmmError
+from scmm.extractors.media.picture import decode_picture
+from scmm.extractors.media.span import Span
 from tests.extractors.loading import load, vectors
 from tests.media import tone
 
@@ -100,3 +102,11 @@ def test_the_names_answered_without_timm_are_timms_own():
 
     for tagged in _USUAL_TAGS.values():
         assert timm.models.get_pretrained_cfg(tagged).hf_hub_id == f"timm/{tagged}"
+
+
+def test_bfloat16_keeps_a_cosine_of_0_99_on_real_frames(shared):
+    clips = sorted((shared / "meld-sample/output_repeated_splits_test").glob("dia*.mp4"))[:3]
+    frames = [next(decode_picture(clip, [Span()], 2))[1] for clip in clips]
+    exact, reduced = (vectors(load("video", "resnet", precision=name), frames) for name in ("float32", "bfloat16"))
+    cosines = (exact * reduced).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(reduced, axis=1)
+    assert cosines.min() > 0.99 and not np.array_equal(exact, reduced)
