@@ -55,10 +55,10 @@ def floor_video(clips: list[Path]) -> list[np.ndarray]:
     """The least decoding that reaches the frames, and the network on blank input: no colours, scaling or cache."""
     import torch
 
-    from scmm.extractors.video.network import _fold_batch_norm
+    from scmm.extractors.video.network import made_fast
 
     torch.set_num_threads(1)
-    _SHARED["network"] = _fold_batch_norm(_resnet()).to(memory_format=torch.channels_last)
+    _SHARED["network"] = made_fast(_resnet(), "cpu", "float32")
     return _spread(_decode_and_run, clips)
 
 
@@ -103,7 +103,7 @@ def _decode_and_run(clip: Path) -> np.ndarray:
         count = sum(1 for _ in picture._decode(stream, index.held or (), index, wanted))
     with torch.inference_mode():
         blank = torch.zeros(count, 224, 224, 3).permute(0, 3, 1, 2)
-        return torch.cat([_SHARED["network"](batch) for batch in blank.split(4)]).mean(0).numpy()
+        return torch.cat([_SHARED["network"](batch) for batch in blank.split(8)]).mean(0).numpy()
 
 
 def _decode_and_describe(clip: Path) -> np.ndarray:

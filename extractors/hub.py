@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar
@@ -85,8 +86,16 @@ def _commit_of(repository: str, revision: str | None) -> str:
 
 def _snapshot(repository: str, commit: str) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
 
-    folder = Path(snapshot_download(repository, revision=commit, ignore_patterns=[*_OTHER_FORMATS, "*.bin"]))
+    class LateBar(tqdm):
+        """Weights that are already here show no bar."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"delay": 2})
+
+    fetch = partial(snapshot_download, repository, revision=commit, tqdm_class=LateBar)
+    folder = Path(fetch(ignore_patterns=[*_OTHER_FORMATS, "*.bin"]))
     if not any(folder.glob("*.safetensors")):  # older repositories have only PyTorch's own format
-        snapshot_download(repository, revision=commit, ignore_patterns=_OTHER_FORMATS)
+        fetch(ignore_patterns=_OTHER_FORMATS)
     return folder

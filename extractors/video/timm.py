@@ -37,12 +37,11 @@ class Timm(HubExtractor, ImageNetwork):
         super().__init__(options, device)
         source = self.locate(options)
         from timm.data import create_transform, resolve_model_data_config
-        from torchvision.transforms import Compose
 
         network = _load(source, options.model)
         settings = resolve_model_data_config(network)
         *geometry, _to_tensor = create_transform(**settings, normalize=False).transforms
-        self.adopt(network, Compose(geometry), settings["mean"], settings["std"])
+        self.adopt(network, geometry, settings["mean"], settings["std"])
 
 
 # DenseNet's are the weights that its authors trained, where timm would choose its own.

@@ -41,7 +41,7 @@ class Torchvision(ImageNetwork):
     def __init__(self, options: TorchvisionOptions, device: str) -> None:
         super().__init__(options, device)
         from torch import nn
-        from torchvision.transforms import CenterCrop, Compose, Resize
+        from torchvision.transforms import CenterCrop, Resize
 
         published, file = _published(options), _locate(options)
         network = _without_classifier(options.model, published)
@@ -49,7 +49,7 @@ class Torchvision(ImageNetwork):
         target = nn.ModuleDict({"layers": network.layers}) if options.model.startswith("mnasnet") else network
         load_weights(target, file, options.model, lambda name: _OLD_DENSENET_NAME.sub(r"\1\2", name))
         preset = published.transforms()
-        geometry = Compose([Resize(preset.resize_size, preset.interpolation), CenterCrop(preset.crop_size)])
+        geometry = [Resize(preset.resize_size, preset.interpolation), CenterCrop(preset.crop_size)]
         self.adopt(network, geometry, preset.mean, preset.std)
 
 

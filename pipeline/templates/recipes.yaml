@@ -27,7 +27,7 @@ cmma:
     model.name: cmma_trunk
     train:
       {tasks: [sentiment, emotion, sarcasm, humor, pride, love], multitask: ram, select_by: macro_f1, seeds: [0, 1, 2],
-       optimizer: adam, learning_rate: 1e-3, weight_decay: 1e-4, epochs: 60, class_weighting: 0.75}
+       optimizer: adam, learning_rate: 1e-3, weight_decay: 1e-4, epochs: 60, class_weighting: 1}
   departures:
     - The trunk is a reconstruction, since the supplement does not describe it.
     - It uses the official split. The paper has five folds (corpus.split.folds), which share speakers.

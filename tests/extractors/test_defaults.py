@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from scmm import ScmmError
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
+from scmm.extractors.video.winograd import WinogradConv
 from tests.extractors.loading import load, vectors
 from tests.media import tone
 
@@ -18,12 +19,20 @@ def picture(seed=0, size=(360, 640)):
     return np.asarray(Image.fromarray(coarse).resize(size[::-1], Image.Resampling.NEAREST))
 
 
-def timm_vectors(network, frames):
+def resized(frame, resize):
+    """By torchvision, which rounds a level apart from Pillow. The library's own resize then has nothing to do."""
+    from torchvision.transforms.v2 import functional
+
+    return functional.to_pil_image(functional.resize(torch.tensor(frame).permute(2, 0, 1), *resize))
+
+
+def timm_vectors(network, frames, by_pillow=False):
     import timm
 
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    resize = transform.transforms[0].size, transform.transforms[0].interpolation
     with torch.no_grad():
-        inputs = torch.stack([transform(Image.fromarray(frame)) for frame in frames])
+        inputs = torch.stack([transform(Image.fromarray(one) if by_pillow else resized(one, resize)) for one in frames])
         return network.eval().forward_head(network.forward_features(inputs), pre_logits=True).numpy()
 
 
@@ -104,9 +113,20 @@ def test_the_names_answered_without_timm_are_timms_own():
         assert timm.models.get_pretrained_cfg(tagged).hf_hub_id == f"timm/{tagged}"
 
 
-def test_bfloat16_keeps_a_cosine_of_0_99_on_real_frames(shared):
+def test_on_real_frames_pillows_resize_and_bfloat16_change_little(shared):
+    import timm
+
     clips = sorted((shared / "meld-sample/output_repeated_splits_test").glob("dia*.mp4"))[:3]
     frames = [next(decode_picture(clip, [Span()], 2))[1] for clip in clips]
     exact, reduced = (vectors(load("video", "resnet", precision=name), frames) for name in ("float32", "bfloat16"))
-    cosines = (exact * reduced).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(reduced, axis=1)
-    assert cosines.min() > 0.99 and not np.array_equal(exact, reduced)
+    usual = timm_vectors(timm.create_model("resnet18.a1_in1k", pretrained=True), frames, by_pillow=True)
+    assert torch.cosine_similarity(torch.tensor(exact), torch.tensor(usual)).min() > 0.9999
+    assert torch.cosine_similarity(torch.tensor(exact), torch.tensor(reduced)).min() > 0.99
+    assert not np.array_equal(exact, reduced)
+
+
+@pytest.mark.parametrize(("size", "bias"), [((1, 1), True), ((7, 7), False), ((8, 13), True)])
+def test_winograds_convolution_equals_pytorchs(size, bias):
+    torch.manual_seed(0)
+    conv, images = torch.nn.Conv2d(5, 3, 3, padding=1, bias=bias), torch.randn(2, 5, *size)
+    torch.testing.assert_close(WinogradConv(conv)(images), conv(images), atol=1e-5, rtol=0)

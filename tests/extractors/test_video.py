@@ -5,13 +5,12 @@ import re
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from scmm import ScmmError
 from scmm.extractors.catalog import built_in
 from tests.extractors import tiny
 from tests.extractors.loading import load, vectors
-from tests.extractors.test_defaults import picture, timm_vectors
+from tests.extractors.test_defaults import picture, resized, timm_vectors
 
 FRAMES = [picture(0), picture(1, (301, 177))]
 
@@ -46,8 +45,9 @@ def test_torchvision_from_a_local_file(tmp_path, monkeypatch, model, variant, cl
     weights = models.get_model_weights(model)[variant]
     network, seen = models.get_model(model, weights=weights).eval(), []
     network.get_submodule(classifier).register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    preset = weights.transforms()
     with torch.no_grad():
-        network(torch.stack([weights.transforms()(Image.fromarray(frame)) for frame in FRAMES]))
+        network(torch.stack([preset(resized(frame, (preset.resize_size, preset.interpolation))) for frame in FRAMES]))
     expected = seen[0].reshape(*seen[0].shape[:2], -1).mean(2)
     found = vectors(load("video", "torchvision", model=model, variant=variant, weights=file), FRAMES)
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
