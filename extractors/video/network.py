@@ -30,7 +30,7 @@ class ImageNetwork(Extractor):
     def preprocess(self, item: np.ndarray) -> np.ndarray:
         import torch
 
-        image = torch.from_numpy(np.require(item, requirements="CW")).permute(2, 0, 1)
+        image = torch.from_numpy(np.require(item, requirements=("C", "W"))).permute(2, 0, 1)
         return self.fit_image(image).permute(1, 2, 0).contiguous().numpy()
 
     def extract(self, batch: list[np.ndarray]) -> np.ndarray:
@@ -45,7 +45,7 @@ def made_fast(network: Any, device: str, precision: str) -> Any:
     """The same function, to within rounding."""
     import torch
 
-    from scmm.extractors.video.winograd import use_winograd
+    from scmm.extractors.winograd import use_winograd
 
     network.eval()
     if type(network).__name__ == "ResNet":  # elsewhere, the order of the children may not be that of the data

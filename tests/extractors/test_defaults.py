@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from scmm import ScmmError
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
-from scmm.extractors.video.winograd import WinogradConv
+from scmm.extractors.winograd import WinogradConv
 from tests.extractors.loading import load, vectors
 from tests.media import tone
 
