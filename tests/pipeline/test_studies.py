@@ -58,22 +58,28 @@ def test_a_study_named_in_chinese_has_a_folder_of_its_own(workspace):
 def test_dvc_runs_a_study_and_resumes_it(workspace, capfd):
     assert main(["init", "."]) == 0
     plugin = workspace.root / "model.py"
+    # DVC's order varies, so whichever variant comes second fails.
     plugin.write_text(
-        "import os, scmm\n"
+        "import pathlib, scmm\n"
+        f"root = pathlib.Path({str(workspace.root)!r})\n"
         "class Plain(scmm.Model):\n"
         "    width = 64\n"
         "    def forward(self, batch):\n"
-        "        assert not os.path.exists(os.environ['DVC_ROOT'] + '/stop')\n"
+        "        assert not ((root / 'stop').exists() and any(root.glob('studies/**/metrics.json')))\n"
         "        return scmm.Encoding(batch.concatenated())\n"
     )
     workspace.table(text_rows()).set({"corpus.root": "corpus"})
-    variants = {"SCMM": {}, "own $(model)": {"model": {"name": "plugin", "plugin.file": "model.py"}}}
+    workspace.set({"model": {"name": "plugin", "plugin.file": "model.py"}})
+    variants = {"plain": {}, "own $(model)": {"train.learning_rate": 0.002}}
     command = ["study", write_study(workspace, variants=variants)]
     (workspace.root / "stop").touch()
-    assert main(command) == 1 and "Run it again" in capfd.readouterr().err
+    assert main(command) == 1
+    printed = capfd.readouterr()
+    started = re.findall("Running stage '.*@(.*)'", printed.out)
+    assert "Run it again" in printed.err and sorted(started) == ["own-model", "plain"]
     (workspace.root / "stop").unlink()
     assert main(command) == 0
-    assert re.findall("Running stage '.*@(.*)'", capfd.readouterr().out) == ["own-model"]
+    assert re.findall("Running stage '.*@(.*)'", capfd.readouterr().out) == started[1:]
     assert {line["variant"] for line in read_csv(workspace.root / "studies/mine/table.csv")} == set(variants)
 
 
