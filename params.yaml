@@ -67,7 +67,7 @@ audio:
   pooling: mean                 # mean, max, mean_std: over time
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
   timeout: 120.0                # seconds that the decoder may stall on a clip
-  opensmile:                    # openSMILE functionals over the whole utterance
+  opensmile:                    # openSMILE functionals, one vector an utterance
     feature_set: IS10           # IS10, eGeMAPS, ComParE
   mel:                          # librosa's log mel filter banks
     bands: 128                  # the SCMM paper has 640 for MOSEI

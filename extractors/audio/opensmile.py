@@ -20,13 +20,14 @@ class OpenSmileOptions(Options):
 
 class OpenSmile(Extractor):
     name = "opensmile"
-    summary = "openSMILE functionals over the whole utterance"
+    summary = "openSMILE functionals, one vector an utterance"
     widths = "1582 (IS10), 88 (eGeMAPS), 6373 (ComParE)"
     licence = "audEERING research licence: non-commercial, and it covers the features"
     libraries = ("opensmile",)
     uses_device = False
     Options = OpenSmileOptions
     batch_size = 1
+    window = 120  # it takes some 4 MB for each second of sound
 
     def __init__(self, options: OpenSmileOptions, device: str) -> None:
         super().__init__(options, device)

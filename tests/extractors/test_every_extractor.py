@@ -10,7 +10,7 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.config.schema import MediaSection
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job
+from scmm.pipeline.extraction.messages import Job, Piece
 from tests.extractors import tiny
 from tests.extractors.loading import load, vectors
 from tests.extractors.test_defaults import picture
@@ -85,3 +85,10 @@ def test_the_last_seconds_of_a_long_clip_count(extractor, long_clips):
     plain, changed = [outcome for message in messages for outcome in encoder.feed(message)] + encoder.flush()
     assert plain.vector.shape == changed.vector.shape == (extractor.width,)
     assert not np.allclose(plain.vector, changed.vector, rtol=1e-3, atol=1e-4)
+
+
+def test_opensmile_takes_a_long_clip_in_parts_since_its_memory_grows_with_them(long_clips):
+    decoder = Decoder("audio", MediaSection(extractor="opensmile"), load("audio", "opensmile"))
+    messages = decoder.pieces(decoder.read(Job(long_clips[0], {"long": Span()})))
+    seconds = [len(message.item) / 16_000 for message in messages if isinstance(message, Piece)]
+    assert seconds == pytest.approx([305 / 3] * 3, abs=0.01)
