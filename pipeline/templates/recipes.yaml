@@ -22,13 +22,13 @@ meld-best:
   settings:
     corpus: {format: meld, root: data/MELD}
     text.extractor: finetuned
-    text.finetuned: {batch_size: 2, learning_rate: 5e-5, layer_decay: 0.9, frozen_layers: 4, precision: bfloat16}
+    text.finetuned: {batch_size: 2, learning_rate: 5e-5, layer_decay: 0.9, frozen_layers: 4}
     audio.extractor: none
     video.extractor: none
     train: {learning_rate: 1e-4, text_swap: 0.3, patience: 3, seeds: [0, 1, 2]}
   departures:
     - It reads text alone, so the folder needs only MELD's three tables.
-    - The encoder learns, in bfloat16. On hardware without that, text.finetuned.precision=float32 is far faster.
+    - The encoder learns. On hardware that has bfloat16, text.finetuned.precision=bfloat16 saves time.
 
 cmma:
   summary: "CMMA's six tasks: BERT, ResNet, VGGish, with relevance-aware heads"
