@@ -13,10 +13,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import scmm
 from benchmarks.measuring import Cost, measure
 from scmm.extractors.media.container import duration_of
+from scmm.extractors.media.picture import decode_picture
+from scmm.extractors.media.sound import decode_sound
+from scmm.extractors.media.span import Span
 from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.files import read_json, write_csv
@@ -58,15 +62,24 @@ def predict(model: Path, video: Path, output: Path, *more: str) -> Cost:
         return measure([*command, *more], video.parent, SCMM_CACHE=cache)
 
 
+def as_arrays(clip: Path) -> dict[str, Any]:
+    """The first three seconds, as a microphone and a camera sampled at the default rate would give them."""
+    (_, waveform), _ = decode_sound(clip, [Span(0, 3)], 16_000)
+    *frames, _ = (frame for _, frame in decode_picture(clip, [Span(0, 3)], 2))
+    return {"waveform": waveform, "frames": frames}
+
+
 def time_online(model: Path, rows: list[Utterance], clips: list[Path]) -> None:
-    conversation, seconds = scmm.Predictor(model).online(), []
-    for row, clip in zip(rows, clips, strict=True):
-        if (duration_of(clip) or 0) >= 3:
-            started = time.perf_counter()
-            conversation.add(row.text, row.speaker, media=clip, end=3)
-            seconds.append(time.perf_counter() - started)
-    median = statistics.median(seconds)
-    print(f"Online, {len(seconds)} utterances of 3 s: median {median:.2f} s, slowest {max(seconds):.2f} s.")
+    predictor = scmm.Predictor(model)
+    for source, media_of in {"a file": lambda clip: {"media": clip, "end": 3}, "arrays": as_arrays}.items():
+        conversation, seconds = predictor.online(), []
+        for row, clip in zip(rows, clips, strict=True):
+            if (duration_of(clip) or 0) >= 3:
+                media, started = media_of(clip), time.perf_counter()
+                conversation.add(row.text, row.speaker, **media)
+                seconds.append(time.perf_counter() - started)
+        spent = f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
+        print(f"Online from {source}, {len(seconds)} utterances of 3 s: {spent}.", flush=True)
 
 
 def time_hour(model: Path, rows: list[Utterance], lengths: list[float], joined: Path) -> None:

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -14,9 +15,8 @@ from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span, SpanEnd
 from scmm.pipeline.corpora.tables import clean_cell
-from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job
+from scmm.pipeline.extraction.messages import Job, Outcome
 from scmm.pipeline.features import Features
 from scmm.pipeline.manifest import MEDIA, Clip, Manifest, Utterance
 from scmm.pipeline.prediction.answers import Prediction, answer
@@ -65,8 +65,7 @@ class Conversation:
             if (start or 0) < 0 or (end is not None and end <= (start or 0)):
                 raise ScmmError(f"start is {start} and end is {end}. Give seconds into {media}, with end after start.")
             row.clips = dict.fromkeys(MEDIA, Clip(os.fspath(media), Span(start, end)))
-        given = {"audio": self._sound(waveform, sample_rate), "video": _checked_frames(frames)}
-        shared = {name: self._media_vector(name, given[name], row) for name in MEDIA if name in self._blueprint.widths}
+        shared = self._media_vectors(row, self._sound(waveform, sample_rate), _checked_frames(frames))
         by_fold = {
             fold: {name: vector for name, vector in {"text": text_vector, **shared}.items() if vector is not None}
             for fold, text_vector in self._text_vectors(row).items()
@@ -83,8 +82,23 @@ class Conversation:
         waveform = soxr.resample(waveform.astype(np.float32), rate, self._loaded.extractors["audio", 0].sample_rate)
         return [waveform / np.abs(waveform).max(initial=1)] if len(waveform) else []
 
-    def _media_vector(self, modality: str, given: list[np.ndarray], row: Utterance) -> np.ndarray | None:
-        decoder: Decoder = self._loaded.decoders[modality]
+    def _media_vectors(
+        self, row: Utterance, sound: list[np.ndarray], frames: list[np.ndarray]
+    ) -> dict[str, np.ndarray | None]:
+        with ThreadPoolExecutor(1) as helper:  # decoding the picture leaves a core idle
+            heard = helper.submit(self._encode, "audio", sound, row)
+            if (audio := self._labeller.choices.get("audio")) and audio.kind.uses_device:
+                heard.result()  # two networks must not run at once, since PyTorch's precision flags are global
+            seen = self._encode("video", frames, row)
+        outcomes = {"audio": heard.result(), "video": seen}
+        for modality, outcome in outcomes.items():
+            if outcome and outcome.problem:
+                warnings.warn(f"The utterance is labelled without {modality}: {outcome.problem}.", stacklevel=3)
+        return {modality: outcome.vector for modality, outcome in outcomes.items() if outcome}
+
+    def _encode(self, modality: str, given: list[np.ndarray], row: Utterance) -> Outcome | None:
+        if not (decoder := self._loaded.decoders.get(modality)):
+            return None
         if given:
             decoded: Decoded = chain((("", content) for content in given), [("", SpanEnd())])
         elif clip := row.clips.get(modality):
@@ -93,9 +107,7 @@ class Conversation:
             return None
         encoder = Encoder(decoder.extractor, decoder.settings.pooling)
         (outcome,) = [done for piece in decoder.pieces(decoded) for done in encoder.feed(piece)] + encoder.flush()
-        if outcome.problem:
-            warnings.warn(f"The utterance is labelled without {modality}: {outcome.problem}.", stacklevel=4)
-        return outcome.vector
+        return outcome
 
     def _text_vectors(self, row: Utterance) -> dict[int, np.ndarray | None]:
         vectors: dict[int, np.ndarray | None] = dict.fromkeys(self._loaded.folds)

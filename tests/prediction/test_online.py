@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,20 @@ def test_arrays_serve_as_a_file_does_and_bad_input_leaves_the_history_alone(reco
 def test_a_model_that_looks_ahead_is_refused(recorded):
     with pytest.raises(scmm.ScmmError, match=r"train\.causal: true"):
         scmm.Predictor(recorded.run().folders.model).online()
+
+
+@pytest.mark.parametrize("is_network", [False, True])
+def test_sound_is_encoded_beside_the_picture_unless_by_a_network(recorded, monkeypatch, is_network):
+    conversation = scmm.Predictor(recorded.set(CAUSAL).run().folders.model).online()
+    monkeypatch.setattr(conversation._labeller.choices["audio"].kind, "uses_device", is_network)
+    picture_begun, overlapped = threading.Event(), []
+
+    def encode(modality, *_):
+        if modality == "video":
+            picture_begun.set()
+        else:
+            overlapped.append(picture_begun.wait(0.2 if is_network else 60))
+
+    monkeypatch.setattr(conversation, "_encode", encode)
+    conversation.add("joy")
+    assert overlapped == [not is_network]
