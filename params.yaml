@@ -22,7 +22,7 @@ text:
     weights: null               # a local copy, used in place of the download
     precision: float32          # float32, bfloat16
   bilstm:                       # a BiLSTM over words, trained on the train split
-    tasks: [emotion]            # the labels that it learns from
+    tasks: null                 # the labels that it learns from; null: train.tasks
     seed: 0
     embedding: 128              # width of a word's vector
     hidden: 128                 # in each direction
@@ -33,7 +33,7 @@ text:
     model: FacebookAI/roberta-base  # BERT, RoBERTa or another encoder of their kind
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    tasks: [emotion]            # the labels that it learns from
+    tasks: null                 # the labels that it learns from; null: train.tasks
     seed: 0
     context: all                # all, past, none: the other turns that a turn sees
     speakers: true              # write each speaker's name before the turn

@@ -44,12 +44,14 @@ class Fitting:
 
 
 class FittedOptions(Options):
-    tasks: tuple[str, ...] = option(("emotion",), "the labels that it learns from", min_length=1)
+    tasks: tuple[str, ...] | None = option(None, "the labels that it learns from; null: train.tasks", min_length=1)
     seed: int = option(0, "", ge=0, lt=2**32)
 
     @field_validator("tasks", mode="before")
     @classmethod
     def _as_train_tasks_are_read(cls, given: Any) -> Any:
+        if given is None:
+            return None
         names = given if isinstance(given, list | tuple) else [given]
         return list(dict.fromkeys(" ".join(str(name).split()).casefold() for name in names))
 

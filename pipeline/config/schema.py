@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, create_model, model
 from scmm.errors import list_choices
 from scmm.extractors.catalog import MODALITIES, built_in
 from scmm.extractors.faces import FaceOptions
+from scmm.extractors.fitted import FittedOptions
 from scmm.models.catalog import MODELS
 from scmm.options import Options, option
 
@@ -189,7 +190,12 @@ class Config(Options):
         return tuple(name for name in MODALITIES if self.section(name).extractor != "none")
 
     def section(self, modality: str) -> Any:
-        return getattr(self, modality)
+        """With the tasks of a fitted extractor filled in."""
+        section = getattr(self, modality)
+        block = getattr(section, section.extractor, None)
+        if isinstance(block, FittedOptions) and block.tasks is None:
+            return section.model_copy(update={section.extractor: block.model_copy(update={"tasks": self.train.tasks})})
+        return section
 
     @model_validator(mode="after")
     def _has_a_modality(self) -> Self:

@@ -27,7 +27,7 @@ def run(config: Config, folders: Folders) -> None:
 def needed_tasks(config: Config) -> tuple[str, ...]:
     """Those of the model, and those that a fitted text extractor learns from."""
     block = getattr(config.text, config.text.extractor, None)
-    return tuple(dict.fromkeys((*config.train.tasks, *getattr(block, "tasks", ()))))
+    return tuple(dict.fromkeys((*config.train.tasks, *(getattr(block, "tasks", None) or ()))))
 
 
 def _check_modalities(config: Config, manifest: Manifest, problems: list[Problem]) -> None:

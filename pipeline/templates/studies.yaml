@@ -87,7 +87,7 @@ pride-love:
   summary: Pride and love by modality and extractor (the CMMA supplement's Table 8)
   settings:
     train: {tasks: [pride, love], multitask: stl, task_weights: {}, select_by: macro_f1}
-    text: {extractor: none, bilstm.tasks: [pride, love]}
+    text.extractor: none
     audio.extractor: none
     video.extractor: none
   reference: BERT + ResNet + VGGish

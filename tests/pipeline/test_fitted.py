@@ -54,3 +54,12 @@ def test_further_columns_are_appended(workspace):
     wide = workspace.set({"text.columns": ["topic"]}).run(*TEXT).features("text").vectors
     np.testing.assert_array_equal(wide[:, :64], plain)
     assert wide[:, 64:].sum(1).tolist() == [1] * 4 + [0] * 44
+
+
+@pytest.mark.parametrize(("given", "learnt"), [(None, ["mood"]), ("Emotion", ["emotion"])])
+def test_it_learns_the_models_tasks_unless_told_others(workspace, given, learnt):
+    workspace.table(text_rows()).set({"train.tasks": ["mood"], "text.extractor": "bilstm"})
+    workspace.set({"text.bilstm": {"epochs": 1, "tasks": given}}).run("prepare", "extract_text")
+    assert (
+        json.loads((workspace.folders.extractor("text") / "extractor.json").read_text())["options"]["tasks"] == learnt
+    )
