@@ -12,6 +12,8 @@ from scmm.pipeline.manifest import Utterance
 
 @dataclass(frozen=True)
 class Prediction:
+    id: str
+    """The table's own, or else the utterance's place in its source."""
     file: str | None
     start: float | None
     """Seconds into the file; None where the utterance is a whole clip."""
@@ -41,4 +43,5 @@ def answer(
     file, start, end = (clip.file, clip.span.start, clip.span.end) if clip else meant
     labels = {task: classes[task][values.argmax()] for task, values in shares.items()}
     probabilities = {task: dict(zip(classes[task], values.tolist(), strict=True)) for task, values in shares.items()}
-    return Prediction(file, start, end, row.speaker, row.text, labels, probabilities, modalities)
+    name = row.extra.get("id", row.id)
+    return Prediction(name, file, start, end, row.speaker, row.text, labels, probabilities, modalities)

@@ -38,7 +38,7 @@ class Conversation:
         self._labeller, self._blueprint = labeller, labeller.model.blueprint
         self._history: deque[tuple[str, dict[int, Vectors]]] = deque(maxlen=settings.history + 1)  # speaker, by fold
         self._turns: list[Turn] = []  # for a text extractor that reads dialogues
-        self._loaded = labeller.loaded
+        self._loaded, self._count = labeller.loaded, 0
 
     def add(
         self,
@@ -58,7 +58,7 @@ class Conversation:
         `waveform` of floats within ±1, and from RGB `frames` of uint8 sampled at the model's `video.fps`.
         """
         name, words = (clean_cell("" if given is None else str(given)) for given in (speaker, text))
-        row = Utterance("", "test", "", 0, name, words)
+        row = Utterance(f"utterance {self._count + 1}", "test", "", 0, name, words)
         if media is not None:
             if not Path(media).is_file():
                 raise ScmmError(f"{media} is not a file.")
@@ -66,6 +66,10 @@ class Conversation:
                 raise ScmmError(f"start is {start} and end is {end}. Give seconds into {media}, with end after start.")
             row.clips = dict.fromkeys(MEDIA, Clip(os.fspath(media), Span(start, end)))
         shared = self._media_vectors(row, self._sound(waveform, sample_rate), _checked_frames(frames))
+        self._count += 1
+        if self._blueprint.longest_dialogue == 1:  # the model has never met a context
+            self._history.clear()
+            self._turns.clear()
         by_fold = {
             fold: {name: vector for name, vector in {"text": text_vector, **shared}.items() if vector is not None}
             for fold, text_vector in self._text_vectors(row).items()

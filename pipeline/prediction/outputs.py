@@ -23,6 +23,9 @@ def check_output(output: Path, media: Path, transcript: Path | None) -> None:
         raise ScmmError(f"{output}: its extension chooses the format. {list_choices(output.suffix, SUFFIXES)}")
     if output.is_dir():
         raise ScmmError(f"{output} is a folder. Name a file.")
+    folder = next(parent for parent in output.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ScmmError(f"{output} cannot be written, since {folder} is not a folder that you may write to.")
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in (media, transcript)):
         raise ScmmError(f"{output} is also the input, and would be lost. Name another file.")
     if media.is_dir() and output.suffix.lower() in (".srt", ".vtt"):
@@ -59,9 +62,9 @@ def _spoken(prediction: "Prediction") -> str:
 
 
 def _cells(prediction: "Prediction") -> Iterator[tuple[str, object]]:
-    yield from ((name, getattr(prediction, name)) for name in ("file", "start", "end", "speaker", "text"))
+    yield from ((name, getattr(prediction, name)) for name in ("id", "file", "start", "end", "speaker", "text"))
     yield "modalities", " ".join(prediction.modalities)
-    yield from ((f"label.{task}", label) for task, label in prediction.labels.items())
+    yield from ((f"prediction.{task}", label) for task, label in prediction.labels.items())
     for task, shares in prediction.probabilities.items():
         yield from ((f"p.{task}.{name}", round(share, 7)) for name, share in shares.items())
 

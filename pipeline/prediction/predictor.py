@@ -9,14 +9,13 @@ from pathlib import Path
 
 from scmm.pipeline.console import say
 from scmm.pipeline.corpora.assembly import manifest_of
-from scmm.pipeline.manifest import Problem
+from scmm.pipeline.manifest import Problem, Utterance
 from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.prediction.online import Conversation
+from scmm.pipeline.prediction.scenes import cut_for
 from scmm.pipeline.prediction.speech import Transcriber
-from scmm.pipeline.prediction.utterances import cut_into_scenes, read_utterances
-
-_ALWAYS_WHOLE = 50  # turns
+from scmm.pipeline.prediction.utterances import read_utterances
 
 
 class Predictor:
@@ -48,8 +47,9 @@ class Predictor:
         listener = partial(Transcriber, whisper, language) if "text" in labeller.choices or media != root else None
         with redirect_stdout(sys.stderr):
             rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener)
-            if not blueprint.settings.causal:
-                cut_into_scenes(rows, max(_ALWAYS_WHOLE, blueprint.longest_dialogue))
+            if text := labeller.choices.get("text"):
+                _tell_of_text(rows, getattr(text.options, "speakers", False))
+            cut_for(blueprint, rows)
             found = labeller.label(manifest_of(rows, blueprint.classes, root), root)
             _tell(found.problems)
         shares = mean_probabilities(found.predictions)
@@ -66,6 +66,15 @@ class Predictor:
     def online(self) -> Conversation:
         """A new live conversation. The model must have been trained with `train.causal: true`."""
         return Conversation(self._labeller)
+
+
+def _tell_of_text(rows: list[Utterance], reads_names: bool) -> None:
+    others = dict.fromkeys(name for row in rows for name in row.extra if name not in ("id", "media", "start", "end"))
+    if wordless := sum(not row.text for row in rows):
+        where = ' A table gives it in the column "text"' + f", and not in {', '.join(others)}" * bool(others) + "."
+        say(f"No text for {wordless:,} of the utterances." + where * (wordless == len(rows)))
+    elif reads_names and not any(row.speaker for row in rows):
+        say("The text extractor reads speakers' names, and the input has none. Expect a lower score than on dev.")
 
 
 def _tell(problems: list[Problem]) -> None:

@@ -6,6 +6,7 @@ from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.config.loading import validated
 from scmm.pipeline.config.schema import CorpusSection, normal_name
 from scmm.pipeline.console import say
+from scmm.pipeline.corpora.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.corpora.assembly import manifest_of, read_corpus
 from scmm.pipeline.corpora.labels import settle_classes
 from scmm.pipeline.corpora.location import corpus_folder
@@ -22,6 +23,8 @@ def score_corpus(
     settings = validated(CorpusSection, {"format": corpus_format, "root": root.absolute()}, source="scmm score")
     if not root.exists():
         raise ScmmError(f"{root} does not exist.")
+    if root.is_file() and not root.name.lower().endswith(ARCHIVE_SUFFIXES):
+        raise ScmmError(f"{root} is a file. Name the corpus's folder, or its .tar.gz.")
     labeller = Labeller(model)
     known = labeller.model.blueprint.classes
     for task in (task for task in tasks if normal_name(task) not in known):

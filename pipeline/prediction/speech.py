@@ -22,7 +22,7 @@ _SILENCE = 1e-3  # Whisper invents words for a window that never gets louder
 class Transcriber:
     def __init__(self, model: str, language: str | None) -> None:
         """`model` is a name on Hugging Face or a folder."""
-        folder = Path(model) if Path(model).is_dir() else Whisper.locate(WhisperOptions(model=model))
+        folder = Path(model) if Path(model).is_dir() else _download(model)
         from transformers import WhisperForConditionalGeneration, WhisperProcessor
         from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
@@ -69,6 +69,14 @@ class Transcriber:
             if text and end > start:
                 cues.append(Cue(round(offset + start, 2), round(offset + end, 2), text))
         return cues
+
+
+def _download(model: str) -> Path:
+    try:
+        return Whisper.locate(WhisperOptions(model=model))
+    except ScmmError as error:
+        advice = str(error).replace("set whisper.weights in params.yaml to it", "give it as --whisper")
+        raise ScmmError(advice) from error
 
 
 def _blocks(path: Path) -> Iterator[np.ndarray]:

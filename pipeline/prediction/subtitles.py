@@ -2,8 +2,9 @@
 
 import html
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from scmm.errors import ScmmError
@@ -16,8 +17,13 @@ LARGEST = 50 << 20  # bytes; a film's has 0.1 MB
 _TIMING = re.compile(r"(?=[\d.,]*(?::|\s*-->))(\d[\d:.,]*)\s*(?:[-–—]+ ?>|→)\s*(\S*)")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
 _MARKUP = re.compile(r"</?(?:[bciusv]|font|lang|ruby|rt)(?:[\s.][^<>]*)?>|<\d[\d:.]*>|\{\\[^{}]*\}", re.IGNORECASE)
-_NAMED = re.compile(r"(?:- ?)?([^\W\d][\w .'’-]{0,29})(?:: |：)(.+)")
+_LINE_BREAK = re.compile(r"<(?i:br) ?/?>|\\N")
+# As `Ann: `, WhisperX's `[SPEAKER_00]: `, Zoom's `Ann Lee (she/her): ` or Teams's `Lee, Ann: `.
+_NAMED = re.compile(r"(?:- ?)?\[?([^\W\d](?:[\w .'’-]|, (?=[A-Z])){0,29}(?:\([^()]{1,30}\))?)\]?(?:: |：)(.+)")
 _NOT_A_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b")
+_FLASH = 0.011  # seconds
+
+Timed = tuple[float, float, list[str]]  # start, end and lines
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ def read_subtitles(path: Path) -> list[Cue]:
         raise ScmmError(f"{path} is larger than the limit of {LARGEST >> 20} MB for subtitles.")
     lines = [mended(line).strip(" \t\0\x1a") for line in re.split(r"\r*\n|\r", read_text(path))]
     is_vtt = path.suffix.lower() == ".vtt"
-    timed: list[tuple[float, float, list[str]]] = []
+    timed: list[Timed] = []
     is_comment = False
     filled = [(number, line) for number, line in enumerate(lines, 1) if line]
     for (number, line), (next_number, after) in pairwise([*filled, (0, "")]):
@@ -53,7 +59,7 @@ def read_subtitles(path: Path) -> list[Cue]:
             continue  # the next cue's number or name
         elif timed and not is_comment:
             timed[-1][2].append(line)
-    cues = sorted((_cue(*one) for one in timed), key=lambda cue: cue.start)
+    cues = sorted((cue for one in _unrolled(timed) for cue in _cues(*one)), key=lambda cue: cue.start)
     if not cues:
         raise ScmmError(f"{path} has no cue with times such as 00:00:01,000 --> 00:00:03,500.")
     names = [_NAMED.fullmatch(cue.text) for cue in cues]
@@ -75,8 +81,28 @@ def _bad_times(line: str, origin: str) -> ScmmError:
     return ScmmError(f'{origin}: "{line[:80]}" should be two times, as 00:00:01,000 --> 00:00:03,500.')
 
 
-def _cue(start: float, end: float, lines: list[str]) -> Cue:
-    text = " ".join(lines)
-    voice = _VOICE.search(text)
-    words = html.unescape(_MARKUP.sub("", text)).split()
-    return Cue(start, end, " ".join(words), html.unescape(voice[1]).strip() if voice else "")
+def _unrolled(timed: list[Timed]) -> Iterator[Timed]:
+    """YouTube's automatic captions repeat each line: for 10 ms alone, and then above the next line."""
+    shown: list[str] = []
+    carried: list[str] = []
+    for start, end, lines in timed:
+        texts = [_plain(line) for line in lines]
+        if 0 < end - start < _FLASH and shown and texts in (shown[-1:], []):
+            carried = texts
+            continue
+        yield start, end, lines[len(carried) :] if texts[: len(carried)] == carried else lines
+        shown, carried = texts, []
+
+
+def _cues(start: float, end: float, lines: list[str]) -> Iterator[Cue]:
+    """One for each voice. They share the times, since nothing says when the voice changes."""
+    before, *parts = _VOICE.split(" ".join(lines))
+    if not parts:
+        yield Cue(start, end, _plain(before))
+    for voice, spoken in groupby(zip(parts[::2], parts[1::2], strict=True), key=lambda part: _plain(part[0])):
+        yield Cue(start, end, _plain(" ".join([before, *(text for _, text in spoken)])), voice)
+        before = ""
+
+
+def _plain(text: str) -> str:
+    return " ".join(html.unescape(_MARKUP.sub("", _LINE_BREAK.sub(" ", text))).split())

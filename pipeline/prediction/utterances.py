@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 
 from scmm.errors import ScmmError
@@ -43,10 +42,12 @@ def read_utterances(
         assert listener
         cues = read_subtitles(transcript) if transcript else _heard(media, listener)
         root, rows = media.parent, [_row_of(cue, media, number) for number, cue in enumerate(cues, 1)]
+    if transcript and not media.is_dir():
+        _refuse_times_past_the_end(list(rows), media, transcript)
     utterances: dict[tuple[str, int], Utterance] = {}
     for number, row in enumerate(rows):
         turn = whole_number_in(row, "turn") if row["turn"] else number
-        extra = {name: value for name, value in row.cells.items() if name not in _COLUMNS}
+        extra = {name: value for name, value in row.cells.items() if name == "id" or name not in _COLUMNS}
         dialogue = f"{row['split'].casefold()}/{row['dialogue']}"  # numbers may restart in each split
         utterance = Utterance(row.origin, "test", dialogue, turn, row["speaker"], row["text"], extra=extra)
         utterance.origin = row.origin
@@ -59,26 +60,15 @@ def read_utterances(
     return sorted(utterances.values(), key=lambda one: (places[one.dialogue], one.turn))
 
 
-def cut_into_scenes(rows: list[Utterance], longest: int) -> None:
-    """A model has met no dialogue of more than `longest` turns, so one that has is cut at its longest pauses."""
-    dialogues: dict[str, list[Utterance]] = {}
-    for row in rows:
-        dialogues.setdefault(row.dialogue, []).append(row)
-    waiting, count = list(dialogues.values()), 0
-    while waiting:
-        if len(turns := waiting.pop()) <= longest:
-            count += 1
-            for row in turns:
-                row.dialogue = str(count)
-            continue
-        pauses, margin = [_pause(*pair) for pair in pairwise(turns)], max(1, len(turns) // 4)
-        cut = max(range(margin, len(turns) - margin + 1), key=lambda n: (pauses[n - 1], -abs(2 * n - len(turns))))
-        waiting += [turns[:cut], turns[cut:]]
-
-
-def _pause(first: Utterance, second: Utterance) -> float:
-    before, after = first.clips.get("audio"), second.clips.get("audio")
-    return (after.span.start or 0) - (before.span.end or 0) if before and after else 0
+def _refuse_times_past_the_end(rows: list[Row], media: Path, transcript: Path) -> None:
+    if not (seconds := duration_of(media)):
+        return
+    if 2 * (late := sum((time_in(row, "start") or 0) >= seconds for row in rows)) >= len(rows):
+        raise ScmmError(
+            f"{late:,} of the {len(rows):,} utterances in {transcript.name} start after {media.name} ends, at "
+            f"{seconds:.1f} s. Check that they are this recording's. A bare number is read as seconds, so write "
+            "milliseconds as `1500 ms`."
+        )
 
 
 def _row_of(cue: Cue, media: Path, number: int) -> Row:
@@ -120,17 +110,30 @@ def _table(path: Path, required: tuple[str, ...], aliases: dict[str, str]) -> li
 
 def _timed_table(media: Path, transcript: Path) -> list[Row]:
     rows = _table(transcript, ("start", "end"), _ALIASES | _TIME_ALIASES)
-    names = [PureWindowsPath(row["media"] or row["video"] or row["audio"]).stem for row in rows]
-    if len(set(names) - {""}) > 1:  # a whole corpus's table
-        rows = [row for row, name in zip(rows, names, strict=True) if name == media.stem]
-        if not rows:
-            raise ScmmError(f"{transcript} is of several recordings, and no row names {media.name}.")
+    names = [PureWindowsPath(row["media"] or row["video"] or row["audio"]) for row in rows]
+    if len(recordings := {name for name in names if name.name}) > 1:  # a whole corpus's table
+        ours = _names_for(media, recordings, transcript)
+        rows = [row for row, name in zip(rows, names, strict=True) if name in ours]
         say(f"{len(rows):,} of the {len(names):,} rows of {transcript.name} are of {media.name}.")
     for row in rows:
         for column in (column for column in ("start", "end") if is_blank(row[column])):
             raise row.refuse(column, "Each utterance of a recording needs both its times.")
     rows.sort(key=lambda row: time_in(row, "start") or 0)
     return [replace(row, cells=row.cells | {"media": media.name, "audio": "", "video": ""}) for row in rows]
+
+
+def _names_for(media: Path, names: set[PureWindowsPath], transcript: Path) -> set[PureWindowsPath]:
+    """Those with the recording's name, under any extension. Their folders decide between namesakes."""
+    if not (namesakes := {name for name in names if name.stem == media.stem}):
+        raise ScmmError(f"{transcript} is of several recordings, and no row names {media.name}.")
+    if len(folders := {name.parent for name in namesakes}) > 1:
+        folders = {one for one in folders if (transcript.parent / one.as_posix()).resolve() == media.parent.resolve()}
+    if not folders:
+        raise ScmmError(
+            f"{transcript} names {media.stem} in several folders, and {media} is in none of them. "
+            "Keep only this recording's rows."
+        )
+    return {name for name in namesakes if name.parent in folders}
 
 
 def _files(folder: Path) -> dict[str, dict[str, str]]:
@@ -157,12 +160,15 @@ def _clips(folder: Path, listener: Callable[[], Transcriber] | None) -> Iterator
 
 
 def _clips_in_table(folder: Path, transcript: Path) -> Iterator[Row]:
-    clips = _files(folder)
-    for row in _table(transcript, (), _ALIASES):
+    clips, rows = _files(folder), _table(transcript, (), _ALIASES)
+    if not rows[0]["dialogue"]:
+        say(f"{transcript.name} names no dialogues, so each row is a dialogue of its own.")
+        rows = [replace(row, cells=row.cells | {"dialogue": row.origin, "turn": ""}) for row in rows]
+    for row in rows:
         if row["media"] or row["audio"] or row["video"]:
             yield row
         elif row["id"] or (row["dialogue"] and row["turn"]):
             name = row["id"] or f"dia{row['dialogue']}_utt{whole_number_in(row, 'turn')}"
-            yield replace(row, cells=row.cells | clips.get(name, {"media": f"{name}.mp4"}))
+            yield replace(row, cells=row.cells | {"id": name} | clips.get(name, {"media": f"{name}.mp4"}))
         else:
             raise row.refuse("media", f"Name each row's clip in {folder}.")

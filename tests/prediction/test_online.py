@@ -9,6 +9,7 @@ from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span
 from tests.extractors import tiny
 from tests.prediction.conftest import evaluated, shares
+from tests.workspace import text_rows
 
 CAUSAL = {"train": {"causal": True, "history": 3}, "model.scmm": {"speakers": 3, "positions": True}}
 
@@ -77,3 +78,10 @@ def test_sound_is_encoded_beside_the_picture_unless_by_a_network(recorded, monke
     monkeypatch.setattr(conversation, "_encode", encode)
     conversation.add("joy")
     assert overlapped == [not is_network]
+
+
+def test_a_model_of_single_utterances_keeps_no_history(workspace):
+    workspace.table(text_rows(24, 1)).set(CAUSAL).run()
+    conversation = scmm.Predictor(workspace.folders.model).online()
+    first, _, again = (conversation.add(text) for text in ("joy", "fear", "joy"))
+    assert first.probabilities == again.probabilities and again.id == "utterance 3"

@@ -1,5 +1,7 @@
 import json
 import shutil
+from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,8 +9,8 @@ import pytest
 import scmm
 from scmm.pipeline.cli import main
 from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.prediction.scenes import cut_for, cut_into_scenes
 from scmm.pipeline.prediction.subtitles import read_subtitles
-from scmm.pipeline.prediction.utterances import cut_into_scenes
 from tests.media import clock_frames, clock_sound, write_media
 from tests.prediction.conftest import evaluated, shares
 from tests.workspace import TOYS, read_csv, text_rows, write_table
@@ -71,6 +73,32 @@ def test_a_recording_without_sound_or_picture_gets_an_answer(recorded, capsys, n
     assert ("the file has no sound" in capsys.readouterr().err) == (left == "video")
 
 
+def test_text_in_a_column_of_another_name_is_pointed_out(recorded, capsys):
+    write_table(recorded.root / "t.csv", [{"start": 0, "end": 1, "Transcript": "joy"}])
+    scmm.Predictor(recorded.run().folders.model).predict(recorded.recording, "t.csv")
+    assert (
+        'No text for 1 of the utterances. A table gives it in the column "text", and not in transcript'
+        in capsys.readouterr().err
+    )
+
+
+def test_clips_without_dialogues_stand_alone_as_in_a_corpus(recorded):
+    rows = [{key: row[key] for key in ("media", "start", "end", "text")} for row in recorded.turns]
+    predictor = scmm.Predictor(recorded.run().folders.model)
+    write_table(recorded.root / "all.csv", rows), write_table(recorded.root / "one.csv", rows[5:6])
+    among, alone = (shares(predictor.predict("corpus", name)) for name in ("all.csv", "one.csv"))
+    np.testing.assert_allclose(among[5:6], alone, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("longest", "causal", "sizes"), [(1, False, [1] * 4_001), (1, True, [1] * 4_001), (9, True, [4_000, 1])]
+)
+def test_a_model_gets_no_context_that_it_cannot_use(longest, causal, sizes):
+    rows = [Utterance("", "test", "", turn) for turn in range(4_001)]
+    cut_for(SimpleNamespace(longest_dialogue=longest, settings=SimpleNamespace(causal=causal)), rows)
+    assert list(Counter(row.dialogue for row in rows).values()) == sizes
+
+
 def test_every_kind_of_output(recorded, open_page):
     recorded.turns[1]["text"] = text = "=1 < 2 & <script>document.title = 1</script> 你好"
     command = ["predict", str(recorded.recording), "--model", str(recorded.run().folders.model)]
@@ -79,7 +107,7 @@ def test_every_kind_of_output(recorded, open_page):
     out = recorded.root / "out"
     whole, line = json.loads((out / "a.json").read_text())[1], read_csv(out / "a.csv")[1]
     label = whole["labels"]["emotion"]
-    assert (whole["text"], line["text"], line["label.emotion"], line["end"]) == (text, f"'{text}", label, "1.9")
+    assert (whole["text"], line["text"], line["prediction.emotion"], line["end"]) == (text, f"'{text}", label, "1.9")
     assert float(line["p.emotion.joy"]) == pytest.approx(whole["probabilities"]["emotion"]["joy"], abs=1e-6)
     for suffix, ending in (("srt", "‹/script› 你好"), ("vtt", text)):
         cue = read_subtitles(out / f"a.{suffix}")[1]
@@ -105,12 +133,15 @@ def test_every_kind_of_output(recorded, open_page):
         ("absent.mp4", "absent.mp4 does not exist"),
         ("corpus/other.webm --model corpus", "has no model.json"),
         ("corpus/other.webm --transcript untimed.csv", "there is no column start, end"),
+        ("corpus/other.webm --transcript milliseconds.csv", "1 of the 2 utterances in milliseconds.csv start after"),
+        ("corpus/other.webm --output talk.srt/a.csv", "is not a folder that you may write to"),
     ],
 )
 def test_a_mistake_is_named(recorded, capsys, monkeypatch, arguments, message):
     monkeypatch.setenv("HOME", str(recorded.root))
     write_transcript(recorded.run(*("prepare", "extract_text", "extract_audio", "extract_video", "train")))
     write_table(recorded.root / "untimed.csv", [{"text": "a"}])
+    write_table(recorded.root / "milliseconds.csv", [{"start": 0, "end": 900}, {"start": 900, "end": 2_000}])
     assert main(["predict", "--model", "data/model", *arguments.split()]) == 1
     assert message in capsys.readouterr().err
 

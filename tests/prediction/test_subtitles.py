@@ -58,6 +58,11 @@ def test_vtt_with_notes_names_and_styles(tmp_path):
     [
         (["<v Mary Jo>Hi.</v>", "Look: a bird."], [("Mary Jo", "Hi."), ("", "Look: a bird.")]),
         (["Ann: Hi.", "关宏宇：你好", "At 10:30."], [("Ann", "Hi."), ("关宏宇", "你好"), ("", "At 10:30.")]),
+        (
+            ["[SPEAKER_00]: Hi.", "Ann Lee (she/her): Hi.", "Lee, Bob: Hi.", "Well, look: no."],
+            [("SPEAKER_00", "Hi."), ("Ann Lee (she/her)", "Hi."), ("Lee, Bob", "Hi."), ("", "Well, look: no.")],
+        ),
+        (["<v Ann>Yes,</v>\n<v Ann>yes!</v>\n<v Bob>No,<br>no,\\Nno."], [("Ann", "Yes, yes!"), ("Bob", "No, no, no.")]),
     ],
 )
 def test_speakers(tmp_path, texts, expected):
@@ -74,7 +79,8 @@ def test_mistyped_times_are_refused_with_their_line(tmp_path, timing):
 @given(st.lists(st.tuples(st.integers(0, 10**7), st.text("ab<>&-/ \n:1")), min_size=1, max_size=5))
 def test_written_subtitles_read_back(tmp_path_factory, cues):
     folder, cues = tmp_path_factory.mktemp("vtt"), sorted(cues, key=lambda cue: cue[0])
-    answers = [Prediction("", at / 1e3, at / 1e3 + 1, "", text, {"t": "x"}, {"t": {"x": 1}}, ()) for at, text in cues]
+    verdict = {"t": "x"}, {"t": {"x": 1}}, ()
+    answers = [Prediction("", "", at / 1e3, at / 1e3 + 1, "", text, *verdict) for at, text in cues]
     write_output(folder / "a.vtt", answers, folder / "a.mp4")
     expected = [(at / 1e3, " ".join(f"[x 100%] {text}".split())) for at, text in cues]
     assert [(cue.start, cue.text) for cue in read_subtitles(folder / "a.vtt")] == expected
@@ -83,3 +89,21 @@ def test_written_subtitles_read_back(tmp_path_factory, cues):
 def test_text_is_not_taken_for_a_name_or_for_times(tmp_path):
     content = "WEBVTT\n\n00:01.000 --> 00:02.000\n \nhello\n\n00:02.000 --> 00:03.000\n5 -> 10 million.\n"
     assert read(tmp_path, content, "a.vtt") == [Cue(1, 2, "hello"), Cue(2, 3, "5 -> 10 million.")]
+
+
+def test_rolling_captions_give_each_line_once(tmp_path):
+    cues = [
+        "00:00.000 --> 00:01.990\n \ni<00:00.500><c> hate</c><00:01.000><c> this</c>",
+        "00:01.990 --> 00:02.000\ni hate this\n ",
+        "00:02.000 --> 00:03.990\ni hate this\nno<00:02.500><c> no</c>",
+        "00:03.990 --> 00:04.000\nno no\n ",
+        "00:04.000 --> 00:05.000\nno no\nno<00:04.500><c> no</c>",
+        "00:05.000 --> 00:06.000\nno no\nsaid anew",
+    ]
+    found = read(tmp_path, "\n\n".join(["WEBVTT", *cues]), "a.vtt")
+    assert [(cue.start, cue.text) for cue in found] == [
+        (0, "i hate this"),
+        (2, "no no"),
+        (4, "no no"),
+        (5, "no no said anew"),
+    ]

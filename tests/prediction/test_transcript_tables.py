@@ -24,6 +24,16 @@ def test_other_recordings_rows_are_left_out(tmp_path):
     assert [row.text for row in read(tmp_path, {"media": "b.mp4"}, {"media": "clips\\a.mp4"})] == ["t1"]
 
 
+def test_folders_tell_recordings_of_one_name_apart(tmp_path):
+    rows = read(tmp_path, {"media": "other/a.mp4"}, {"media": "a.mp4"}, {"media": "./a.wav"})
+    assert [row.text for row in rows] == ["t1", "t2"]
+
+
+def test_an_answer_names_its_row(tmp_path):
+    rows = read(tmp_path, {"start": 8, "end": 9, "id": "late"}, {})
+    assert [answer(row, {}, {}, ()).id for row in rows] == ["t.csv, row 3", "late"]
+
+
 def test_a_row_of_no_length_keeps_its_place(tmp_path):
     found = answer(read(tmp_path, {"start": 2, "end": 2})[0], {"t": np.ones(1)}, {"t": ("x",)}, ())
     assert (found.file, found.start, found.end) == ("a.mp4", 2, 2)
@@ -36,6 +46,7 @@ def test_a_row_of_no_length_keeps_its_place(tmp_path):
         ([{"turn": 1}, {"turn": 1}], "row 3: turn 1 of this dialogue is already in t.csv, row 2"),
         ([{"dialogue": "d"}, {}], "row 3: dialogue is empty"),
         ([{"media": "b.mp4"}, {"media": "c.mp4"}], "no row names a.mp4"),
+        ([{"media": "one/a.mp4"}, {"media": "two/a.mp4"}], "names a in several folders"),
     ],
 )
 def test_a_doubtful_row_is_refused(tmp_path, changes, message):
