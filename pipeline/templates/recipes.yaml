@@ -39,7 +39,7 @@ cmma:
     audio.extractor: vggish
     video.resnet.model: resnet50
     model.name: cmma_trunk
-    train:
+    train: &cmma_train
       {tasks: [sentiment, emotion, sarcasm, humor, pride, love], multitask: ram, select_by: macro_f1, seeds: [0, 1, 2],
        optimizer: adam, learning_rate: 1e-3, weight_decay: 1e-4, epochs: 60, class_weighting: 1}
   departures:
@@ -48,6 +48,22 @@ cmma:
     - RaM predicts relevance for itself. The annotated value (train.relevance) gives labels away.
     - The learning rate is 1e-3, where the paper has 1e-2, and rare classes are weighted up.
     - The encoders are frozen. The paper does not name its ResNet; this is ResNet-50.
+
+cmma-best:
+  summary: CMMA's six tasks on its text, with Chinese BERT fine-tuned on whole dialogues
+  settings:
+    corpus: {format: cmma, root: data/CMMA}
+    text.extractor: finetuned
+    text.finetuned:
+      {model: google-bert/bert-base-chinese, speakers: false, epochs: 3, select_by: macro_f1, learning_rate: 6e-5,
+       frozen_layers: 6, class_weighting: 0.75}
+    audio.extractor: none
+    video.extractor: none
+    model.name: cmma_trunk
+    train: {<<: *cmma_train, multitask: stl, patience: 4}
+  departures:
+    - It reads text alone, without speakers' names, topic or profile, so the folder needs only CMMA's tables.
+    - The encoder learns all six tasks at once, and each task then has a model of its own.
 
 iemocap-6:
   summary: SCMM on IEMOCAP's six classes
