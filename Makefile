@@ -2,22 +2,26 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: run test lint browser install params
+.PHONY: run test check lint browser install params
 
 run: install
 	"$(VENV)/bin/dvc" repro
 
 test: lint browser
-	"$(VENV)/bin/pytest"
+	"$(VENV)/bin/pytest" -n 2
 
-# mypy cannot follow setuptools' package-dir, so it reads the package through a tree of links.
+check: lint
+	"$(VENV)/bin/pytest" -n 2 -m "not slow"
+
+# mypy and import-linter cannot follow setuptools' package-dir, so they read the package through a tree of links.
 lint: install
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
-	mkdir -p build/typecheck/scmm
-	ln -sfn ../../../pipeline ../../../extractors ../../../models build/typecheck/scmm/
-	cd build/typecheck/scmm && rm -f ./*.py && ln -s ../../../scmm/*.py .
-	cd build/typecheck && "$(VENV)/bin/mypy" --config-file ../../pyproject.toml --package scmm
+	mkdir -p build/package/scmm
+	ln -sfn ../../../pipeline ../../../extractors ../../../models build/package/scmm/
+	cd build/package/scmm && rm -f ./*.py && ln -s ../../../scmm/*.py .
+	cd build/package && "$(VENV)/bin/lint-imports" --no-logo --no-cache ../../pyproject.toml
+	cd build/package && "$(VENV)/bin/mypy" --config-file ../../pyproject.toml --package scmm
 
 # The pages are tested in Chromium: the system's, Debian's in a container, or else Playwright's own.
 browser: install

@@ -15,7 +15,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from benchmarks.measuring import Cost, measure
-from scmm.pipeline.files import write_csv, write_json
+from scmm.pipeline.storage.files import write_csv, write_json
 
 COPIES = 3
 # The name, and the contender or else the stage's precision.

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from scmm.pipeline.artifacts.blueprint import Blueprint
+from scmm.pipeline.artifacts.features import Features, read_features
+from scmm.pipeline.artifacts.folders import WORKSPACE
+from scmm.pipeline.artifacts.manifest import read_manifest
+from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.config.loading import load_config
-from scmm.pipeline.environment import repeatable_device
-from scmm.pipeline.features import Features, read_features
-from scmm.pipeline.folders import WORKSPACE
-from scmm.pipeline.manifest import read_manifest
-from scmm.pipeline.training.blueprint import Blueprint
-from scmm.pipeline.training.choice import choose_model
+from scmm.pipeline.config.model_choice import choose_model
+from scmm.pipeline.runtime.environment import repeatable_device
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.reliance import overconfidence
-from scmm.pipeline.training.runs import Run, train_run
+from scmm.pipeline.training.runs import train_run
 
 SIGNAL = 1.5  # in deviations of the noise
 

@@ -21,10 +21,10 @@ from scmm.extractors.media.container import duration_of
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.corpora.assembly import read_corpus
-from scmm.pipeline.files import read_json, write_csv
-from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.storage.files import read_json, write_csv
 
 HOUR = 3_600
 

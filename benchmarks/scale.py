@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.measuring import measure
 from scmm.extractors.media.span import LONGEST_UTTERANCE
-from scmm.pipeline.files import write_csv, write_json
+from scmm.pipeline.storage.files import write_csv, write_json
 
 MELD_ROWS = 13_700
 # As wide as IS10 but free, so that only the pipeline's own cost shows.

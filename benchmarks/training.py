@@ -14,12 +14,12 @@ import numpy as np
 import torch
 
 from scmm.models.catalog import MODELS
+from scmm.pipeline.artifacts.blueprint import Blueprint
+from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.loading import make_config, merged
-from scmm.pipeline.environment import repeatable_device
-from scmm.pipeline.features import Features
-from scmm.pipeline.manifest import Manifest, Utterance
-from scmm.pipeline.training.blueprint import Blueprint
-from scmm.pipeline.training.choice import choose_model
+from scmm.pipeline.config.model_choice import choose_model
+from scmm.pipeline.runtime.environment import repeatable_device
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.trainer import Trainer
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from scmm.models.catalog import MODELS
+from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.saved import read_model
 from scmm.pipeline.training.trainer import Trainer
 from tests.extractors import tiny
 from tests.workspace import text_rows

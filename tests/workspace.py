@@ -4,11 +4,11 @@ import csv
 import json
 from pathlib import Path
 
+from scmm.pipeline.artifacts.features import read_features
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import read_manifest, read_problems
 from scmm.pipeline.config.loading import make_config, merged
 from scmm.pipeline.config.rendering import render_params
-from scmm.pipeline.features import read_features
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.manifest import read_manifest, read_problems
 from scmm.pipeline.stages import STAGES, run_stage
 
 TOYS = Path(__file__).with_name("toy_extractors.py")

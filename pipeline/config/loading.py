@@ -13,7 +13,7 @@ from scmm.pipeline.config.schema import Config, FullConfig
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path = Path("params.yaml")) -> Config:
     if not path.is_file():
         raise ScmmError(f"There is no {path} here. Work in a folder that `scmm init` made.")
     return make_config(read_yaml(path), str(path))

@@ -27,7 +27,7 @@ class Recipe(Options):
 
 @cache
 def recipes() -> dict[str, Recipe]:
-    with as_file(files("scmm.pipeline.templates") / "recipes.yaml") as path:
+    with as_file(files(__package__) / "recipes.yaml") as path:
         return {name: Recipe(**recipe) for name, recipe in read_yaml(path).items()}
 
 

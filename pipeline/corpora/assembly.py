@@ -6,12 +6,12 @@ from importlib import import_module
 from pathlib import Path
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.corpora.corpus import Corpus, Source
 from scmm.pipeline.corpora.labels import settle_classes
 from scmm.pipeline.corpora.splitting import assign_splits
-from scmm.pipeline.hashing import file_digests
-from scmm.pipeline.manifest import Manifest, Utterance
+from scmm.pipeline.storage.hashing import file_digests
 
 LONGEST_DIALOGUE = 4_000  # turns; attention grows with the square of it
 LONGEST_TEXT = 100_000  # characters

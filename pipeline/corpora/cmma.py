@@ -7,13 +7,13 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
+from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
 from scmm.pipeline.config.schema import normal_name
-from scmm.pipeline.console import some
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
-from scmm.pipeline.corpora.tables import SUFFIXES, Row, read_table
-from scmm.pipeline.corpora.values import is_blank, parse_number, parse_time
-from scmm.pipeline.manifest import MEDIA, SPLITS, Clip, Utterance
-from scmm.pipeline.walking import walk
+from scmm.pipeline.formats.tables import SUFFIXES, Row, read_table
+from scmm.pipeline.formats.values import is_blank, parse_number, parse_time
+from scmm.pipeline.runtime.console import some
+from scmm.pipeline.storage.walking import walk
 
 CLASSES = {
     "sentiment": ("negative", "neutral", "positive"),

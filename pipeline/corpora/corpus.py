@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.artifacts.manifest import Utterance
 
 SOUND_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".m4a", ".mp3", ".aac", ".aiff")
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")

@@ -11,11 +11,11 @@ from pathlib import Path
 import av
 import numpy as np
 
-from scmm.pipeline.cache.entries import use_entry
-from scmm.pipeline.console import progress, say
 from scmm.pipeline.corpora.assembly import SYNTHETIC_MARK
 from scmm.pipeline.corpora.meld import FOLDERS
-from scmm.pipeline.files import replacing, write_csv
+from scmm.pipeline.runtime.console import progress, say
+from scmm.pipeline.storage.entries import use_entry
+from scmm.pipeline.storage.files import replacing, write_csv
 
 ROWS = {"train": 480, "dev": 96, "test": 208}
 _EMOTIONS = dict(

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
-from scmm.pipeline.console import some
+from scmm.pipeline.artifacts.manifest import Clip, Utterance
 from scmm.pipeline.corpora.corpus import Corpus, Source
-from scmm.pipeline.exchange.lines import read_lines
-from scmm.pipeline.manifest import Clip, Utterance
-from scmm.pipeline.walking import walk
+from scmm.pipeline.formats.text import read_lines
+from scmm.pipeline.runtime.console import some
+from scmm.pipeline.storage.walking import walk
 
 EMOTIONS = {"hap": "happy", "sad": "sad", "neu": "neutral", "ang": "angry", "exc": "excited", "fru": "frustrated"}
 _UNLABELLED = ("sur", "fea", "dis", "oth", "xxx")

@@ -4,10 +4,10 @@ import re
 import unicodedata
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.schema import CorpusSection, normal_name
 from scmm.pipeline.corpora.corpus import Corpus
-from scmm.pipeline.corpora.values import is_blank
-from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.formats.values import is_blank
 
 MOST_CLASSES = 1_000
 _FULL_WIDTH = re.compile("[０-９ａ-ｚ－．]+")  # as a Chinese or Japanese keyboard types them

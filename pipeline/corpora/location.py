@@ -6,8 +6,8 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.config.schema import DEMO_ROOT, CorpusSection
-from scmm.pipeline.corpora.archive import SUFFIXES, unpacked
-from scmm.pipeline.environment import in_workspace
+from scmm.pipeline.formats.archive import SUFFIXES, unpacked
+from scmm.pipeline.runtime.environment import in_workspace
 
 
 @contextmanager

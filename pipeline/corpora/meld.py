@@ -5,12 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.console import say, some
+from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
-from scmm.pipeline.corpora.tables import SUFFIXES, Row, read_table
-from scmm.pipeline.corpora.values import parse_number, parse_time, whole_number_in
-from scmm.pipeline.manifest import MEDIA, SPLITS, Clip, Utterance
-from scmm.pipeline.walking import walk
+from scmm.pipeline.formats.tables import SUFFIXES, Row, read_table
+from scmm.pipeline.formats.values import parse_number, parse_time, whole_number_in
+from scmm.pipeline.runtime.console import say, some
+from scmm.pipeline.storage.walking import walk
 
 CLASSES = {
     "emotion": ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise"),

@@ -10,12 +10,12 @@ import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
-from scmm.pipeline.console import some
+from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
-from scmm.pipeline.exchange.csd import read_sequences
-from scmm.pipeline.exchange.lines import read_lines
-from scmm.pipeline.manifest import SPLITS, Clip, Utterance
-from scmm.pipeline.walking import walk
+from scmm.pipeline.formats.csd import read_sequences
+from scmm.pipeline.formats.text import read_lines
+from scmm.pipeline.runtime.console import some
+from scmm.pipeline.storage.walking import walk
 
 CLASSES = {
     "emotion": ("happy", "sad", "anger", "surprise", "disgust", "fear"),  # as the columns after sentiment

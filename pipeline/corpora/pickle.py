@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError
-from scmm.pipeline.console import some
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.corpus import Corpus, Source
-from scmm.pipeline.exchange.fields import CLASSES, SUFFIXES, UNLABELLED, Dialogue, Fields
-from scmm.pipeline.exchange.lines import mended
-from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.formats.fields import CLASSES, SUFFIXES, UNLABELLED, Dialogue, Fields
+from scmm.pipeline.formats.text import mended
+from scmm.pipeline.runtime.console import some
 
 
 def find_pickle(root: Path) -> Path:

@@ -1,9 +1,9 @@
 """Seeded splits and cross-validation folds that keep groups whole."""
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.schema import SplitOptions
-from scmm.pipeline.hashing import digest
-from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.storage.hashing import digest
 
 
 def assign_splits(rows: list[Utterance], options: SplitOptions) -> list[str]:

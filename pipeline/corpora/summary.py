@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from scmm.pipeline.console import some
-from scmm.pipeline.manifest import MEDIA, SPLITS, Manifest, Problem, Utterance
+from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Manifest, Problem, Utterance
+from scmm.pipeline.runtime.console import some
 
 
 def describe(manifest: Manifest, problems: list[Problem], tasks: Iterable[str]) -> Iterator[str]:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
-from scmm.pipeline.console import some
+from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, Source, find_table
-from scmm.pipeline.corpora.tables import SUFFIXES, Row, Table, read_table
-from scmm.pipeline.corpora.values import (
+from scmm.pipeline.formats.tables import SUFFIXES, Row, Table, read_table
+from scmm.pipeline.formats.values import (
     channel_in,
     crop_in,
     is_blank,
@@ -20,7 +20,7 @@ from scmm.pipeline.corpora.values import (
     time_in,
     whole_number_in,
 )
-from scmm.pipeline.manifest import MEDIA, Clip, Utterance
+from scmm.pipeline.runtime.console import some
 
 _COLUMNS = (
     *("split", "dialogue", "turn", "speaker", "text", "media"),

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.files import write_csv, write_json
-from scmm.pipeline.manifest import Manifest
-from scmm.pipeline.scores import MEASURES, class_scores, confusion_matrix, overall_scores
+from scmm.pipeline.storage.files import write_csv, write_json
+from scmm.pipeline.training.scores import MEASURES, class_scores, confusion_matrix, overall_scores
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from scmm.pipeline.artifacts.manifest import Manifest
+from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.files import write_csv
-from scmm.pipeline.manifest import Manifest
-from scmm.pipeline.training.saved import SavedModel
+from scmm.pipeline.storage.files import write_csv
 
 
 def write_plots(folder: Path, model: SavedModel, predictions: list[Predictions], manifest: Manifest) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from scmm.pipeline.features import Features
-from scmm.pipeline.files import write_csv
-from scmm.pipeline.manifest import Manifest
-from scmm.pipeline.scores import confusion_matrix
+from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.manifest import Manifest
+from scmm.pipeline.artifacts.model_folder import SavedModel
+from scmm.pipeline.storage.files import write_csv
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.inference import infer
-from scmm.pipeline.training.saved import SavedModel
+from scmm.pipeline.training.scores import confusion_matrix
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from scmm.extractors.contract import Extractor
 from scmm.extractors.faces import FaceOptions, locate_detector
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
 from scmm.options import Options
-from scmm.pipeline.environment import find_file
-from scmm.pipeline.files import copy, write_json
-from scmm.pipeline.hashing import code_digest, library_versions, path_digest
-from scmm.pipeline.plugins import load_plugin
+from scmm.pipeline.config.plugins import load_plugin
+from scmm.pipeline.runtime.environment import find_file
+from scmm.pipeline.storage.files import copy, write_json
+from scmm.pipeline.storage.hashing import code_digest, library_versions, path_digest
 
 FORMAT = 1
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.

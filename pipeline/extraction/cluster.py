@@ -12,10 +12,10 @@ from typing import Any
 from scmm.errors import ScmmError, explain
 from scmm.extractors.fitted import Turn
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.environment import requested_device
 from scmm.pipeline.extraction.choice import Choice, choose_extractor
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.extraction.messages import Job, Outcome
+from scmm.pipeline.runtime.environment import requested_device
 
 _RETRIES = 3
 # A task is a few seconds' work, which is all that a lost node costs.

@@ -7,12 +7,12 @@ from typing import Any
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
-from scmm.pipeline.environment import choose_device, requested_device
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
 from scmm.pipeline.extraction.messages import Job, Outcome, Piece
 from scmm.pipeline.extraction.pool import Pool
+from scmm.pipeline.runtime.environment import choose_device, requested_device
 
 
 class LocalRunner:

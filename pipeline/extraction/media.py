@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.features import write_features
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import Clip, Manifest, Problem, Utterance, read_problems
 from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.messages import Job, Outcome
 from scmm.pipeline.extraction.runners import start_runner
 from scmm.pipeline.extraction.vectors import Vectors, cached_vectors
-from scmm.pipeline.features import write_features
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.hashing import digest, file_digests
-from scmm.pipeline.manifest import Clip, Manifest, Problem, Utterance, read_problems
+from scmm.pipeline.storage.hashing import digest, file_digests
 
 
 def extract_media(

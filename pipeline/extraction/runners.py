@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from scmm.pipeline.console import say
-from scmm.pipeline.environment import worker_count
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.cluster import ClusterRunner
 from scmm.pipeline.extraction.local import LocalRunner
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import worker_count
 
 
 def start_runner(choice: Choice, fitted: Path | None = None) -> LocalRunner | ClusterRunner:

@@ -9,15 +9,15 @@ import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
+from scmm.pipeline.artifacts.features import write_features
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, Problem
 from scmm.pipeline.extraction.choice import Choice
-from scmm.pipeline.extraction.fitting import fit_for_fold
 from scmm.pipeline.extraction.messages import Outcome
 from scmm.pipeline.extraction.runners import start_runner
 from scmm.pipeline.extraction.vectors import Vectors, cached_vectors
-from scmm.pipeline.features import write_features
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.hashing import digest, path_digest
-from scmm.pipeline.manifest import SPLITS, Manifest, Problem
+from scmm.pipeline.storage.hashing import digest, path_digest
+from scmm.pipeline.training.fitting import fit_for_fold
 
 
 @dataclass(frozen=True)

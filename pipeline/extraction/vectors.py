@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError
-from scmm.pipeline.cache.entries import use_entry
-from scmm.pipeline.cache.store import Store
-from scmm.pipeline.console import progress, say
 from scmm.pipeline.extraction.messages import Outcome
-from scmm.pipeline.hashing import digest
+from scmm.pipeline.runtime.console import progress, say
+from scmm.pipeline.storage.entries import use_entry
+from scmm.pipeline.storage.hashing import digest
+from scmm.pipeline.storage.store import Store
 
 _VECTOR, _PROBLEM = b"v", b"p"
 _ROWS_A_BLOCK = 1_000

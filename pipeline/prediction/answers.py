@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scmm.pipeline.corpora.values import parse_time
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.formats.values import parse_time
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,19 @@ import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.models.network import Network
+from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Problem
+from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.console import say
-from scmm.pipeline.environment import choose_device, worker_count
 from scmm.pipeline.evaluation.predictions import Predictions, predict_all
 from scmm.pipeline.extraction.choice import FORMAT, Choice, choose_extractor
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.extraction.media import clip_vectors
 from scmm.pipeline.extraction.text import text_vectors
-from scmm.pipeline.features import Features
-from scmm.pipeline.files import check_format
-from scmm.pipeline.manifest import MEDIA, Manifest, Problem
-from scmm.pipeline.training.saved import read_model
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import choose_device, worker_count
+from scmm.pipeline.storage.files import check_format
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import soxr
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span, SpanEnd
-from scmm.pipeline.corpora.tables import clean_cell
+from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Utterance
 from scmm.pipeline.extraction.encoding import Encoder
 from scmm.pipeline.extraction.messages import Job, Outcome
-from scmm.pipeline.features import Features
-from scmm.pipeline.manifest import MEDIA, Clip, Manifest, Utterance
+from scmm.pipeline.formats.tables import clean_cell
 from scmm.pipeline.prediction.answers import Prediction, answer
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.training.dataset import Dataset

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from scmm.errors import ScmmError, list_choices
-from scmm.pipeline.files import write_csv, write_json, write_text
+from scmm.pipeline.storage.files import write_csv, write_json, write_text
 
 if TYPE_CHECKING:
     from scmm.pipeline.prediction.answers import Prediction

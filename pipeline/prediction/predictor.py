@@ -7,15 +7,15 @@ from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
-from scmm.pipeline.console import say
+from scmm.pipeline.artifacts.manifest import Problem, Utterance
 from scmm.pipeline.corpora.assembly import manifest_of
-from scmm.pipeline.manifest import Problem, Utterance
 from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.prediction.online import Conversation
 from scmm.pipeline.prediction.scenes import cut_for
 from scmm.pipeline.prediction.speech import Transcriber
 from scmm.pipeline.prediction.utterances import read_utterances
+from scmm.pipeline.runtime.console import say
 
 
 class Predictor:

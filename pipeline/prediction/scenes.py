@@ -3,9 +3,9 @@
 from collections import Counter
 from itertools import pairwise
 
+from scmm.pipeline.artifacts.blueprint import Blueprint
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.assembly import LONGEST_DIALOGUE
-from scmm.pipeline.manifest import Utterance
-from scmm.pipeline.training.blueprint import Blueprint
 
 _ALWAYS_WHOLE = 50  # turns
 

@@ -11,8 +11,8 @@ from scmm.extractors.inference import inference
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span, UnusableMedia
 from scmm.extractors.pretrained import load_pretrained
-from scmm.pipeline.environment import choose_device
-from scmm.pipeline.prediction.subtitles import Cue
+from scmm.pipeline.formats.subtitles import Cue
+from scmm.pipeline.runtime.environment import choose_device
 
 LONGEST_RECORDING = 24 * 3_600  # seconds
 _RATE, _WINDOW = 16_000, 30

@@ -8,17 +8,17 @@ from pathlib import Path, PureWindowsPath
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.container import duration_of
-from scmm.pipeline.console import progress, say
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from scmm.pipeline.corpora.table import attach_media
-from scmm.pipeline.corpora.tables import SUFFIXES as TABLE_SUFFIXES
-from scmm.pipeline.corpora.tables import Row, read_table
-from scmm.pipeline.corpora.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
-from scmm.pipeline.manifest import Utterance
+from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
+from scmm.pipeline.formats.subtitles import Cue, read_subtitles
+from scmm.pipeline.formats.tables import SUFFIXES as TABLE_SUFFIXES
+from scmm.pipeline.formats.tables import Row, read_table
+from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
 from scmm.pipeline.prediction.speech import LONGEST_RECORDING, Transcriber
-from scmm.pipeline.prediction.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
-from scmm.pipeline.prediction.subtitles import Cue, read_subtitles
-from scmm.pipeline.walking import walk
+from scmm.pipeline.runtime.console import progress, say
+from scmm.pipeline.storage.walking import walk
 
 _COLUMNS = ("text", "start", "end", "speaker", "media", "audio", "video", "id", "dialogue", "turn", "channel", "crop")
 _ALIASES = {"utterance": "text", "file": "media", "clip": "media", "Dialogue_ID": "dialogue", "Utterance_ID": "turn"}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from markupsafe import escape
 
+from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.manifest import Manifest
 
 BUDGET = 6_000_000  # bytes of the page
 _MARKUP_A_TURN, _MARKUP_A_TASK = 100, 90

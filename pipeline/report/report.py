@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from scmm.pipeline.artifacts.manifest import Manifest, Problem
+from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.evaluation.metrics import TaskScores, majority_scores
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.manifest import Manifest, Problem
 from scmm.pipeline.report.charts import COLOURS, HEIGHT, WIDTH, embedding, line_chart
 from scmm.pipeline.report.dialogues import sample_dialogues
 from scmm.pipeline.report.pages import write_page
-from scmm.pipeline.training.saved import SavedModel
 
 _MOST_TASKS, _MOST_CLASSES, _MOST_CURVES, _MOST_PROBLEMS = 12, 30, 20, 500
 

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from scmm.pipeline.artifacts.folders import Folders
     from scmm.pipeline.config.schema import Config
-    from scmm.pipeline.folders import Folders
 
 STAGES = ("configure", "prepare", "extract_text", "extract_audio", "extract_video", "train", "evaluate")
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from scmm.extractors.catalog import MODALITIES
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.environment import requested_device, worker_count
 from scmm.pipeline.extraction.choice import choose_extractor
-from scmm.pipeline.files import write_json
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.hashing import code_digest
 from scmm.pipeline.report.pages import templates_digest
-from scmm.pipeline.training.choice import choose_model
+from scmm.pipeline.runtime.environment import requested_device, worker_count
+from scmm.pipeline.storage.files import write_json
+from scmm.pipeline.storage.hashing import code_digest
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -31,7 +31,7 @@ def run(config: Config, folders: Folders) -> None:
 def _extractor_identity(config: Config, modality: str) -> dict[str, Any] | None:
     section = config.section(modality)
     if section.extractor == "precomputed":
-        from scmm.pipeline.exchange.precomputed import choose_precomputed
+        from scmm.pipeline.extraction.precomputed import choose_precomputed
 
         return choose_precomputed(config, modality).identity
     return None if section.extractor == "none" else choose_extractor(modality, section).identity

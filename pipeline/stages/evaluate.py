@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 from scmm.extractors.catalog import MODALITIES
+from scmm.pipeline.artifacts.features import Features, read_features
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problem_table
+from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.console import say
-from scmm.pipeline.environment import choose_device
 from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
 from scmm.pipeline.evaluation.predictions import Predictions, predict_all, write_predictions
-from scmm.pipeline.features import Features, read_features
-from scmm.pipeline.files import replacing
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.manifest import Manifest, Problem, read_manifest, read_problems, write_problem_table
 from scmm.pipeline.report.report import write_report
-from scmm.pipeline.training.saved import SavedModel, read_model
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import choose_device
+from scmm.pipeline.storage.files import replacing
 
 
 def run(config: Config, folders: Folders) -> None:

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from scmm.pipeline.artifacts.features import write_features
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import Problem, read_manifest, write_problems
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.console import say
-from scmm.pipeline.exchange.precomputed import choose_precomputed
 from scmm.pipeline.extraction.choice import FORMAT, choose_extractor
 from scmm.pipeline.extraction.media import extract_media
+from scmm.pipeline.extraction.precomputed import choose_precomputed
 from scmm.pipeline.extraction.text import extract_text
-from scmm.pipeline.features import write_features
-from scmm.pipeline.files import replacing, write_json
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.manifest import Problem, read_manifest, write_problems
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.storage.files import replacing, write_json
 
 
 def run(config: Config, folders: Folders, modality: str) -> None:

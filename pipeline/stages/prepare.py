@@ -1,13 +1,13 @@
 """The stage that reads the corpus into the manifest."""
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import Manifest, Problem, write_manifest, write_problems
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.console import say
 from scmm.pipeline.corpora.assembly import assemble
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.summary import describe
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.manifest import Manifest, Problem, write_manifest, write_problems
+from scmm.pipeline.runtime.console import say
 
 
 def run(config: Config, folders: Folders) -> None:

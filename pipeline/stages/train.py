@@ -4,19 +4,19 @@ from collections import Counter
 from itertools import product
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.blueprint import Blueprint, relevance_links
+from scmm.pipeline.artifacts.features import read_features
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import read_manifest
+from scmm.pipeline.artifacts.model_folder import Run, new_model
+from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.console import say
-from scmm.pipeline.environment import repeatable_device
-from scmm.pipeline.features import read_features
-from scmm.pipeline.files import read_json, replacing
-from scmm.pipeline.folders import Folders
-from scmm.pipeline.manifest import read_manifest
-from scmm.pipeline.training.blueprint import Blueprint, relevance_links
-from scmm.pipeline.training.choice import choose_model
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import repeatable_device
+from scmm.pipeline.storage.files import read_json, replacing
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.reliance import overconfidence
-from scmm.pipeline.training.runs import Run, train_run
-from scmm.pipeline.training.saved import new_model
+from scmm.pipeline.training.runs import train_run
 
 
 def run(config: Config, folders: Folders) -> None:

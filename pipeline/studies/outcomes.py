@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from scmm.pipeline.files import read_json
-from scmm.pipeline.folders import Folders
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.storage.files import read_json
 from scmm.pipeline.studies.plan import Trial
 
 

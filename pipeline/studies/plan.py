@@ -61,7 +61,7 @@ class Plan:
 
 @cache
 def shipped_studies() -> dict[str, Study]:
-    with as_file(files("scmm.pipeline.templates") / "studies.yaml") as path:
+    with as_file(files(__package__) / "studies.yaml") as path:
         return {name: Study(**study) for name, study in read_yaml(path).items()}
 
 

@@ -8,16 +8,16 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.blueprint import relevance_links
+from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
+from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.config.rendering import render_params
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.console import progress, say
-from scmm.pipeline.files import write_text
-from scmm.pipeline.folders import WORKSPACE, Folders
-from scmm.pipeline.manifest import read_manifest
+from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.stages import run_stage
+from scmm.pipeline.storage.files import write_text
 from scmm.pipeline.studies.plan import Plan, plan_study
 from scmm.pipeline.studies.tables import write_tables
-from scmm.pipeline.training.blueprint import relevance_links
 
 # Each variant's folder is a small workspace. Its features come back from the cache at once, so they are not kept.
 _PIPELINE = """\

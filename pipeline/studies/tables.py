@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scmm.pipeline.files import write_csv, write_text
-from scmm.pipeline.folders import Folders
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.evaluation.resampling import RESAMPLES, holm, paired_p_value, resample
+from scmm.pipeline.storage.files import write_csv, write_text
 from scmm.pipeline.studies.outcomes import TrialOutcome
 from scmm.pipeline.studies.plan import Plan
-from scmm.pipeline.studies.resampling import RESAMPLES, holm, paired_p_value, resample
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from scmm.errors import ScmmError
 from scmm.models.contract import Batch
-from scmm.pipeline.corpora.values import is_blank, parse_number
-from scmm.pipeline.features import Features
-from scmm.pipeline.manifest import SPLITS, Manifest, Utterance
+from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, Utterance
+from scmm.pipeline.formats.values import is_blank, parse_number
 
 # Dialogues are sorted by length within this many batches: little padding, yet batches that vary.
 _BATCHES_A_POOL = 8

@@ -1,40 +1,25 @@
 """A whole training: early stopping on dev, resumed from the cache and kept there."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from scmm.pipeline.cache.entries import use_entry
-from scmm.pipeline.console import say
-from scmm.pipeline.hashing import code_digest, digest
-from scmm.pipeline.training.blueprint import Blueprint
+from scmm.pipeline.artifacts.blueprint import Blueprint
+from scmm.pipeline.artifacts.model_folder import Run
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.storage.entries import use_entry
+from scmm.pipeline.storage.hashing import code_digest, digest
+from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
 from scmm.pipeline.training.calibration import calibrate
-from scmm.pipeline.training.checkpoints import load_checkpoint, save_checkpoint
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.trainer import Trainer, part_of
 
 # Saving is skipped while it would take more than a fifth of the time, as for a huge model on a fast GPU.
 _WORK_A_SAVE = 4
 _FREE_SAVE = 0.5  # seconds
-
-
-@dataclass
-class Run:
-    fold: int
-    seed: int
-    tasks: tuple[str, ...]
-    text_swap: float = 0
-    device: str = ""
-    parameters: int = 0
-    best_epoch: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)  # an epoch's losses, dev score and seconds
-
-    @property
-    def seconds(self) -> float:
-        return sum(epoch["seconds"] for epoch in self.history)
 
 
 def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Tensor]:

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from scmm.errors import ScmmError
 from scmm.models.heads import classification_loss, level_shares, soft_cross_entropy
-from scmm.pipeline.scores import confusion_matrix, overall_scores
-from scmm.pipeline.training.blueprint import Blueprint
+from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.training.dataset import Dataset, Step
 from scmm.pipeline.training.inference import infer
 from scmm.pipeline.training.reliance import drop_modalities, swap_texts
+from scmm.pipeline.training.scores import confusion_matrix, overall_scores
 
 
 class Trainer:

@@ -2,7 +2,7 @@ import torch
 
 from scmm.models.catalog import MODELS
 from scmm.models.contract import Batch
-from scmm.pipeline.training.choice import ModelChoice
+from scmm.pipeline.config.model_choice import ModelChoice
 
 WIDTHS = {"text": 7, "audio": 6, "video": 5}
 

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
-from scmm.pipeline.training.saved import read_model
+from scmm.pipeline.artifacts.model_folder import read_model
 from tests.workspace import text_rows
 
 PAGE = Path(__file__).parents[2] / "docs/baselines.md"

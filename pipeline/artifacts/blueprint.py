@@ -1,0 +1,52 @@
+"""How to build a network, whether to train it or to load its weights."""
+
+from dataclasses import dataclass
+
+from scmm.errors import ScmmError
+from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
+from scmm.models.network import Network
+from scmm.pipeline.config.model_choice import ModelChoice
+from scmm.pipeline.config.schema import TrainSection
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    model: ModelChoice
+    settings: TrainSection
+    widths: dict[str, int]  # by modality
+    classes: dict[str, tuple[str, ...]]  # by task
+    links: tuple[Relevance, ...]
+    longest_dialogue: int = 0  # turns, in the corpus
+
+    @property
+    def task_groups(self) -> list[tuple[str, ...]]:
+        """The tasks of each network."""
+        tasks = self.settings.tasks
+        return [(task,) for task in tasks] if self.settings.multitask == "stl" else [tasks]
+
+    def build(self, tasks: tuple[str, ...]) -> Network:
+        model = self.model.kind(self.model.options, dict(self.widths))
+        if not isinstance(getattr(model, "width", None), int):
+            raise ScmmError(f"{type(model).__name__} must set `width` to the length of its vectors.")
+        counts = {task: len(self.classes[task]) for task in tasks}
+        if self.links:
+            predicted = self.settings.relevance == "predicted"
+            heads: LinearHeads = RelevanceAwareHeads(model.width, counts, self.links, predicted)
+        else:
+            heads = LinearHeads(model.width, counts)
+        history = self.settings.history if self.settings.causal else None
+        return Network(model, heads, self.widths, self.settings.input_dropout, history)
+
+
+def relevance_links(columns: tuple[str, ...], settings: TrainSection) -> tuple[Relevance, ...]:
+    """The links that RaM uses: the manifest's columns `relevance.SOURCE.TARGET` between tasks in training."""
+    if settings.multitask != "ram":
+        return ()
+    pairs = ((source, target) for source in settings.tasks for target in settings.tasks if source != target)
+    possible = (Relevance(f"relevance.{source}.{target}", source, target) for source, target in pairs)
+    if links := tuple(link for link in possible if link.column in columns):
+        return links
+    raise ScmmError(
+        "params.yaml, train.multitask: ram needs a column relevance.SOURCE.TARGET between two of train.tasks, "
+        "as CMMA has for emotion and sentiment. Use mtl, or add both tasks."
+    )

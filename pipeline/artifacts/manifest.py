@@ -1,0 +1,157 @@
+"""The one table that every corpus becomes: a row an utterance."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, astuple, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scmm.extractors.media.span import Span
+from scmm.pipeline.storage.files import check_format, damaged, read_json, replacing, require, write_csv, write_json
+
+FORMAT = 1
+SPLITS = ("train", "dev", "test")
+MEDIA = ("audio", "video")
+_PLAIN = ("id", "split", "dialogue", "turn", "speaker", "text")
+_CLIP_TYPES = {
+    "file": pa.string(),
+    "hash": pa.string(),
+    "start": pa.float64(),
+    "end": pa.float64(),
+    "channel": pa.int64(),
+    "crop": pa.list_(pa.float64()),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    file: str  # relative to the corpus, so that moving the corpus changes nothing
+    span: Span = field(default_factory=Span)
+    hash: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    id: str
+    modality: str
+    cause: str
+
+
+@dataclass(slots=True)
+class Utterance:
+    id: str
+    split: str
+    dialogue: str
+    turn: int
+    speaker: str = ""
+    text: str = ""
+    clips: dict[str, Clip] = field(default_factory=dict)  # by modality
+    labels: dict[str, str] = field(default_factory=dict)  # by task
+    extra: dict[str, str] = field(default_factory=dict)  # further columns
+    folds: tuple[str, ...] = ()  # under cross-validation, its split in each fold
+    # Known only while the corpus is being read:
+    origin: str = ""  # the file and row, for messages
+    problems: list[tuple[str, str]] = field(default_factory=list)  # modality and cause
+
+
+@dataclass
+class Manifest:
+    utterances: list[Utterance]
+    classes: dict[str, tuple[str, ...]]  # by task
+    columns: tuple[str, ...] = ()  # the further columns
+    synthetic: bool = False
+
+    @property
+    def fold_count(self) -> int:
+        return len(self.utterances[0].folds) or 1
+
+    def splits(self, fold: int) -> list[str]:
+        return [row.folds[fold] if row.folds else row.split for row in self.utterances]
+
+    def dialogues(self, fold: int, split: str) -> list[list[int]]:
+        """The row numbers of each dialogue in turn order. No split sees another's rows, even as context."""
+        grouped: dict[str, list[int]] = {}
+        for number, row_split in enumerate(self.splits(fold)):
+            if row_split == split:
+                grouped.setdefault(self.utterances[number].dialogue, []).append(number)
+        return list(grouped.values())
+
+    def class_numbers(self, task: str) -> list[int]:
+        """Each row's class, or -1 where it is unlabelled."""
+        numbers = {name: number for number, name in enumerate(self.classes[task])}
+        return [numbers.get(row.labels.get(task, ""), -1) for row in self.utterances]
+
+
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    rows = manifest.utterances
+    columns = {name: pa.array([getattr(row, name) for row in rows]) for name in _PLAIN}
+    for modality in MEDIA:
+        clips = [row.clips.get(modality) for row in rows]
+        for name, kind in _CLIP_TYPES.items():
+            owners = clips if name in ("file", "hash") else [clip and clip.span for clip in clips]
+            columns[f"{modality}.{name}"] = pa.array([own and getattr(own, name) for own in owners], kind)
+    for task in manifest.classes:
+        columns[f"label.{task}"] = pa.array([row.labels.get(task) for row in rows], pa.string())
+    for fold in range(len(rows[0].folds)):
+        columns[f"fold.{fold}"] = pa.array([row.folds[fold] for row in rows])
+    for name in manifest.columns:
+        columns[name] = pa.array([row.extra.get(name) for row in rows], pa.string())
+    about = {
+        "format": FORMAT,
+        "classes": manifest.classes,
+        "columns": manifest.columns,
+        "folds": len(rows[0].folds),
+        "synthetic": manifest.synthetic,
+    }
+    with replacing(path) as draft:
+        pq.write_table(pa.table(columns, metadata={"scmm": json.dumps(about)}), draft)
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        # No threads: the extraction stages fork after reading.
+        table = pq.ParquetFile(require(path)).read(use_threads=False)
+        about = json.loads((table.schema.metadata or {})[b"scmm"])
+    except (pa.ArrowInvalid, KeyError) as error:
+        raise damaged(path, error) from error
+    check_format(path, about["format"], FORMAT)
+
+    def cells(names: Iterable[str]) -> Iterable[tuple[Any, ...]]:
+        chosen = [table[name].to_pylist() for name in names]
+        return zip(*chosen, strict=True) if chosen else [()] * table.num_rows
+
+    def filled(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+        return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+    tasks, columns = list(about["classes"]), tuple(about["columns"])
+    utterances = [Utterance(*plain) for plain in cells(_PLAIN)]
+    for row, labels, extra, folds in zip(
+        utterances,
+        cells(f"label.{task}" for task in tasks),
+        cells(columns),
+        cells(f"fold.{fold}" for fold in range(about["folds"])),
+        strict=True,
+    ):
+        row.labels, row.extra, row.folds = filled(tasks, labels), filled(columns, extra), folds
+    for modality in MEDIA:
+        clips = cells(f"{modality}.{name}" for name in _CLIP_TYPES)
+        for row, (file, content, start, end, channel, crop) in zip(utterances, clips, strict=True):
+            if file is not None:
+                row.clips[modality] = Clip(file, Span(start, end, channel, crop and tuple(crop)), content)
+    classes = {task: tuple(names) for task, names in about["classes"].items()}
+    return Manifest(utterances, classes, columns, about["synthetic"])
+
+
+def write_problems(path: Path, problems: Iterable[Problem]) -> None:
+    write_json(path, [asdict(problem) for problem in problems])
+
+
+def write_problem_table(path: Path, problems: Iterable[Problem]) -> None:
+    write_csv(path, ("id", "modality", "cause"), map(astuple, problems))
+
+
+def read_problems(path: Path) -> list[Problem]:
+    return [Problem(**problem) for problem in read_json(path)]

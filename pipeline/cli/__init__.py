@@ -1,0 +1,81 @@
+"""The command line. A command's module is imported only to run it, so that `--help` answers at once."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from scmm.errors import explain
+from scmm.pipeline.stages import STAGES
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not end a run in an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        import_module(f"{__name__}.{options.command}").run(options)
+    except KeyboardInterrupt:
+        print("\nscmm: interrupted. Run the same command to go on from here.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if (explanation := explain(error)) is None:
+            raise
+        print(f"scmm: {explanation}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scmm", description="From raw conversation media to emotion recognition scores, with `dvc repro`."
+    )
+    parser.add_argument("--version", action="version", version=f"scmm {version('scmm')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
+    init.add_argument("folder", metavar="DIR", type=_path)
+    init.add_argument("--recipe", metavar="NAME", help="start from a paper's set-up; see `scmm list`")
+
+    commands.add_parser("list", help="show the extractors, models, recipes and studies")
+
+    study = commands.add_parser("study", help="run variants of this workspace over several seeds, and tabulate them")
+    study.add_argument("name", metavar="STUDY", help="a name from `scmm list`, or a YAML file")
+
+    predict = commands.add_parser("predict", help="label a recording, or a folder of clips, with a trained model")
+    predict.add_argument("media", metavar="MEDIA", type=_path)
+    predict.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
+    predict.add_argument("--transcript", metavar="FILE", type=_path, help=".srt, .vtt or a table; default: Whisper's")
+    predict.add_argument("--output", metavar="FILE", type=_path, help=".csv, .json, .srt, .vtt or .html")
+    predict.add_argument("--whisper", metavar="MODEL", help="a name or a folder; default: openai/whisper-small")
+    predict.add_argument("--language", metavar="CODE", help="for Whisper, such as en or zh; default: detected")
+
+    score = commands.add_parser("score", help="score a trained model on another labelled corpus")
+    score.add_argument("corpus", metavar="CORPUS", type=_path, help="its test split, or all of it if it has no split")
+    score.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
+    score.add_argument("--format", default="table", help="as corpus.format; default: table")
+    score.add_argument("--task", action="append", default=[], help="may be repeated; default: all of the model's")
+    score.add_argument("--relabel", metavar="THEIRS=OURS", action="append", default=[], help="may be repeated")
+    score.add_argument("--output", metavar="DIR", type=_path, help="write the result files here")
+
+    export = commands.add_parser("export", help="write this workspace's features for other people's code")
+    export.add_argument("output", metavar="FILE", type=_path, help=".npz with ids, or .pkl with the usual nine fields")
+
+    cache = commands.add_parser("cache", help="show what the cache holds, or prune it")
+    cache.add_argument("--prune-to", metavar="SIZE", help="remove the least recently used, down to 20GB, say, or 0")
+
+    commands.add_parser("download", help="fetch this workspace's weights, for machines that are offline")
+
+    stage = commands.add_parser("stage", help="run one stage, as dvc.yaml does")
+    stage.add_argument("name", choices=STAGES)
+    return parser
+
+
+def _path(given: str) -> Path:
+    """A shell leaves the ~ in `--output=~/a.csv` as it is."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111 - Path's own raises on an unknown user

@@ -1,0 +1,19 @@
+"""`scmm predict`."""
+
+from argparse import Namespace
+
+from scmm.pipeline.prediction.outputs import check_output, screen_line, write_output
+
+
+def run(options: Namespace) -> None:
+    if options.output:
+        check_output(options.output, options.media, options.transcript)
+    from scmm.pipeline.prediction.predictor import Predictor
+
+    speech = {name: given for name in ("whisper", "language") if (given := getattr(options, name))}
+    predictions = Predictor(options.model).predict(options.media, options.transcript, **speech)
+    if options.output:
+        write_output(options.output, predictions, options.media)
+        print(f"{len(predictions):,} utterances are in {options.output}.")
+    else:
+        print("\n".join(map(screen_line, predictions)))

@@ -1,0 +1,79 @@
+"""`scmm score`: a saved model on a labelled corpus that it was not trained on."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.artifacts.manifest import Manifest, write_problem_table
+from scmm.pipeline.config.loading import validated
+from scmm.pipeline.config.schema import CorpusSection, normal_name
+from scmm.pipeline.corpora.assembly import manifest_of, read_corpus
+from scmm.pipeline.corpora.labels import settle_classes
+from scmm.pipeline.corpora.location import corpus_folder
+from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics
+from scmm.pipeline.evaluation.predictions import write_predictions
+from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
+from scmm.pipeline.prediction.labeller import Labeller
+from scmm.pipeline.runtime.console import say
+
+
+def run(options: Namespace) -> None:
+    """Scores the corpus's test split, or all of it if it has no split."""
+    root, tasks, output = options.corpus, options.task, options.output
+    settings = validated(CorpusSection, {"format": options.format, "root": root.absolute()}, source="scmm score")
+    if not root.exists():
+        raise ScmmError(f"{root} does not exist.")
+    if root.is_file() and not root.name.lower().endswith(ARCHIVE_SUFFIXES):
+        raise ScmmError(f"{root} is a file. Name the corpus's folder, or its .tar.gz.")
+    labeller = Labeller(options.model)
+    known = labeller.model.blueprint.classes
+    for task in (task for task in tasks if normal_name(task) not in known):
+        raise ScmmError(f'The model has no task "{task}". {list_choices(task, known)}')
+    classes = {task: names for task, names in known.items() if not tasks or task in map(normal_name, tasks)}
+    with corpus_folder(settings) as folder:
+        manifest = _test_rows(settings, folder, classes, _renamings(options.relabel, classes))
+        found = labeller.label(manifest, folder)
+    if not (scores := score_all(found.predictions, manifest)):
+        raise ScmmError(f"No row to score in {root} has a label.")
+    caveats = ["The corpus is synthetic."] * manifest.synthetic
+    for modality, present in found.present.items():
+        if not present.all():
+            caveats.append(f"{(~present).sum():,} of the {len(present):,} rows had no {modality}.")
+    for line in (*summary_lines(scores), *caveats):
+        say(line)
+    if output:
+        write_metrics(output, scores, caveats)
+        write_predictions(output / "predictions.csv", found.predictions, manifest)
+        write_problem_table(output / "problems.csv", found.problems)
+
+
+def _renamings(relabel: list[str], classes: dict[str, tuple[str, ...]]) -> dict[str, str]:
+    renamings, known = {}, dict.fromkeys(name for names in classes.values() for name in names)
+    for theirs, sign, ours in (one.partition("=") for one in relabel):
+        if not sign or normal_name(ours) not in (*known, ""):
+            raise ScmmError(f"--relabel {theirs}{sign}{ours} should be THEIRS=OURS. {list_choices(ours, known)}")
+        renamings[normal_name(theirs)] = normal_name(ours)
+    return renamings
+
+
+def _test_rows(
+    settings: CorpusSection, root: Path, classes: dict[str, tuple[str, ...]], renamings: dict[str, str]
+) -> Manifest:
+    corpus = read_corpus(settings, root, tuple(classes))
+    for task in classes.keys() - corpus.classes.keys():
+        raise ScmmError(f'The corpus has no task "{task}". Choose with --task. {list_choices(task, corpus.classes)}')
+    corpus.utterances = [row for row in corpus.utterances if row.split in ("test", "")]
+    if not corpus.utterances:
+        raise ScmmError(f"{root} has a split, but no test rows.")
+    for row in corpus.utterances:
+        row.split = "test"
+        for task, label in row.labels.items():
+            if renamings.get(normal_name(label)) in (*classes.get(task, ()), ""):
+                row.labels[task] = renamings[normal_name(label)]
+    corpus.classes = dict(classes)
+    try:
+        settle_classes(corpus, settings, tuple(classes))
+    except ScmmError as error:
+        advice = "Map it with --relabel THEIRS=OURS, or leave it unscored with --relabel THEIRS=."
+        raise ScmmError(f"{str(error).replace('of this corpus', 'of the model')} {advice}") from error
+    return manifest_of(corpus.utterances, classes, root)

@@ -1,0 +1,52 @@
+"""Fits a text extractor on a fold's train split, once."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scmm.errors import ScmmError
+from scmm.extractors.fitted import Examples, Fitting, Turn
+from scmm.pipeline.artifacts.manifest import Manifest
+from scmm.pipeline.extraction.choice import Choice
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import repeatable_device
+from scmm.pipeline.storage.entries import use_entry
+from scmm.pipeline.storage.files import copy, remove, replacing, write_text
+from scmm.pipeline.storage.hashing import digest, path_digest
+
+
+def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, saved: Path) -> Path:
+    """The folder under `saved` that holds the fitted weights."""
+    train, dev = (_examples(manifest, choice.options.tasks, fold, split) for split in ("train", "dev"))
+    seen = [
+        [split.dialogues, {task: labels.tolist() for task, labels in split.labels.items()}, split.classes]
+        for split in (train, dev)
+    ]
+    target = saved / f"fold{fold}"
+    with use_entry("fitted", digest([choice.identity, seen]), choice.label, exclusive=True) as entry:
+        weights, scratch, checksum = entry / "weights", entry / "scratch", entry / "checksum.txt"
+        if not (checksum.exists() and weights.is_dir() and checksum.read_bytes() == path_digest(weights).encode()):
+            say(f"{choice.label}: fitting on the train split of fold {fold}.")
+            with replacing(weights) as draft:
+                draft.mkdir()
+                scratch.mkdir(exist_ok=True)
+                kind: Any = choice.kind
+                kind.fit(choice.options, Fitting(train, dev, draft, scratch, repeatable_device(), say))
+            write_text(checksum, path_digest(weights))
+        remove(scratch)
+        copy(weights, target)
+    return target
+
+
+def _examples(manifest: Manifest, tasks: tuple[str, ...], fold: int, split: str) -> Examples:
+    utterances = manifest.utterances
+    spoken = ([row for row in dialogue if utterances[row].text] for dialogue in manifest.dialogues(fold, split))
+    dialogues = list(filter(None, spoken))
+    if not (rows := [row for dialogue in dialogues for row in dialogue]):
+        raise ScmmError(f"No utterance in the {split} split has text, which this text extractor learns from.")
+    return Examples(
+        dialogues=[[Turn(utterances[row].speaker, utterances[row].text) for row in dialogue] for dialogue in dialogues],
+        labels={task: np.array(manifest.class_numbers(task))[rows] for task in tasks},
+        classes={task: manifest.classes[task] for task in tasks},
+    )

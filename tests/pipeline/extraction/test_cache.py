@@ -1,0 +1,133 @@
+import os
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from scmm import ScmmError
+from scmm.pipeline.storage import hashing
+from tests.media import tone, write_media
+from tests.workspace import TOYS
+
+
+@pytest.fixture
+def extracted(workspace, small_demo):
+    shutil.copytree(small_demo, workspace.root / "meld")
+    return workspace.set({"corpus.root": "meld"}).run("prepare", "extract_audio")
+
+
+@pytest.fixture
+def computed(extracted, capsys):
+    """Runs a stage again, and says how many vectors that took."""
+
+    def count(stage="extract_audio"):
+        capsys.readouterr()
+        extracted.run("prepare", stage)
+        return int(re.search(r"(\d+) to compute", capsys.readouterr().out)[1])
+
+    return count
+
+
+def test_replacing_one_clip_computes_one_clip_even_with_its_old_size_and_time(extracted, computed):
+    before = extracted.features("audio").vectors
+    clip = extracted.root / "meld/train_splits/dia0_utt0.wav"
+    old, content = clip.stat(), clip.read_bytes()
+    clip.write_bytes(content[:1000] + bytes(len(content) - 1000))
+    os.utime(clip, ns=(old.st_atime_ns, old.st_mtime_ns))
+    assert computed() == 1
+    assert np.flatnonzero((extracted.features("audio").vectors != before).any(1)).tolist() == [0]
+
+
+def test_going_back_and_moving_the_corpus_compute_nothing(extracted, computed, monkeypatch):
+    extracted.set({"audio.pooling": "max"})
+    assert computed() == 80
+    (extracted.root / "meld").rename(extracted.root / "moved")
+    extracted.set({"audio.pooling": "mean", "audio.timeout": 9, "corpus.root": "moved"})
+    monkeypatch.setenv("SCMM_WORKERS", "1")
+    assert computed() == 0
+
+
+def test_the_frame_rate_is_in_the_key(extracted, computed):
+    assert [computed("extract_video"), computed("extract_video")] == [80, 0]
+    extracted.set({"video.fps": 3})
+    assert computed("extract_video") == 80
+
+
+def test_editing_a_plugin_changes_its_fingerprint_alone(extracted, computed):
+    def fingerprints():
+        return {file.stem: file.read_text() for file in extracted.run("configure").folders.fingerprints.iterdir()}
+
+    plugin = shutil.copy(TOYS, extracted.root / "mine.py")
+    extracted.set({"audio.plugin.file": "mine.py"})
+    before = fingerprints()
+    plugin.write_text(plugin.read_text().replace("wave.std()", "wave.max()"))
+    assert [stage for stage, text in fingerprints().items() if text != before[stage]] == ["extract_audio"]
+    assert computed() == 80
+
+
+@pytest.mark.parametrize(
+    ("module", "stages"),
+    [
+        ("scmm.extractors.audio.opensmile", {"extract_audio"}),
+        ("scmm.extractors.media.picture", {"extract_video"}),
+        ("scmm.extractors.video.network", {"extract_video"}),
+        ("scmm.extractors.text.sbert", {"extract_text"}),
+        ("scmm.extractors.video.densenet", set()),
+        ("scmm.models.scmm.contrastive", {"train"}),
+        ("scmm.pipeline.evaluation.metrics", {"evaluate"}),
+    ],
+)
+def test_editing_the_code_changes_the_fingerprints_of_the_stages_that_run_it(workspace, monkeypatch, module, stages):
+    def fingerprints():
+        return {file.stem: file.read_text() for file in workspace.run("configure").folders.fingerprints.iterdir()}
+
+    workspace.settings = {}
+    before, source_of = fingerprints(), hashing._source_of
+    monkeypatch.setattr(hashing, "_source_of", lambda name: source_of(name) + "x = 1" * (name == module))
+    assert {stage for stage, text in fingerprints().items() if text != before[stage]} == stages
+
+
+def test_a_damaged_entry_is_computed_again(extracted, computed, cache):
+    before = extracted.features("audio").vectors
+    (store,) = cache.glob("*/vectors/*/store.sqlite")
+    with closing(sqlite3.connect(store)) as database, database:
+        database.execute("UPDATE entries SET value = CAST('v' || zeroblob(16) AS BLOB) WHERE rowid <= 3")
+    assert computed() == 3
+    np.testing.assert_array_equal(extracted.features("audio").vectors, before)
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"rubbish" * 999, lambda data: data[:5000]], ids=["header", "cut"])
+def test_a_damaged_database_is_started_afresh(extracted, computed, cache, damage):
+    before = extracted.features("audio").vectors
+    for store in cache.rglob("store.sqlite"):
+        store.write_bytes(damage(store.read_bytes()))
+    assert computed() == 80
+    np.testing.assert_array_equal(extracted.features("audio").vectors, before)
+
+
+def test_unchanged_media_is_not_read_again(extracted, monkeypatch):
+    opened, open_path = [], type(extracted.root).open
+    monkeypatch.setattr(type(extracted.root), "open", lambda *a, **k: opened.append(a[0].name) or open_path(*a, **k))
+    write_media(extracted.root / "meld/train_splits/dia0_utt1.wav", sound=tone(440, 1))
+    extracted.run("prepare")
+    assert [name for name in opened if name.endswith((".wav", ".mp4"))] == ["dia0_utt1.wav"]
+
+
+def test_a_clip_that_changed_after_prepare_is_not_cached_under_its_old_hash(extracted):
+    write_media(extracted.root / "meld/train_splits/dia0_utt1.wav", sound=tone(440, 1))
+    with pytest.raises(ScmmError, match=r"dia0_utt1\.wav has changed since"):
+        extracted.set({"audio.pooling": "max"}).run("extract_audio")
+
+
+def test_a_fully_cached_stage_loads_no_library_even_with_a_corrupt_clip(extracted):
+    (extracted.root / "meld/train_splits/dia0_utt0.wav").write_bytes(b"not sound")
+    extracted.set({"audio.extractor": "opensmile"}).run("prepare", "extract_audio")
+    script = "import sys; from scmm.pipeline.cli import main; main(['stage', 'extract_audio']); print(*sys.modules)"
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "80 cached, 0 to compute" in output and "1 unusable" in output
+    assert not {"opensmile", "av", "torch"} & set(output.splitlines()[-1].split())
