@@ -24,6 +24,9 @@ class Extractor(ABC):
     widths: ClassVar[str] = ""
     licence: ClassVar[str] = ""
 
+    version: ClassVar[int] = 1
+    """Raised whenever a built-in extractor's output moves, so that its cached vectors are computed again."""
+
     libraries: ClassVar[tuple[str, ...]] = ()
     """Distributions whose version shapes the vectors by more than rounding."""
 

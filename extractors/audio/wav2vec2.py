@@ -22,6 +22,7 @@ class Wav2Vec2(HubExtractor):
     summary = "wav2vec 2.0, HuBERT and WavLM"
     widths = "768 (base), 1024 (large)"
     licence = "Apache-2.0 for the default; see each model's card"
+    libraries = ("transformers",)
     owner = "facebook"
     Options = Wav2Vec2Options
     batch_size = 1

@@ -21,6 +21,7 @@ class Whisper(HubExtractor):
     summary = "Whisper's encoder"
     widths = "384 (tiny), 512 (base), 768 (small)"
     licence = "Apache-2.0 for the default; see each model's card"
+    libraries = ("transformers",)
     owner = "openai"
     Options = WhisperOptions
     batch_size = 1

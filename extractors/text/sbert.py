@@ -18,6 +18,7 @@ class Sbert(HubExtractor):
     summary = "sentence-transformers"
     widths = "384 (MiniLM), 768 (mpnet)"
     licence = "Apache-2.0 for the default; see each model's card"
+    libraries = ("sentence-transformers", "transformers", "tokenizers")
     owner = "sentence-transformers"
     Options = SbertOptions
     batch_size = 64

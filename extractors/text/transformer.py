@@ -24,6 +24,7 @@ class Transformer(HubExtractor):
     summary = "BERT, RoBERTa, GPT-2 and their kin"
     widths = "768 (base models)"
     licence = "MIT for the default; see each model's card"
+    libraries = ("transformers", "tokenizers")
     Options = TransformerOptions
     batch_size = 48
 

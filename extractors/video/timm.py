@@ -22,6 +22,7 @@ class Timm(HubExtractor, ImageNetwork):
     summary = "any timm network"
     widths = "the network's"
     licence = "see each model's card"
+    libraries = ("timm", "torchvision")
     owner = "timm"
     Options = TimmOptions
 

@@ -26,6 +26,7 @@ class Torchvision(ImageNetwork):
     summary = "any torchvision classification network"
     widths = "the network's"
     licence = "BSD-3-Clause; the SWAG weights are non-commercial"
+    libraries = ("torchvision",)
     Options = TorchvisionOptions
 
     @classmethod

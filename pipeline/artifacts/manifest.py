@@ -1,11 +1,12 @@
 """The one table that every corpus becomes: a row an utterance."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -31,6 +32,7 @@ class Clip:
     file: str  # relative to the corpus, so that moving the corpus changes nothing
     span: Span = field(default_factory=Span)
     hash: str = ""
+    decoded: Sequence[np.ndarray] | None = None  # from a live source, in place of the file: a waveform, or frames
 
 
 @dataclass(frozen=True, slots=True)

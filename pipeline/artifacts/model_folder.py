@@ -44,6 +44,7 @@ class SavedModel:
     blueprint: Blueprint
     runs: list[Run]
     versions: dict[str, str | None]
+    networks: dict[str, Network] | None = None  # by run, where they are to stay loaded
 
     def run_name(self, run: Run) -> str:
         """Tasks go by number, since their names need not suit a file."""
@@ -58,11 +59,15 @@ class SavedModel:
         self.runs.append(run)
 
     def load_network(self, run: Run, device: str) -> Network:
+        if self.networks and (kept := self.networks.get(self.run_name(run))):
+            return kept.to(device)
         network, file = self.blueprint.build(run.tasks), self.weights_file(run)
         try:
             network.load_state_dict(load_file(require(file)))
         except SafetensorError as error:
             raise damaged(file, error) from error
+        if self.networks is not None:
+            self.networks[self.run_name(run)] = network
         return network.to(device)
 
     def extractor(self, modality: str) -> dict[str, Any]:

@@ -4,10 +4,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from scmm.errors import ScmmError, list_choices
-from scmm.pipeline.artifacts.manifest import Manifest, write_problem_table
+from scmm.pipeline.artifacts.manifest import Utterance, write_problem_table
 from scmm.pipeline.config.loading import validated
 from scmm.pipeline.config.schema import CorpusSection, normal_name
-from scmm.pipeline.corpora.assembly import manifest_of, read_corpus
+from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.corpora.labels import settle_classes
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics
@@ -26,13 +26,15 @@ def run(options: Namespace) -> None:
     if root.is_file() and not root.name.lower().endswith(ARCHIVE_SUFFIXES):
         raise ScmmError(f"{root} is a file. Name the corpus's folder, or its .tar.gz.")
     labeller = Labeller(options.model)
-    known = labeller.model.blueprint.classes
+    known = labeller.blueprint.classes
     for task in (task for task in tasks if normal_name(task) not in known):
         raise ScmmError(f'The model has no task "{task}". {list_choices(task, known)}')
     classes = {task: names for task, names in known.items() if not tasks or task in map(normal_name, tasks)}
     with corpus_folder(settings) as folder:
-        manifest = _test_rows(settings, folder, classes, _renamings(options.relabel, classes))
-        found = labeller.label(manifest, folder)
+        found = labeller.label(
+            _test_rows(settings, folder, classes, _renamings(options.relabel, classes)), classes, folder
+        )
+    manifest = found.manifest
     if not (scores := score_all(found.predictions, manifest)):
         raise ScmmError(f"No row to score in {root} has a label.")
     caveats = ["The corpus is synthetic."] * manifest.synthetic
@@ -58,7 +60,7 @@ def _renamings(relabel: list[str], classes: dict[str, tuple[str, ...]]) -> dict[
 
 def _test_rows(
     settings: CorpusSection, root: Path, classes: dict[str, tuple[str, ...]], renamings: dict[str, str]
-) -> Manifest:
+) -> list[Utterance]:
     corpus = read_corpus(settings, root, tuple(classes))
     for task in classes.keys() - corpus.classes.keys():
         raise ScmmError(f'The corpus has no task "{task}". Choose with --task. {list_choices(task, corpus.classes)}')
@@ -76,4 +78,4 @@ def _test_rows(
     except ScmmError as error:
         advice = "Map it with --relabel THEIRS=OURS, or leave it unscored with --relabel THEIRS=."
         raise ScmmError(f"{str(error).replace('of this corpus', 'of the model')} {advice}") from error
-    return manifest_of(corpus.utterances, classes, root)
+    return corpus.utterances

@@ -95,6 +95,11 @@ class _Choice(Options):
 class ModalitySection(_Choice):
     extractor: str
 
+    def settings(self, **filters: Any) -> dict[str, Any]:
+        """The keys that hold for every extractor, which are those of the class that the blocks were added to."""
+        (plain,) = (base for base in type(self).__bases__ if issubclass(base, ModalitySection))
+        return self.model_dump(mode="json", include=plain.model_fields.keys() - {"extractor"}, **filters)
+
 
 class TextSection(ModalitySection):
     columns: Names = option((), "further columns to embed and append, such as [topic, profile]")

@@ -43,12 +43,16 @@ def manifest_of(rows: list[Utterance], classes: dict[str, tuple[str, ...]], root
     """Checks the limits, hashes the media, and puts the rows in order."""
     _check_limits(rows)
     _hash_media(rows, root)
-    first_seen = {name: place for place, name in enumerate(dict.fromkeys(row.dialogue for row in rows))}
-    rows.sort(key=lambda row: (first_seen[row.dialogue], row.turn))
+    put_in_order(rows)
     for row in rows:
         row.extra = {name: value for name, value in row.extra.items() if value}
     columns = dict.fromkeys(name for row in rows for name in row.extra if not name.startswith(_RESERVED_COLUMNS))
     return Manifest(rows, classes, tuple(sorted(columns)), (root / SYNTHETIC_MARK).exists())
+
+
+def put_in_order(rows: list[Utterance]) -> None:
+    first_seen = {name: place for place, name in enumerate(dict.fromkeys(row.dialogue for row in rows))}
+    rows.sort(key=lambda row: (first_seen[row.dialogue], row.turn))
 
 
 def _refuse_repeats(rows: list[Utterance]) -> None:

@@ -19,8 +19,8 @@ def corpus_folder(settings: CorpusSection) -> Iterator[Path]:
         generate_demo(root)
     if not root.exists():
         raise ScmmError(
-            f"params.yaml, corpus.root: {root} does not exist. To train on features from `dvc pull` without "
-            "the corpus, run `dvc repro --single-item configure train evaluate`."
+            f"params.yaml, corpus.root: {root} does not exist. To work without the corpus, run `dvc pull`, and keep "
+            "the section corpus as dvc.lock has it."
         )
     if root.is_dir():
         yield root

@@ -1,28 +1,33 @@
 """The extractor that params.yaml chooses for a modality, and all that shapes its vectors."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from scmm.errors import ScmmError
 from scmm.extractors.catalog import built_in
 from scmm.extractors.contract import Extractor
 from scmm.extractors.faces import FaceOptions, locate_detector
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
+from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.options import Options
+from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.plugins import load_plugin
+from scmm.pipeline.extraction.released_keys import released_identity
+from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import find_file
-from scmm.pipeline.storage.files import copy, write_json
-from scmm.pipeline.storage.hashing import code_digest, library_versions, path_digest
+from scmm.pipeline.storage.entries import rename_entry, use_entry
+from scmm.pipeline.storage.files import check_format, copy, read_json, write_json
+from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
 FORMAT = 1
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.
-_NOT_IN_A_VECTOR = ("max_unusable", "timeout", "columns")
-_DECODERS = {
-    "text": (),
-    "audio": ("scmm.extractors.media.sound", "scmm.pipeline.extraction.decoding"),
-    "video": ("scmm.extractors.media.picture", "scmm.pipeline.extraction.decoding"),
-}
+_NOT_IN_A_VECTOR = {"max_unusable": True, "timeout": True, "columns": True}
+_DETECTOR_PATH = {"faces": {"weights"}}
+_DECODER_LIBRARIES = {"text": (), "audio": ("av", "soxr"), "video": ("av",)}
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,6 @@ class Choice:
         return _faces_of(self.section)
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """The section without its extractors' blocks, and without the detector's path."""
-        blocks = dict.fromkeys(("extractor", "plugin", "precomputed", *built_in(self.modality)), True)
-        return self.section.model_dump(mode="json", exclude={**blocks, "faces": {"weights"}})
-
-    @cached_property
     def files(self) -> dict[str, Path]:
         """The local files that shape the vectors, by the key that names them."""
         found = {name: value for name, value in self.options if isinstance(value, Path)}
@@ -69,26 +68,45 @@ class Choice:
         return found | ({"plugin": self.plugin} if self.plugin else {})
 
     @cached_property
-    def software(self) -> dict[str, Any]:
-        modules = [base.__module__ for base in self.kind.__mro__ if base.__module__.startswith("scmm.")]
-        if self.faces:  # it also holds the checksum of the detector that is downloaded
-            modules.append("scmm.extractors.faces")
-        return {
-            "code": code_digest(*modules, *_DECODERS[self.modality], "scmm.pipeline.extraction.encoding"),
-            "libraries": library_versions(self.kind.libraries),
-        }
-
-    @cached_property
     def identity(self) -> dict[str, Any]:
-        """Everything in a vector's key but the input. It has no path, worker count or device."""
+        """Everything in a vector's key but the input. It has no path, worker count, device or source text.
+
+        Defaults never change and are left out, so that an option added in a later release changes no key.
+        """
+        libraries = (
+            *self.kind.libraries,
+            *_DECODER_LIBRARIES[self.modality],
+            *["opencv-python-headless"] * bool(self.faces),
+        )
         return {
             "extractor": self.name,
+            # A plugin has no golden test, so its file's content stands in for its version.
+            **({"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}),
+            "decoder": DECODER_VERSIONS.get(self.modality),
+            "options": self.options.model_dump(mode="json", exclude=set(self.files), exclude_defaults=not self.plugin),
+            "settings": self.section.settings(exclude=_NOT_IN_A_VECTOR | _DETECTOR_PATH, exclude_defaults=True),
+            "files": {key: path_digest(path) for key, path in self.files.items()},
+            # What follows a + names the build for a device.
+            "libraries": {name: full and full.partition("+")[0] for name, full in library_versions(libraries).items()},
+        }
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The identity with every option and setting written out."""
+        return self.identity | {
             "class": self.kind.__name__,
             "options": self.options.model_dump(mode="json", exclude=set(self.files)),
-            "settings": {key: value for key, value in self.settings.items() if key not in _NOT_IN_A_VECTOR},
-            "files": {key: path_digest(path) for key, path in self.files.items()},
-            **self.software,
+            "settings": self.section.settings(exclude=_DETECTOR_PATH),
         }
+
+    def cache_entry(
+        self, kind: str, key_of: Callable[[dict], Any], exclusive: bool = False
+    ) -> AbstractContextManager[Path]:
+        """`key_of` adds to an identity whatever else the entry depends on."""
+        key = digest(key_of(self.identity))
+        if released := released_identity(self.modality, self.identity, self.description):
+            rename_entry(kind, digest(key_of(released)), key)
+        return use_entry(kind, key, self.label, exclusive=exclusive)
 
     def resolved_section(self) -> dict[str, Any]:
         """The section with pinned revisions and absolute paths, from which another process makes this choice."""
@@ -108,8 +126,8 @@ class Choice:
         copies = {key: f"files/{key}/{path.name}" for key, path in self.files.items()}
         for key, path in self.files.items():
             copy(path, folder / copies[key])
-        about = {"format": FORMAT, **self.identity, "settings": self.settings, "copies": copies, "width": width}
-        write_json(folder / "extractor.json", {**about, "fitted": self.is_fitted})
+        about = {"format": FORMAT, **self.description, "copies": copies, "width": width, "fitted": self.is_fitted}
+        write_json(folder / "extractor.json", about)
 
 
 def choose_extractor(modality: str, section: Any) -> Choice:
@@ -120,11 +138,32 @@ def choose_extractor(modality: str, section: Any) -> Choice:
     else:
         kind, options = built_in(modality)[name], section.block(name)
     if faces := _faces_of(section):
-        section = section.model_copy(update={"faces": with_found_files(faces, f"{modality}.faces")})
-    return Choice(modality, section, kind, kind.pin(with_found_files(options, key)), plugin)
+        section = section.model_copy(update={"faces": _with_found_files(faces, f"{modality}.faces")})
+    return Choice(modality, section, kind, kind.pin(_with_found_files(options, key)), plugin)
 
 
-def with_found_files(options: Options, key: str) -> Any:
+def restore_extractor(modality: str, folder: Path) -> Choice:
+    """From what `Choice.save` wrote."""
+    about = read_json(file := folder / "extractor.json")
+    check_format(file, about.get("format"), FORMAT)
+    if (name := about["extractor"]) == "precomputed":
+        raise ScmmError(f"{folder.parents[1]} was trained on precomputed {modality}, so it cannot read raw media.")
+    copies = {key: str(folder / path) for key, path in about["copies"].items()}
+    settings, plugin = dict(about["settings"]), copies.pop("plugin", None)
+    if "faces" in copies:
+        settings["faces"] = {**settings["faces"], "weights": copies.pop("faces")}
+    block = about["options"] | copies
+    if plugin:
+        block = {"file": plugin, "name": about["class"], "options": block}
+    config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
+    choice = choose_extractor(modality, config.section(modality))
+    for library, trained in about["libraries"].items():
+        if (version := choice.identity["libraries"].get(library, trained)) != trained:
+            say(f"The model was trained with {library} {trained}, and this is {version}. Its vectors may differ.")
+    return choice
+
+
+def _with_found_files(options: Options, key: str) -> Any:
     paths = {name: find_file(value, f"{key}.{name}") for name, value in options if isinstance(value, Path)}
     return options.model_copy(update=paths)
 

@@ -10,33 +10,32 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError, explain
-from scmm.extractors.fitted import Turn
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.extraction.choice import Choice, choose_extractor
 from scmm.pipeline.extraction.local import LocalRunner
-from scmm.pipeline.extraction.messages import Job, Outcome
-from scmm.pipeline.runtime.environment import requested_device
+from scmm.pipeline.extraction.messages import Outcome
+from scmm.pipeline.runtime.environment import ray_address, requested_device
 
 _RETRIES = 3
 # A task is a few seconds' work, which is all that a lost node costs.
-_CLIPS_A_CORE, _TEXTS_A_TASK, _DIALOGUES_A_TASK = 8, 256, 16
+_CLIPS_PER_CORE, _TEXTS_PER_TASK, _DIALOGUES_PER_TASK = 8, 256, 16
 
 
 @dataclass(frozen=True)
-class _Order:
+class _ActorSettings:
     """What an actor needs to build the driver's extractor."""
 
     modality: str
     section: dict[str, Any]
-    software: dict[str, Any]
+    identity: dict[str, Any]
     fitted: Path | None
     device: str
     cores: int
 
 
 class ClusterRunner:
-    def __init__(self, choice: Choice, address: str, fitted: Path | None = None) -> None:
-        self.ray = _connect(address)
+    def __init__(self, choice: Choice, fitted: Path | None) -> None:
+        self.ray = _connect(address := ray_address())
         resources = self.ray.cluster_resources()
         cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
         requested = requested_device() if choice.kind.uses_device else "cpu"
@@ -48,30 +47,22 @@ class ClusterRunner:
         self.actors = gpus if device == "cuda" else cores
         gpu_nodes = (node["Resources"] for node in self.ray.nodes() if node["Alive"] and "GPU" in node["Resources"])
         each = max(1, int(min(node.get("CPU", 0) // node["GPU"] for node in gpu_nodes))) if device == "cuda" else 1
-        self.order = _Order(
-            choice.modality, choice.resolved_section(), choice.software, fitted and fitted.absolute(), device, each
-        )
+        section, weights = choice.resolved_section(), fitted and fitted.absolute()
+        self.settings = _ActorSettings(choice.modality, section, choice.identity, weights, device, each)
+        texts = _DIALOGUES_PER_TASK if choice.reads_dialogues else _TEXTS_PER_TASK
+        self.task_size = texts if choice.modality == "text" else _CLIPS_PER_CORE * each
         self.place = f"Ray, with {self.actors} actors on {device}"
 
-    def texts(self, texts: Iterable[tuple[str, str]]) -> Iterator[list[Outcome]]:
-        return self._map("texts", texts, _TEXTS_A_TASK)
-
-    def dialogues(self, dialogues: Iterable[tuple[list[str], list[Turn]]]) -> Iterator[list[Outcome]]:
-        return self._map("dialogues", dialogues, _DIALOGUES_A_TASK)
-
-    def clips(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
-        return self._map("clips", jobs, _CLIPS_A_CORE * self.order.cores)
-
-    def _map(self, method: str, inputs: Iterable[Any], size: int) -> Iterator[list[Outcome]]:
-        remaining, data = iter(inputs), self.ray.data
-        tasks = [{"work": pickle.dumps((method, some))} for some in iter(lambda: list(islice(remaining, size)), [])]
+    def run(self, jobs: Iterable[Any]) -> Iterator[list[Outcome]]:
+        remaining, data = iter(jobs), self.ray.data
+        tasks = [{"jobs": pickle.dumps(some)} for some in iter(lambda: list(islice(remaining, self.task_size)), [])]
         results = data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
             _Actor,
-            fn_constructor_args=(self.order,),
+            fn_constructor_args=(self.settings,),
             batch_size=1,
             compute=data.ActorPoolStrategy(min_size=1, max_size=min(self.actors, len(tasks))),
-            num_cpus=self.order.cores,
-            num_gpus=int(self.order.device == "cuda"),
+            num_cpus=self.settings.cores,
+            num_gpus=int(self.settings.device == "cuda"),
             max_restarts=_RETRIES,
             max_task_retries=_RETRIES,
         )
@@ -89,29 +80,31 @@ class ClusterRunner:
 
 
 class _Actor:
-    def __init__(self, order: _Order) -> None:
-        self.order = order
+    def __init__(self, settings: _ActorSettings) -> None:
+        self.settings = settings
         self.runner: LocalRunner | None = None  # loaded by the first task, whose failure reaches the driver
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[bytes]]:
-        return {"result": [pickle.dumps(self._attempt(*pickle.loads(work))) for work in batch["work"]]}
+        return {"result": [pickle.dumps(self._attempt(pickle.loads(jobs))) for jobs in batch["jobs"]]}
 
-    def _attempt(self, method: str, inputs: list[Any]) -> list[Outcome] | str:
+    def _attempt(self, jobs: list[Any]) -> list[Outcome] | str:
         try:
             self.runner = self.runner or self._load()
-            return [outcome for outcomes in getattr(self.runner, method)(inputs) for outcome in outcomes]
+            return [outcome for outcomes in self.runner.run(jobs) for outcome in outcomes]
         except Exception as error:
             if (explanation := explain(error)) is None:
                 raise
             return explanation
 
     def _load(self) -> LocalRunner:
-        order = self.order
-        os.environ["SCMM_DEVICE"] = order.device
-        choice = choose_extractor(order.modality, make_config({order.modality: order.section}).section(order.modality))
-        if choice.software != order.software:  # its vectors would be cached under the driver's key
-            raise ScmmError("scmm or a library differs from the driver's. Install the same versions everywhere.")
-        return LocalRunner(choice, order.cores, order.fitted)
+        settings = self.settings
+        os.environ.update(SCMM_DEVICE=settings.device, SCMM_WORKERS=str(settings.cores))
+        choice = choose_extractor(
+            settings.modality, make_config({settings.modality: settings.section}).section(settings.modality)
+        )
+        if choice.identity != settings.identity:  # its vectors would be cached under the driver's key
+            raise ScmmError("The extractor, its files or a library differs from the driver's. Use the same everywhere.")
+        return LocalRunner(choice, settings.fitted)
 
 
 def _connect(address: str) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from scmm.extractors.contract import Extractor
+from scmm.extractors.faces import FaceDetector
 from scmm.extractors.media.span import SpanEnd, UnusableMedia
 from scmm.pipeline.extraction.messages import Job, Outcome, Piece
 
@@ -18,16 +19,16 @@ class Decoder:
         self.modality, self.settings, self.extractor = modality, settings, extractor
         # Imported here, so that the workers inherit it and a fully cached stage never pays for it.
         self.media = import_module(f"scmm.extractors.media.{'sound' if modality == 'audio' else 'picture'}")
-        # By name too, which keeps its code out of the key of every vector that has no face crop.
-        self.faces = None
-        if modality == "video" and settings.faces.detector != "none":
-            self.faces = import_module("scmm.extractors.faces").FaceDetector(settings.faces)
+        crops_faces = modality == "video" and settings.faces.detector != "none"
+        self.faces = FaceDetector(settings.faces) if crops_faces else None
 
     def read(self, job: Job) -> Iterator[tuple[str, np.ndarray | SpanEnd]]:
         """The work that a damaged file can hang or crash. Every key gets a SpanEnd."""
         keys, spans = list(job.spans), list(job.spans.values())
         unfinished = dict.fromkeys(keys)
-        if self.modality == "audio":
+        if job.decoded is not None:
+            decoded: list[Any] = [(0, content) for content in (*job.decoded, SpanEnd())]
+        elif self.modality == "audio":
             decoded = self.media.decode_sound(job.path, spans, self.extractor.sample_rate)
         else:
             decoded = self.media.decode_picture(job.path, spans, self.settings.fps)

@@ -6,47 +6,47 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
-from scmm.extractors.fitted import Turn
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job, Outcome, Piece
+from scmm.pipeline.extraction.messages import Outcome, Piece
 from scmm.pipeline.extraction.pool import Pool
-from scmm.pipeline.runtime.environment import choose_device, requested_device
+from scmm.pipeline.runtime.environment import choose_device, requested_device, worker_count
 
 
 class LocalRunner:
-    """A loaded extractor. Each method yields outcomes a few at a time, as they are finished."""
+    """A loaded extractor. It yields outcomes a few at a time, as they are finished."""
 
-    def __init__(self, choice: Choice, workers: int, fitted: Path | None = None) -> None:
-        self.choice, self.workers = choice, workers
+    def __init__(self, choice: Choice, fitted: Path | None = None) -> None:
         requested_device()
-        self.place = choose_device() if choice.kind.uses_device else "cpu"
+        self.choice, self.place = choice, choose_device() if choice.kind.uses_device else "cpu"
         kind: Any = choice.kind
         self.extractor = kind(choice.options, self.place, *([fitted] if fitted else []))
         self.extractor.device = self.place
         if not isinstance(getattr(self.extractor, "width", None), int):
             raise ScmmError(f"{kind.__name__} must set `width` to the length of its vectors.")
+        self.decoder = None if choice.modality == "text" else Decoder(choice.modality, choice.section, self.extractor)
 
-    def texts(self, texts: Iterable[tuple[str, str]]) -> Iterator[list[Outcome]]:
-        self._use_every_core()
-        encoder = Encoder(self.extractor)
-        for key, text in texts:
-            yield encoder.feed(Piece(key, 0, self.extractor.preprocess(text))) + encoder.feed(Outcome(key))
+    def run(self, jobs: Iterable[Any]) -> Iterator[list[Outcome]]:
+        """On every core: clips in a pool of workers, and texts on PyTorch's threads."""
+        if self.decoder:
+            return Pool(self.decoder, self._encoder(), worker_count(), self.choice.section.timeout).run(jobs)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(worker_count())
+        return self.run_in_process(jobs)
+
+    def run_in_process(self, jobs: Iterable[Any]) -> Iterator[list[Outcome]]:
+        encoder = self._encoder()
+        for job in jobs:
+            if self.decoder:
+                yield from map(encoder.feed, self.decoder.pieces(self.decoder.read(job)))
+            elif self.choice.reads_dialogues:
+                (vectors,) = self.extractor.extract([job.content])
+                yield [Outcome(key, vector) for key, vector in zip(job.keys, vectors, strict=True)]
+            else:
+                (key,) = job.keys
+                yield encoder.feed(Piece(key, 0, self.extractor.preprocess(job.content))) + encoder.feed(Outcome(key))
         yield encoder.flush()
 
-    def dialogues(self, dialogues: Iterable[tuple[list[str], list[Turn]]]) -> Iterator[list[Outcome]]:
-        """Each comes with a key for each of its turns."""
-        self._use_every_core()
-        for keys, turns in dialogues:
-            (vectors,) = self.extractor.extract([turns])
-            yield [Outcome(key, vector) for key, vector in zip(keys, vectors, strict=True)]
-
-    def clips(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
-        section = self.choice.section
-        decoder = Decoder(self.choice.modality, section, self.extractor)
-        return Pool(decoder, Encoder(self.extractor, section.pooling), self.workers, section.timeout).run(jobs)
-
-    def _use_every_core(self) -> None:
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(self.workers)
+    def _encoder(self) -> Encoder:
+        return Encoder(self.extractor, getattr(self.choice.section, "pooling", "mean"))

@@ -1,11 +1,13 @@
-"""What passes between the stage, the decoders and the extractor."""
+"""What passes between the featurizer, the decoders and the extractor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span
 
 
@@ -15,6 +17,15 @@ class Job:
 
     path: Path
     spans: dict[str, Span]
+    decoded: Sequence[np.ndarray] | None = None  # as in Clip
+
+
+@dataclass(frozen=True, slots=True)
+class TextJob:
+    """A text and its key, or a dialogue's turns and the key of each."""
+
+    keys: list[str]
+    content: str | list[Turn]
 
 
 @dataclass(frozen=True, slots=True)

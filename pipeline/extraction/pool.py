@@ -23,7 +23,7 @@ from scmm.pipeline.extraction.worker import READY, Decoded, Failure, serve
 
 _FORK = multiprocessing.get_context("fork")  # the libraries and weights are loaded once, and shared
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
-_FAULTS_A_FILE = 3
+_MAX_FAULTS_PER_FILE = 3
 # Reaching a clip an hour into a file takes a while, but far less than a tenth of an hour.
 _SLOWEST_DECODING = 10
 _PAUSE = 2  # seconds between two looks at the workers that mean the whole job was suspended, as by Ctrl-Z
@@ -125,7 +125,7 @@ class Pool:
         if fault:
             path = next(iter(worker.decoding.values())).path
             self.faults[path] += 1
-            blamed = list(worker.decoding)[: 1 if self.faults[path] < _FAULTS_A_FILE else None]
+            blamed = list(worker.decoding)[: 1 if self.faults[path] < _MAX_FAULTS_PER_FILE else None]
         elif worker.unfinished or worker.process.exitcode:
             self._count_loss(worker)
         again: dict[Path, Job] = {}

@@ -1,7 +1,7 @@
 """One extractor's vectors in the cache."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,15 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.pipeline.extraction.messages import Outcome
 from scmm.pipeline.runtime.console import progress, say
-from scmm.pipeline.storage.entries import use_entry
-from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.storage.store import Store
 
 _VECTOR, _PROBLEM = b"v", b"p"
-_ROWS_A_BLOCK = 1_000
+_ROWS_PER_BLOCK = 1_000
 
 
 class Vectors:
-    def __init__(self, store: Store, label: str) -> None:
+    def __init__(self, store: Store, label: str | None) -> None:
+        """Without a label, it prints nothing."""
         self.store, self.label = store, label
         self.width = 0
         self.problems: dict[str, str] = {}  # by key
@@ -26,7 +25,8 @@ class Vectors:
     def fill(self, keys: Sequence[str], compute: Callable[[list[str]], Any]) -> None:
         """Computes what is missing. `compute` yields lists of outcomes, and is called only if needed."""
         missing = self._missing(keys)
-        say(f"{self.label}: {len(keys) - len(missing):,} cached, {len(missing):,} to compute.")
+        if self.label:
+            say(f"{self.label}: {len(keys) - len(missing):,} cached, {len(missing):,} to compute.")
         for _ in range(2):  # again, if the store turned out to be damaged meanwhile
             if not missing:
                 return
@@ -34,17 +34,17 @@ class Vectors:
                 for outcomes in results:
                     for outcome in outcomes:
                         self._keep(outcome)
-                    self.store.save_if_due()
+                    self.store.commit_if_due()
                     bar.update(len(outcomes))
-            self.store.save()
+            self.store.commit()
             missing = self._missing(keys)
         if missing:
             raise self._vanished()
 
     def blocks(self, keys: Sequence[str | None]) -> Iterator[np.ndarray]:
         """A row for each key, a block at a time; zeros for None and for a key with a problem."""
-        for first in range(0, len(keys), _ROWS_A_BLOCK):
-            some = keys[first : first + _ROWS_A_BLOCK]
+        for first in range(0, len(keys), _ROWS_PER_BLOCK):
+            some = keys[first : first + _ROWS_PER_BLOCK]
             usable = {row: key for row, key in enumerate(some) if key and key not in self.problems}
             found = self.store.get(set(usable.values()))
             block = np.zeros((len(some), self.width), np.float32)
@@ -64,8 +64,8 @@ class Vectors:
 
     def _missing(self, keys: Sequence[str]) -> list[str]:
         missing = []
-        for first in range(0, len(keys), _ROWS_A_BLOCK):
-            some = keys[first : first + _ROWS_A_BLOCK]
+        for first in range(0, len(keys), _ROWS_PER_BLOCK):
+            some = keys[first : first + _ROWS_PER_BLOCK]
             found = self.store.get(some)
             for key, value in found.items():
                 if value.startswith(_PROBLEM):
@@ -77,9 +77,3 @@ class Vectors:
 
     def _vanished(self) -> ScmmError:
         return ScmmError(f"Vectors vanished from {self.store.path} during the run. Check the disk and run again.")
-
-
-@contextmanager
-def cached_vectors(identity: dict[str, Any], label: str) -> Iterator[Vectors]:
-    with use_entry("vectors", digest(identity), label) as folder, Store(folder) as store:
-        yield Vectors(store, label)

@@ -43,5 +43,5 @@ def answer(
     file, start, end = (clip.file, clip.span.start, clip.span.end) if clip else meant
     labels = {task: classes[task][values.argmax()] for task, values in shares.items()}
     probabilities = {task: dict(zip(classes[task], values.tolist(), strict=True)) for task, values in shares.items()}
-    name = row.extra.get("id", row.id)
+    name = row.extra.get("id") or row.id
     return Prediction(name, file, start, end, row.speaker, row.text, labels, probabilities, modalities)

@@ -4,31 +4,33 @@ import os
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
-from scmm.pipeline.corpora.assembly import manifest_of
 from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.prediction.online import Conversation
-from scmm.pipeline.prediction.scenes import cut_for
 from scmm.pipeline.prediction.speech import Transcriber
 from scmm.pipeline.prediction.utterances import read_utterances
 from scmm.pipeline.runtime.console import say
 
 
 class Predictor:
-    """Labels new media with the very extractors, preprocessing and statistics that trained a model folder."""
+    """Labels new media with the very extractors, preprocessing and statistics that trained a model folder.
+
+    It loads each network when it is first needed, and keeps it for later calls.
+    """
 
     def __init__(self, model: str | os.PathLike[str]) -> None:
         with redirect_stdout(sys.stderr):
             self._labeller = Labeller(Path(model).expanduser())
+        self._transcriber = lru_cache(1)(Transcriber)
 
     @property
     def classes(self) -> dict[str, tuple[str, ...]]:
         """By task."""
-        return dict(self._labeller.model.blueprint.classes)
+        return dict(self._labeller.blueprint.classes)
 
     def predict(
         self,
@@ -43,14 +45,14 @@ class Predictor:
         `transcript` is an .srt, a .vtt or a table. Without one, the model `whisper` finds the utterances.
         """
         media, labeller = Path(media).expanduser().absolute(), self._labeller
-        blueprint, root = labeller.model.blueprint, media if media.is_dir() else media.parent
-        listener = partial(Transcriber, whisper, language) if "text" in labeller.choices or media != root else None
+        blueprint, root = labeller.blueprint, media if media.is_dir() else media.parent
+        text = labeller.featurizers.get("text")
+        listener = partial(self._transcriber, whisper, language) if text or media != root else None
         with redirect_stdout(sys.stderr):
             rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener)
-            if text := labeller.choices.get("text"):
-                _tell_of_text(rows, getattr(text.options, "speakers", False))
-            cut_for(blueprint, rows)
-            found = labeller.label(manifest_of(rows, blueprint.classes, root), root)
+            if text:
+                _tell_of_text(rows, getattr(text.choice.options, "speakers", False))
+            found = labeller.label(rows, blueprint.classes, root)
             _tell(found.problems)
         shares = mean_probabilities(found.predictions)
         return [

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from scmm.errors import ScmmError
 from scmm.extractors.media.container import duration_of
 from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.corpora.assembly import put_in_order
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from scmm.pipeline.corpora.table import attach_media
 from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
@@ -56,8 +57,8 @@ def read_utterances(
             extra |= {name: row[name] for name in ("media", "start", "end")}
         if (first := utterances.setdefault((dialogue, turn), utterance)) is not utterance:
             raise ScmmError(f"{row.origin}: turn {turn} of this dialogue is already in {first.origin}. Remove one.")
-    places = {name: place for place, name in enumerate(dict.fromkeys(dialogue for dialogue, _ in utterances))}
-    return sorted(utterances.values(), key=lambda one: (places[one.dialogue], one.turn))
+    put_in_order(ordered := list(utterances.values()))
+    return ordered
 
 
 def _refuse_times_past_the_end(rows: list[Row], media: Path, transcript: Path) -> None:

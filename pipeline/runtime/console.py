@@ -12,10 +12,10 @@ def say(message: str) -> None:
     print(message, flush=True)
 
 
-def progress(label: str, total: int, unit: str) -> tqdm:
-    """A bar that appears only if the work lasts, and that is sparing in a log file."""
+def progress(label: str | None, total: int, unit: str) -> tqdm:
+    """A bar that appears only if it has a label and the work lasts, and that is sparing in a log file."""
     interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(desc=label, total=total, unit=unit, unit_scale=unit == "B", delay=2, mininterval=interval)
+    return tqdm(None, label, total, unit=unit, unit_scale=unit == "B", delay=2, mininterval=interval, disable=not label)
 
 
 def some(names: Iterable[str], most: int = 5) -> str:

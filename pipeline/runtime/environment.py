@@ -1,4 +1,4 @@
-"""Settings that cannot change a result, and so come from the environment."""
+"""Settings that change a result by rounding at most, and so come from the environment."""
 
 import os
 import sys
@@ -22,6 +22,10 @@ def worker_count() -> int:
     if not given.isdecimal() or int(given) < 1:
         raise ScmmError(f'SCMM_WORKERS is "{given}". Set it to a whole number from 1, or unset it.')
     return int(given)
+
+
+def ray_address() -> str:
+    return os.environ.get("RAY_ADDRESS", "").strip()
 
 
 def requested_device() -> str | None:

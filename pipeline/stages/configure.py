@@ -1,4 +1,4 @@
-"""The stage that checks params.yaml, and fingerprints what DVC cannot see: code, plugins and weights."""
+"""The stage that checks params.yaml, and fingerprints what DVC cannot see: code, libraries, plugins and weights."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
+from scmm.pipeline.corpora.pulled import pulled_features
 from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.extraction.precomputed import choose_precomputed
 from scmm.pipeline.report.pages import templates_digest
 from scmm.pipeline.runtime.environment import requested_device, worker_count
-from scmm.pipeline.storage.files import write_json
+from scmm.pipeline.storage.files import read_json, write_json
 from scmm.pipeline.storage.hashing import code_digest
 
 
@@ -20,10 +22,10 @@ def run(config: Config, folders: Folders) -> None:
         "evaluate": {"code": code_digest("scmm.pipeline.stages.evaluate"), "templates": templates_digest()},
     }
     for modality in MODALITIES:
-        fingerprints[f"extract_{modality}"] = {
-            "code": code_digest("scmm.pipeline.stages.extract"),
-            "extractor": _extractor_identity(config, modality),
-        }
+        if pulled := pulled_features(config, modality):  # its own fingerprint, so that DVC skips the stage
+            fingerprints[f"extract_{modality}"] = read_json(pulled.inputs[f"data/fingerprints/extract_{modality}.json"])
+        else:
+            fingerprints[f"extract_{modality}"] = {"extractor": _extractor_identity(config, modality)}
     for stage, fingerprint in fingerprints.items():
         write_json(folders.fingerprints / f"{stage}.json", fingerprint)
 
@@ -31,7 +33,5 @@ def run(config: Config, folders: Folders) -> None:
 def _extractor_identity(config: Config, modality: str) -> dict[str, Any] | None:
     section = config.section(modality)
     if section.extractor == "precomputed":
-        from scmm.pipeline.extraction.precomputed import choose_precomputed
-
         return choose_precomputed(config, modality).identity
     return None if section.extractor == "none" else choose_extractor(modality, section).identity

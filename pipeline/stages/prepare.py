@@ -2,26 +2,56 @@
 
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.folders import Folders
-from scmm.pipeline.artifacts.manifest import Manifest, Problem, write_manifest, write_problems
+from scmm.pipeline.artifacts.manifest import (
+    Manifest,
+    Problem,
+    read_manifest,
+    read_problems,
+    write_manifest,
+    write_problems,
+)
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.assembly import assemble
 from scmm.pipeline.corpora.location import corpus_folder
+from scmm.pipeline.corpora.pulled import pulled_manifest
 from scmm.pipeline.corpora.summary import describe
 from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import in_workspace
+from scmm.pipeline.storage.walking import walk
 
 
 def run(config: Config, folders: Folders) -> None:
     tasks = needed_tasks(config)
-    with corpus_folder(config.corpus) as root:
-        manifest, notes = assemble(config.corpus, root, tasks)
-    problems = [Problem(row.id, *problem) for row in manifest.utterances for problem in row.problems]
-    say(f"{config.corpus.format} corpus at {config.corpus.root}" + " (synthetic)" * manifest.synthetic)
-    for line in (*describe(manifest, problems, tasks), *notes):
-        say(line)
+    if pulled := pulled_manifest(config):
+        say(f"The media of {config.corpus.root} is absent, so this is the manifest from `dvc pull`.")
+        pulled.restore(folders)
+        manifest, problems = read_manifest(folders.manifest), read_problems(folders.problems("corpus"))
+        _check_pulled(config, manifest, tasks)
+    else:
+        with corpus_folder(config.corpus) as root:
+            manifest, notes = assemble(config.corpus, root, tasks)
+        problems = [Problem(row.id, *problem) for row in manifest.utterances for problem in row.problems]
+        say(f"{config.corpus.format} corpus at {config.corpus.root}" + " (synthetic)" * manifest.synthetic)
+        for line in (*describe(manifest, problems, tasks), *notes):
+            say(line)
     _check_modalities(config, manifest, problems)
     _check_labels(config, manifest, tasks)
-    write_manifest(folders.manifest, manifest)
-    write_problems(folders.problems("corpus"), problems)
+    if not pulled:
+        write_manifest(folders.manifest, manifest)
+        write_problems(folders.problems("corpus"), problems)
+
+
+def _check_pulled(config: Config, manifest: Manifest, tasks: tuple[str, ...]) -> None:
+    for task in set(tasks) - manifest.classes.keys():
+        raise ScmmError(f'The pulled manifest has no task "{task}". {list_choices(task, manifest.classes)}')
+    if (root := in_workspace(config.corpus.root)).is_dir() and any(walk(root)):  # git may track the tables
+        here, _ = assemble(config.corpus, root, tuple(manifest.classes))
+        rows = [
+            [(row.id, row.split, row.speaker, row.text, row.labels) for row in one.utterances]
+            for one in (here, manifest)
+        ]
+        if rows[0] != rows[1]:
+            raise ScmmError(f"The tables in {root} differ from the pulled manifest, and a new one needs the media.")
 
 
 def needed_tasks(config: Config) -> tuple[str, ...]:

@@ -1,11 +1,12 @@
 """The cache is a set of folders, each locked while a run uses it and removed only as a whole."""
 
-import fcntl
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import ReadWriteLock, Timeout
 
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import cache_root
@@ -35,17 +36,21 @@ def use_entry(kind: str, key: str, label: str, *, exclusive: bool = False) -> It
     """The entry's folder, safe from pruning. With `exclusive`, other runs wait their turn."""
     folder = entry_folder(kind, key)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
-    # The system drops the lock when its holder dies, however it dies.
-    with _lock_file(folder).open("a+") as lock:
-        try:
-            fcntl.flock(lock, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
+    with _lock_of(folder) as lock:
+        if not _acquire(lock, exclusive):
             say(f"Waiting for another run, which is working on {label}.")
-            fcntl.flock(lock, mode)
+            while not _acquire(lock, exclusive):
+                pass
         folder.mkdir(exist_ok=True)
         (folder / _LABEL).write_text(label, encoding="utf-8")  # its time says when the entry was last used
         yield folder
+
+
+def rename_entry(kind: str, old_key: str, key: str) -> None:
+    """Unless the new key already has an entry."""
+    with suppress(OSError):  # there is none, or another run was first
+        if not entry_folder(kind, key).exists():
+            entry_folder(kind, old_key).rename(entry_folder(kind, key))
 
 
 def list_entries() -> list[Entry]:
@@ -64,10 +69,8 @@ def list_entries() -> list[Entry]:
 
 def remove_entry(entry: Entry) -> bool:
     """False if a run is using it."""
-    with _lock_file(entry.folder).open("a+") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    with _lock_of(entry.folder) as lock:
+        if not _acquire(lock, exclusive=True):
             return False
         # Renamed first, so that a prune that is killed leaves no entry that looks whole.
         doomed = entry.folder.with_suffix(".pruned")
@@ -78,5 +81,14 @@ def remove_entry(entry: Entry) -> bool:
     return True
 
 
-def _lock_file(folder: Path) -> Path:
-    return folder.with_suffix(".lock")
+def _lock_of(folder: Path) -> closing[ReadWriteLock]:
+    """The system drops it when its holder dies, however it dies."""
+    return closing(ReadWriteLock(folder.with_suffix(".lock"), is_singleton=False))
+
+
+def _acquire(lock: ReadWriteLock, exclusive: bool) -> bool:
+    """Waits only briefly, since Ctrl-C cannot end the wait."""
+    with suppress(Timeout):
+        (lock.acquire_write if exclusive else lock.acquire_read)(timeout=0.5)
+        return True
+    return False

@@ -1,11 +1,12 @@
 """Hashes of settings, of files, and of this package's own code."""
 
+import ast
 import json
 import re
 import stat
 from collections.abc import Iterable
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,54 +18,43 @@ from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.store import Store
 from scmm.pipeline.storage.walking import walk
 
-_IMPORT = re.compile(r"^\s*from (scmm\.[\w.]+) import ", re.MULTILINE)
-# These only say what the settings are, fetch, store or report: no result depends on their code.
-_INERT = (
-    "scmm.errors",
-    "scmm.options",
-    "scmm.extractors.catalog",
-    "scmm.extractors.hub",
-    "scmm.models.catalog",
-    "scmm.pipeline.storage.",
-    "scmm.pipeline.config.",
-    "scmm.pipeline.runtime.console",
-    "scmm.pipeline.runtime.environment",
-    "scmm.pipeline.artifacts.folders",
-    "scmm.pipeline.storage.hashing",
-)
+# What researchers edit to change a result, and what no golden test can hold. An edit there trains or evaluates again.
+_WATCHED = re.compile(r"scmm\.(models|pipeline\.(training|evaluation|report|artifacts\.blueprint))\b")
 
 
 def digest(content: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(content, sort_keys=True).encode())
 
 
-def code_digest(*modules: str) -> str:
-    """Covers the modules and whatever they import from this package."""
-    sources: dict[str, str] = {}
-    waiting = list(modules)
+def code_digest(module: str) -> str:
+    """Covers the syntax of the module and of the watched ones that it imports, without comments or docstrings."""
+    trees: dict[str, str] = {}
+    waiting = [module]
     while waiting:
-        module = waiting.pop()
-        if module not in sources and not module.startswith(_INERT):
-            sources[module] = _source_of(module)
-            waiting += _IMPORT.findall(sources[module])
-    return digest(sources)
+        if (module := waiting.pop()) not in trees:
+            trees[module], imported = _syntax_of(module)
+            waiting += filter(_WATCHED.match, imported)
+    return digest(trees)
 
 
 @cache
-def _source_of(module: str) -> str:
+def _syntax_of(module: str) -> tuple[str, list[str]]:
     spec = find_spec(module)
     assert spec and spec.origin, module
-    return Path(spec.origin).read_text(encoding="utf-8")
+    tree, imported = ast.parse(Path(spec.origin).read_bytes()), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            imported.append(node.module or "")
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [
+                one for one in node.body if not isinstance(one, ast.Expr) or type(one.value) is not ast.Constant
+            ]
+    return ast.unparse(tree), imported
 
 
 def library_versions(names: Iterable[str]) -> dict[str, str | None]:
-    versions: dict[str, str | None] = {}
-    for name in names:
-        try:
-            versions[name] = version(name)
-        except PackageNotFoundError:  # a machine that only trains needs no media library
-            versions[name] = None
-    return versions
+    """None for one that is not installed, since a machine that only trains needs no media library."""
+    return {name: next((found.version for found in distributions(name=name)), None) for name in names}
 
 
 def file_digests(paths: Iterable[Path]) -> dict[Path, str]:

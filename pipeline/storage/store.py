@@ -12,32 +12,33 @@ import xxhash
 from scmm.pipeline.runtime.console import say
 
 _SECONDS_BETWEEN_COMMITS = 1.0
-_KEYS_A_QUERY = 500
+_KEYS_PER_QUERY = 500
 T = TypeVar("T")
 
 
 class Store:
     """A value that fails its checksum counts as absent, and a damaged database is started afresh."""
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / "store.sqlite"
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, it is in memory."""
+        self.path = folder / "store.sqlite" if folder else Path(":memory:")
         self.connection: sqlite3.Connection | None = None
-        self.unsaved: list[tuple[str, bytes, str]] = []
-        self.saved_at = time.monotonic()
+        self.pending: list[tuple[str, bytes, str]] = []
+        self.committed_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
-            self.save()
+            self.commit()
         finally:
             self._close()
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
         found = {}
         remaining = iter(keys)
-        while some := list(islice(remaining, _KEYS_A_QUERY)):
+        while some := list(islice(remaining, _KEYS_PER_QUERY)):
             query = f"SELECT key, value, checksum FROM entries WHERE key IN ({','.join('?' * len(some))})"
             for key, value, checksum in self._run(lambda db: db.execute(query, some).fetchall()):  # noqa: B023
                 key = key.decode("ascii", "replace")
@@ -46,18 +47,18 @@ class Store:
         return found
 
     def put(self, key: str, value: bytes) -> None:
-        self.unsaved.append((key, value, _checksum(key, value)))
-        self.save_if_due()
+        self.pending.append((key, value, _checksum(key, value)))
+        self.commit_if_due()
 
-    def save_if_due(self) -> None:
-        if time.monotonic() - self.saved_at > _SECONDS_BETWEEN_COMMITS:
-            self.save()
+    def commit_if_due(self) -> None:
+        if time.monotonic() - self.committed_at > _SECONDS_BETWEEN_COMMITS:
+            self.commit()
 
-    def save(self) -> None:
-        rows, self.unsaved = self.unsaved, []
+    def commit(self) -> None:
+        rows, self.pending = self.pending, []
         if rows:
             self._run(lambda db: db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows))
-        self.saved_at = time.monotonic()
+        self.committed_at = time.monotonic()
 
     def _run(self, action: Callable[[sqlite3.Connection], T]) -> T:
         try:

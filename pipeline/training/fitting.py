@@ -11,9 +11,8 @@ from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import repeatable_device
-from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import copy, remove, replacing, write_text
-from scmm.pipeline.storage.hashing import digest, path_digest
+from scmm.pipeline.storage.hashing import path_digest
 
 
 def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, saved: Path) -> Path:
@@ -24,7 +23,7 @@ def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, saved: Path) -> 
         for split in (train, dev)
     ]
     target = saved / f"fold{fold}"
-    with use_entry("fitted", digest([choice.identity, seen]), choice.label, exclusive=True) as entry:
+    with choice.cache_entry("fitted", lambda identity: [identity, seen], exclusive=True) as entry:
         weights, scratch, checksum = entry / "weights", entry / "scratch", entry / "checksum.txt"
         if not (checksum.exists() and weights.is_dir() and checksum.read_bytes() == path_digest(weights).encode()):
             say(f"{choice.label}: fitting on the train split of fold {fold}.")

@@ -5,11 +5,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from scmm import ScmmError
+from scmm.extractors.catalog import built_in
+from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.pipeline.storage import hashing
 from tests.media import tone, write_media
 from tests.workspace import TOYS
@@ -70,26 +73,57 @@ def test_editing_a_plugin_changes_its_fingerprint_alone(extracted, computed):
     assert computed() == 80
 
 
-@pytest.mark.parametrize(
-    ("module", "stages"),
-    [
-        ("scmm.extractors.audio.opensmile", {"extract_audio"}),
-        ("scmm.extractors.media.picture", {"extract_video"}),
-        ("scmm.extractors.video.network", {"extract_video"}),
-        ("scmm.extractors.text.sbert", {"extract_text"}),
-        ("scmm.extractors.video.densenet", set()),
-        ("scmm.models.scmm.contrastive", {"train"}),
-        ("scmm.pipeline.evaluation.metrics", {"evaluate"}),
-    ],
-)
-def test_editing_the_code_changes_the_fingerprints_of_the_stages_that_run_it(workspace, monkeypatch, module, stages):
+@pytest.fixture
+def changed_stages(workspace):
+    """Those whose fingerprint differs from what it was at the start, with the default extractors."""
+
     def fingerprints():
         return {file.stem: file.read_text() for file in workspace.run("configure").folders.fingerprints.iterdir()}
 
     workspace.settings = {}
-    before, source_of = fingerprints(), hashing._source_of
-    monkeypatch.setattr(hashing, "_source_of", lambda name: source_of(name) + "x = 1" * (name == module))
-    assert {stage for stage, text in fingerprints().items() if text != before[stage]} == stages
+    before = fingerprints()
+    return lambda: {stage for stage, text in fingerprints().items() if text != before[stage]}
+
+
+@pytest.mark.parametrize(
+    ("module", "stages"),
+    [
+        ("scmm.extractors.audio.opensmile", set()),
+        ("scmm.pipeline.extraction.encoding", set()),
+        ("scmm.models.baselines.cogmen", set()),
+        ("scmm.models.scmm.contrastive", {"train"}),
+        ("scmm.pipeline.evaluation.metrics", {"evaluate"}),
+    ],
+)
+def test_an_edit_runs_again_only_the_training_or_evaluation_that_uses_it(changed_stages, monkeypatch, module, stages):
+    def edited(name, syntax_of=hashing._syntax_of):
+        syntax, imported = syntax_of(name)
+        return syntax + "x = 1" * (name == module), imported
+
+    monkeypatch.setattr(hashing, "_syntax_of", edited)
+    assert changed_stages() == stages
+
+
+@pytest.mark.parametrize(
+    ("library", "modalities"),
+    [
+        *(("av", "audio video"), ("soxr", "audio"), ("opensmile", "audio"), ("timm", "video")),
+        *(("transformers", "text"), ("sentence-transformers", "text"), ("torch", ""), ("librosa", "")),
+    ],
+)
+def test_a_library_is_in_the_keys_of_the_vectors_that_it_shapes(changed_stages, monkeypatch, library, modalities):
+    def upgraded(name, installed=hashing.distributions):
+        return [SimpleNamespace(version="99")] if name == library else installed(name=name)
+
+    monkeypatch.setattr(hashing, "distributions", upgraded)
+    assert changed_stages() == {f"extract_{modality}" for modality in modalities.split()}
+
+
+def test_a_raised_version_changes_the_keys_of_that_extractor_or_decoder(changed_stages, monkeypatch):
+    monkeypatch.setattr(built_in("video")["resnet"], "version", 99)
+    assert changed_stages() == {"extract_video"}
+    monkeypatch.setitem(DECODER_VERSIONS, "audio", 99)
+    assert changed_stages() == {"extract_video", "extract_audio"}
 
 
 def test_a_damaged_entry_is_computed_again(extracted, computed, cache):

@@ -66,16 +66,17 @@ def test_a_model_that_looks_ahead_is_refused(recorded):
 @pytest.mark.parametrize("is_network", [False, True])
 def test_sound_is_encoded_beside_the_picture_unless_by_a_network(recorded, monkeypatch, is_network):
     conversation = scmm.Predictor(recorded.set(CAUSAL).run().folders.model).online()
-    monkeypatch.setattr(conversation._labeller.choices["audio"].kind, "uses_device", is_network)
+    monkeypatch.setattr(conversation._featurizers["audio"].choice.kind, "uses_device", is_network)
     picture_begun, overlapped = threading.Event(), []
 
-    def encode(modality, *_):
+    def featurize(modality, rows, original=conversation._featurize):
         if modality == "video":
             picture_begun.set()
-        else:
+        elif modality == "audio":
             overlapped.append(picture_begun.wait(0.2 if is_network else 60))
+        return original(modality, rows)
 
-    monkeypatch.setattr(conversation, "_encode", encode)
+    monkeypatch.setattr(conversation, "_featurize", featurize)
     conversation.add("joy")
     assert overlapped == [not is_network]
 

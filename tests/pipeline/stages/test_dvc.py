@@ -1,29 +1,21 @@
 """The pipeline as users run it: DVC, in a workspace that `scmm init` made."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from scmm import ScmmError
 from scmm.pipeline.cli import main
-from tests.workspace import Workspace
+from tests.pipeline.stages.commands import run
+from tests.workspace import TOYS, Workspace, read_csv
 
 CHECKOUT = Path(__file__).parents[3]
-
-
-def run(*command, cwd, **environment):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        command, cwd=cwd, env={**os.environ, "PATH": path, **environment}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+pytestmark = pytest.mark.slow
 
 
 def stages_run(output):
@@ -36,7 +28,8 @@ def reproduced(tmp_path_factory, small_demo):
     root = tmp_path_factory.mktemp("dvc") / "my work"
     assert main(["init", str(root)]) == 0
     shutil.copytree(small_demo, root / "data/meld")
-    workspace = Workspace(root).set({"corpus.root": "data/meld"})
+    shutil.copy(TOYS, root / "mine.py")
+    workspace = Workspace(root).set({"corpus.root": "data/meld", "audio.plugin.file": "mine.py"})
     for key, value in (("user.name", "test"), ("user.email", "test@localhost")):
         run("git", "config", key, value, cwd=root)
     assert len(stages_run(run("dvc", "repro", cwd=root))) == 5
@@ -77,17 +70,75 @@ def test_dvc_shows_the_metrics_and_plots(copied):
         assert plots["data"][f"results/plots/{name}.csv"][0]["content"]["data"]["values"]
 
 
-def test_a_clone_without_the_media_pulls_the_features_and_trains(copied, tmp_path):
+@pytest.fixture
+def clone(copied, tmp_path):
+    """A co-author's, with neither the corpus nor the author's cache."""
     run("dvc", "remote", "add", "--default", "shared", str(tmp_path / "remote"), cwd=copied.root)
     run("git", "commit", "-am", "remote", cwd=copied.root)
     run("dvc", "push", cwd=copied.root)
-    run("git", "clone", str(copied.root), "clone", cwd=tmp_path)
-    clone = Workspace(tmp_path / "clone")
-    clone.settings = copied.settings
-    run("dvc", "pull", cwd=clone.root)
-    clone.set({"train.seeds": [7]})
-    output = run("dvc", "repro", "--single-item", "configure", "train", "evaluate", cwd=clone.root)
+    run("git", "clone", "-c", "user.name=test", "-c", "user.email=test@localhost", copied.root, "clone", cwd=tmp_path)
+    workspace = Workspace(tmp_path / "clone")
+    workspace.settings = copied.settings
+    run("dvc", "pull", cwd=workspace.root)
+    return workspace
+
+
+def test_a_clone_without_the_media_runs_experiments_and_studies(clone, copied):
+    output = run("dvc", "exp", "run", "-S", "train.seeds=[7]", cwd=clone.root)
     assert stages_run(output) == {"train", "evaluate"} and {line["seed"] for line in clone.predictions} == {"7"}
+    assert clone.folders.manifest.read_bytes() == copied.folders.manifest.read_bytes()
+    assert (clone.folders.results / "report.html").exists()
+    study = {"settings": {"train.seeds": [0]}, "variants": {"all": {}, "blind": {"video.extractor": "none"}}}
+    (clone.root / "mine.yaml").write_text(json.dumps(study))
+    assert "to compute" not in run("scmm", "study", "mine.yaml", cwd=clone.root)
+    assert {line["variant"] for line in read_csv(clone.root / "studies/mine/table.csv")} == {"all", "blind"}
+
+
+def test_a_clone_gets_pulled_features_only_for_the_settings_and_files_that_made_them(clone, copied, monkeypatch):
+    monkeypatch.chdir(clone.root)
+    run("dvc", "repro", "--single-item", "extract_video", cwd=clone.set({"video.extractor": "none"}).root)
+    clone.set({"video.extractor": "plugin", "text.extractor": "bilstm"})  # text needs only the manifest
+    clone.run("configure", "prepare", "extract_text", "extract_video")
+    assert clone.folders.features("video").read_bytes() == copied.folders.features("video").read_bytes()
+    assert clone.features("text").vectors.shape[1] == 256
+    for changes, message in [
+        ({"audio.pooling": "max"}, "audio: these are not the settings or files of the pulled features"),
+        ({"corpus.split.folds": 2}, "keep the section corpus as dvc.lock has it"),
+        ({"train.tasks": ["mood"]}, 'The pulled manifest has no task "mood"'),
+    ]:
+        clone.settings = copied.settings
+        with pytest.raises(ScmmError, match=message):
+            clone.set(changes).run("configure", "prepare")
+    clone.settings = copied.settings
+    (clone.root / "mine.py").write_text(TOYS.read_text().replace("wave.std()", "wave.max()"))
+    with pytest.raises(ScmmError, match="audio: these are not the settings or files"):
+        clone.run("configure")
+    (clone.root / "mine.py").unlink()  # as local weights would be absent
+    assert clone.run("configure", "extract_audio").features("audio").present.all()
+
+
+def test_a_clone_with_the_tables_alone_uses_the_pulled_manifest_while_they_agree(clone, copied, monkeypatch):
+    monkeypatch.chdir(clone.root)
+    tables = shutil.copytree(copied.root / "data/meld", "data/meld", ignore=shutil.ignore_patterns("*.mp4", "*.wav"))
+    assert clone.run("prepare").folders.manifest.read_bytes() == copied.folders.manifest.read_bytes()
+    table = Path(tables, "test_sent_emo.csv")
+    table.write_text(table.read_text().replace("joy", "fear"))
+    with pytest.raises(ScmmError, match="differ from the pulled manifest"):
+        clone.run("prepare")
+
+
+def test_a_comment_in_every_source_file_runs_nothing_again(copied, tmp_path):
+    for folder, place in {"scmm": "", "pipeline": "pipeline", "extractors": "extractors", "models": "models"}.items():
+        shutil.copytree(CHECKOUT / folder, tmp_path / "site/scmm" / place, dirs_exist_ok=True)
+    for file in (tmp_path / "site").rglob("*.py"):
+        file.write_text("# A comment.\n" + file.read_text().replace('"""', '"""Reworded. ', 1))
+    site = {"PYTHONPATH": str(tmp_path / "site")}
+    assert stages_run(run("dvc", "repro", cwd=copied.root, **site)) == set()
+    loss = tmp_path / "site/scmm/models/scmm/contrastive.py"
+    loss.write_text(loss.read_text().replace("/ temperature", "/ temperature / 2"))
+    weights = copied.weights
+    assert stages_run(run("dvc", "repro", cwd=copied.root, **site)) == {"train", "evaluate"}
+    assert copied.weights != weights
 
 
 def test_init_overwrites_nothing_and_commits_no_media(tmp_path, capsys):
