@@ -1,4 +1,4 @@
-"""The default extractors, and DenseNet, against their libraries called directly."""
+"""The default extractors, DenseNet and EfficientNet against their libraries called directly."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from scmm import ScmmError
+from scmm.extractors.catalog import built_in
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
 from scmm.extractors.winograd import WinogradConv
@@ -36,6 +37,7 @@ def timm_vectors(network, frames, by_pillow=False):
         return network.eval().forward_head(network.forward_features(inputs), pre_logits=True).numpy()
 
 
+@pytest.mark.slow
 def test_sbert():
     from sentence_transformers import SentenceTransformer
 
@@ -63,14 +65,32 @@ def test_opensmile_does_not_wrap_a_full_scale_sample():
     np.testing.assert_array_equal(full, nearly)
 
 
-def test_resnet():
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("extractor", "options", "published"),
+    [
+        ("resnet", {}, "resnet18.a1_in1k"),
+        ("densenet", {}, "densenet121.tv_in1k"),
+        ("densenet", {"model": "densenet121.ra_in1k"}, "densenet121.ra_in1k"),
+        ("efficientnet", {}, "efficientnet_b0.ra_in1k"),
+    ],
+)
+def test_published_image_networks(extractor, options, published):
     import timm
 
     frames = [picture(0), picture(1, (301, 177)), picture(2, (720, 1280)), picture(3, (48, 64))]
-    expected = timm_vectors(timm.create_model("resnet18.a1_in1k", pretrained=True), frames)
-    np.testing.assert_allclose(vectors(load("video", "resnet"), frames), expected, atol=1e-4)
+    expected = timm_vectors(timm.create_model(published, pretrained=True), frames)
+    np.testing.assert_allclose(vectors(load("video", extractor, **options), frames), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("extractor", ["resnet", "densenet", "efficientnet", "timm"])
+def test_a_default_image_network_is_pinned_without_asking_the_hub(monkeypatch, extractor):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: pytest.fail("it is not pinned"))
+    kind = built_in("video")[extractor]
+    assert len(kind.pin(kind.Options()).revision) == 40
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [torch.save, save_file])
 def test_densenet_from_a_local_file(tmp_path, save):
     import timm
@@ -83,6 +103,7 @@ def test_densenet_from_a_local_file(tmp_path, save):
     np.testing.assert_allclose(found, timm_vectors(network, [picture()]), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_wrong_weights_are_refused_rather_than_left_random(tmp_path):
     import timm
 
@@ -113,6 +134,7 @@ def test_the_names_answered_without_timm_are_timms_own():
         assert timm.models.get_pretrained_cfg(tagged).hf_hub_id == f"timm/{tagged}"
 
 
+@pytest.mark.slow
 def test_on_real_frames_pillows_resize_and_bfloat16_change_little(shared):
     import timm
 
