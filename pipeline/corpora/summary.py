@@ -3,28 +3,27 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
+from tabulate import tabulate
+
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Manifest, Problem, Utterance
 from scmm.pipeline.runtime.console import some
 
 
 def describe(manifest: Manifest, problems: list[Problem], tasks: Iterable[str]) -> Iterator[str]:
-    by_split = {split: [row for row in manifest.utterances if row.split == split] for split in SPLITS}
-
-    def line(name: str, count: Callable[[list[Utterance]], int]) -> str:
-        return f"  {name:<28}" + "".join(f"{count(rows):>9,}" for rows in by_split.values())
-
-    yield " " * 30 + "".join(f"{split:>9}" for split in SPLITS)
-    yield line("dialogues", lambda rows: len({row.dialogue for row in rows}))
-    yield line("utterances", len)
-    yield line("with text", lambda rows: sum(bool(row.text) for row in rows))
-    yield line("with an audio file", lambda rows: sum("audio" in row.clips for row in rows))
-    yield line("with a video file", lambda rows: sum("video" in row.clips for row in rows))
+    splits = [[row for row in manifest.utterances if row.split == split] for split in SPLITS]
+    table = {
+        "dialogues": [len({row.dialogue for row in rows}) for rows in splits],
+        "utterances": [len(rows) for rows in splits],
+        "with text": [sum(bool(row.text) for row in rows) for rows in splits],
+        "with an audio file": [sum("audio" in row.clips for row in rows) for rows in splits],
+        "with a video file": [sum("video" in row.clips for row in rows) for rows in splits],
+    }
     for task in tasks:
-        counts = Counter((row.split, row.labels.get(task)) for row in manifest.utterances)
+        labels = [Counter(row.labels.get(task) for row in rows) for rows in splits]
         for name in (*manifest.classes[task], None):
-            if name or any(counts[split, name] for split in SPLITS):
-                label = f"{task}: {name or '(unlabelled)'}"
-                yield f"  {label:<28}" + "".join(f"{counts[split, name]:>9,}" for split in SPLITS)
+            if name or any(None in counts for counts in labels):
+                table[f"{task}: {name or '(unlabelled)'}"] = [counts[name] for counts in labels]
+    yield tabulate([[name, *counts] for name, counts in table.items()], SPLITS, "plain", intfmt=",")
     yield from _problems(manifest, problems)
     yield from _leaks(manifest)
 

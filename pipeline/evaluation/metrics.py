@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from tabulate import tabulate
 
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.evaluation.predictions import Predictions
@@ -69,12 +70,12 @@ def majority_scores(scores: TaskScores, manifest: Manifest) -> dict[str, float]:
 
 
 def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
-    lines = (
+    rows = (
         [modality, one.split, one.task, *(round(one.means[measure], 6) for measure in MEASURES)]
         for modality, scores in withheld.items()
         for one in scores
     )
-    write_csv(path, ("withheld", "split", "task", *MEASURES), lines)
+    write_csv(path, ("withheld", "split", "task", *MEASURES), rows)
 
 
 def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) -> None:
@@ -94,21 +95,23 @@ def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) ->
         }
     write_json(folder / "metrics.json", means)
     write_json(folder / "metrics_by_seed.json", {"caveats": caveats, **details})
-    header = ("split", "task", "class", "precision", "recall", "f1", "support")
-    write_csv(folder / "per_class.csv", header, (line for one in scores for line in _class_lines(one)))
-
-
-def _class_lines(scores: TaskScores) -> Iterator[list[object]]:
-    for name, *values, support in zip(scores.classes, *scores.by_class.values(), strict=True):
-        yield [scores.split, scores.task, name, *(round(float(value), 6) for value in values), int(support)]
+    rows = (
+        [one.split, one.task, name, *(round(float(value), 6) for value in values), int(support)]
+        for one in scores
+        for name, *values, support in zip(one.classes, *one.by_class.values(), strict=True)
+    )
+    write_csv(folder / "per_class.csv", ("split", "task", "class", "precision", "recall", "f1", "support"), rows)
 
 
 def summary_lines(scores: list[TaskScores]) -> Iterator[str]:
     shown = ("weighted_f1", "macro_f1", "accuracy")
-    yield f"{'':<20}" + "".join(f"{measure:>17}" for measure in shown) + f"{'rows':>9}"
-    for one in sorted(scores, key=lambda one: one.split):
-        spreads = one.spreads
-        cells = (
-            f"{one.means[name]:.4f}" + ("" if spreads[name] is None else f" ± {spreads[name]:.4f}") for name in shown
-        )
-        yield (f"{one.split:<6}{one.task:<14}" + "".join(f"{cell:>17}" for cell in cells) + f"{one.support:>9,}")
+    rows = [
+        [one.split, one.task, *(format_score(one.means[name], one.spreads[name]) for name in shown), f"{one.support:,}"]
+        for one in sorted(scores, key=lambda one: one.split)
+    ]
+    style = {"disable_numparse": True, "stralign": "right", "colalign": ("left", "left")}
+    yield from tabulate(rows, ("", "", *shown, "rows"), "plain", **style).splitlines()
+
+
+def format_score(mean: float, spread: float | None, scale: int = 1, digits: int = 4) -> str:
+    return " ± ".join(f"{scale * value:.{digits}f}" for value in (mean, spread) if value is not None)

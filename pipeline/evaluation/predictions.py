@@ -17,7 +17,7 @@ from scmm.pipeline.training.scores import confusion_matrix
 
 @dataclass(frozen=True)
 class Predictions:
-    """One network's, for one task on one split. Each array has a line for each of `rows`."""
+    """One network's, for one task on one split. Each array's first axis follows `rows`."""
 
     split: str
     task: str
@@ -57,20 +57,20 @@ def predict_all(
             is_first = (fold, run.seed) == (0, blueprint.settings.seeds[0])
             for split in splits:
                 found = infer(network, dataset, split)
-                inside = (found.vectors, found.path_weights) if is_first else (None, {})
+                internals = (found.vectors, found.path_weights) if is_first else (None, {})
                 for task in (task for task in run.tasks if task in tasks):
                     labels, probabilities = dataset.host_labels[task][found.rows], found.probabilities[task]
-                    yield Predictions(split, task, run.seed, fold, found.rows, labels, probabilities, *inside)
+                    yield Predictions(split, task, run.seed, fold, found.rows, labels, probabilities, *internals)
 
 
 def write_predictions(path: Path, predictions: list[Predictions], manifest: Manifest) -> None:
     """A column `p.CLASS` for each class of any task, empty on the rows of a task that lacks it."""
     names = list(dict.fromkeys(name for some in predictions for name in manifest.classes[some.task]))
 
-    def lines(some: Predictions) -> Iterator[list[object]]:
+    def csv_rows(some: Predictions) -> Iterator[list[object]]:
         classes = manifest.classes[some.task]
-        for number, predicted, shares in zip(some.rows, some.predicted, some.probabilities.tolist(), strict=True):
-            row, by_class = manifest.utterances[number], dict(zip(classes, shares, strict=True))
+        for number, predicted, values in zip(some.rows, some.predicted, some.probabilities.tolist(), strict=True):
+            row, by_class = manifest.utterances[number], dict(zip(classes, values, strict=True))
             yield [
                 *(row.id, row.dialogue, some.split, some.task, some.seed, some.fold),
                 *(row.labels.get(some.task, ""), classes[predicted], row.speaker, row.text),
@@ -78,4 +78,4 @@ def write_predictions(path: Path, predictions: list[Predictions], manifest: Mani
             ]
 
     header = ["id", "dialogue", "split", "task", "seed", "fold", "label", "prediction", "speaker", "text"]
-    write_csv(path, header + [f"p.{name}" for name in names], (line for some in predictions for line in lines(some)))
+    write_csv(path, header + [f"p.{name}" for name in names], (row for some in predictions for row in csv_rows(some)))

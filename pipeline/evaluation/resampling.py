@@ -1,11 +1,10 @@
 """Confidence intervals and paired tests, by a bootstrap over dialogues and over seeds."""
 
-import csv
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from scmm.pipeline.storage.files import require
@@ -13,12 +12,12 @@ from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.training.scores import overall_scores
 
 RESAMPLES = 2_000
-_CELLS_AT_ONCE = 10_000_000
+_MAX_BATCH_ELEMENTS = 10_000_000  # bounds the memory of a batch of resamples
 
 
 @dataclass(frozen=True)
 class Resampled:
-    scores: np.ndarray  # one a resample: the mean over seeds, tasks and folds
+    scores: np.ndarray  # for each resample, the mean over seeds, tasks and folds
     rows: str  # a digest of what was scored; two variants are paired only if it is the same
 
     @property
@@ -29,35 +28,34 @@ class Resampled:
 
 def resample(predictions: Path, split: str, measure: str) -> Resampled:
     """Variants with the same dialogues draw the same ones, which pairs them. Each draws its own seeds."""
-    with require(predictions).open(encoding="utf-8", newline="") as file:
-        lines = [line for line in csv.DictReader(file) if line["split"] == split and line["label"]]
-    dialogues = {name: number for number, name in enumerate(sorted({line["dialogue"] for line in lines}))}
-    groups = defaultdict(list)
-    for line in lines:
-        groups[line["seed"], line["task"], line["fold"]].append(line)
-    by_seed = defaultdict(list)
-    for (seed, _, _), some in groups.items():
-        by_seed[seed].append(_resampled_scores(some, dialogues, measure))
-    scores = np.array([np.mean(parts, axis=0) for parts in by_seed.values()])
-    random = np.random.default_rng(int(digest([line["prediction"] for line in lines]), 16))
+    columns = ["id", "dialogue", "split", "task", "seed", "fold", "label", "prediction"]
+    table = pd.read_csv(require(predictions), usecols=columns, dtype=str, na_filter=False)  # "NA" may be a class
+    table = table[(table.split == split) & (table.label != "")]
+    table["dialogue_number"], dialogues = pd.factorize(table.dialogue, sort=True)
+    by_seed = [
+        [_bootstrap(rows, len(dialogues), measure) for _, rows in of_seed.groupby(["task", "fold"], sort=False)]
+        for _, of_seed in table.groupby("seed", sort=False)
+    ]
+    scores = np.mean(by_seed, axis=1)
+    random = np.random.default_rng(int(digest(table.prediction.tolist()), 16))
     drawn = np.take_along_axis(scores, random.integers(len(scores), size=scores.shape), axis=0)
     # Drawing from n seeds understates their variance by (n - 1) / n.
     widened = scores.mean(0) + (drawn.mean(0) - scores.mean(0)) * np.sqrt(len(scores) / max(1, len(scores) - 1))
-    scored = {(line["id"], line["dialogue"], line["task"], line["label"]) for line in lines}
-    return Resampled(widened, digest(sorted(scored)))
+    scored = table[["id", "dialogue", "task", "label"]].drop_duplicates()
+    return Resampled(widened, digest(sorted(scored.to_numpy().tolist())))
 
 
-def _resampled_scores(lines: list[dict[str, str]], dialogues: dict[str, int], measure: str) -> np.ndarray:
-    names, numbers = np.unique([[line["label"], line["prediction"]] for line in lines], return_inverse=True)
-    classes, count = len(names), len(dialogues)
-    where = (numbers.reshape(-1, 2) @ [classes, 1], [dialogues[line["dialogue"]] for line in lines])
-    cells = csr_array((np.ones(len(lines)), where), shape=(classes**2, count))  # each dialogue's confusion matrix
-    random, scores = np.random.default_rng(0), []
-    step = max(1, _CELLS_AT_ONCE // max(classes**2, count))
-    for done in range(0, RESAMPLES, step):
-        draws = [random.integers(count, size=count) for _ in range(min(step, RESAMPLES - done))]
-        times = np.array([np.bincount(draw, minlength=count) for draw in draws])
-        scores.append(overall_scores((cells @ times.T).T.reshape(-1, classes, classes))[measure])
+def _bootstrap(rows: pd.DataFrame, dialogues: int, measure: str) -> np.ndarray:
+    """The score of each resample of the dialogues."""
+    numbers, names = pd.factorize(pd.concat([rows.label, rows.prediction]), sort=True)
+    classes, random, scores = len(names), np.random.default_rng(0), []
+    cells = ([classes, 1] @ numbers.reshape(2, -1), rows.dialogue_number)
+    confusions = csr_array((np.ones(len(rows)), cells), shape=(classes**2, dialogues))  # a column for each dialogue
+    batch_size = max(1, _MAX_BATCH_ELEMENTS // max(classes**2, dialogues))
+    for done in range(0, RESAMPLES, batch_size):
+        draws = random.integers(dialogues, size=(min(batch_size, RESAMPLES - done), dialogues))
+        counts = np.array([np.bincount(draw, minlength=dialogues) for draw in draws])
+        scores.append(overall_scores((confusions @ counts.T).T.reshape(-1, classes, classes))[measure])
     return np.concatenate(scores)
 
 

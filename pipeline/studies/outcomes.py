@@ -41,8 +41,7 @@ class TrialOutcome:
     @property
     def parameters(self) -> int:
         """Of one seed and fold, which under STL has a network for each task."""
-        first = self.runs[0]
-        return sum(run["parameters"] for run in self.runs if (run["seed"], run["fold"]) == (first["seed"], 0))
+        return sum(run["parameters"] for run in self.runs if (run["seed"], run["fold"]) == (self.runs[0]["seed"], 0))
 
     @property
     def seconds(self) -> float:

@@ -5,27 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
 from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.evaluation.metrics import format_score
 from scmm.pipeline.evaluation.resampling import RESAMPLES, holm, paired_p_value, resample
 from scmm.pipeline.storage.files import write_csv, write_text
 from scmm.pipeline.studies.outcomes import TrialOutcome
 from scmm.pipeline.studies.plan import Plan
 
-_LATEX = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "[": "{[}",
-    "*": "{*}",
-    "<": "$<$",
-    ">": "$>$",
-    "|": "$|$",
-    "±": r"$\pm$",
-    "β": r"$\beta$",
-    "Δ": r"$\Delta$",
-    "–": "--",
-}
+# What tabulate leaves unescaped. After a row's \\, LaTeX would read [ or * as an option.
+_LATEX_ESCAPES = {"[": "{[}", "*": "{*}", "|": "$|$", "±": r"$\pm$", "β": r"$\beta$", "Δ": r"$\Delta$", "–": "--"}
+_STYLE = {"headers": "firstrow", "disable_numparse": True, "stralign": "right", "colalign": ["left"]}
 
 
 def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
@@ -35,12 +27,11 @@ def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
     for outcome in sorted(outcomes, key=lambda outcome: -outcome.score("dev")):
         chosen.setdefault(outcome.trial.variant, outcome)
     split = "test" if all("test" in outcome.metrics for outcome in outcomes) else "dev"
-    lines = list(_lines(chosen, plan.reference, split))
-    cells = [_cells(line, chosen[line["variant"]], split) for line in lines]
-    table = [list(cells[0]), *(list(row.values()) for row in cells)]
-    caption = _caption(plan, outcomes, split)
-    columns = list(dict.fromkeys(name for line in lines for name in line))
-    write_csv(target / "table.csv", columns, ([line.get(name) for name in columns] for line in lines))
+    rows = list(_rows(chosen, plan.reference, split))
+    cells = [_cells(row, chosen[row["variant"]], split) for row in rows]
+    table, caption = [list(cells[0]), *(list(row.values()) for row in cells)], _caption(plan, outcomes, split)
+    unrounded = pd.DataFrame(rows, dtype=object).fillna("")
+    write_csv(target / "table.csv", list(unrounded), unrounded.to_numpy())
     tried = ((one.trial.variant, one.trial.point, one.score("dev"), one.trial.folder_name) for one in outcomes)
     write_csv(target / "runs.csv", ("variant", "settings", "dev", "folder"), tried)
     write_text(target / "table.tex", _latex(table, caption))
@@ -48,7 +39,7 @@ def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
     return markdown
 
 
-def _lines(chosen: dict[str, TrialOutcome], reference: str, split: str) -> Iterator[dict[str, Any]]:
+def _rows(chosen: dict[str, TrialOutcome], reference: str, split: str) -> Iterator[dict[str, Any]]:
     resampled = {
         name: resample(outcome.folders.results / "predictions.csv", split, outcome.measure)
         for name, outcome in chosen.items()
@@ -56,35 +47,34 @@ def _lines(chosen: dict[str, TrialOutcome], reference: str, split: str) -> Itera
     tests = {name: paired_p_value(resampled[name], resampled[reference]) for name in chosen if name != reference}
     corrected = holm({name: p for name, p in tests.items() if p is not None})
     for name, outcome in chosen.items():
-        line: dict[str, Any] = {"variant": name, "settings": outcome.trial.point, "measure": outcome.measure}
+        row: dict[str, Any] = {"variant": name, "settings": outcome.trial.point, "measure": outcome.measure}
         for shown in dict.fromkeys(("dev", split)):
-            line |= {shown: outcome.score(shown), f"{shown}_std": outcome.spread(shown)}
-        line["ci_low"], line["ci_high"] = resampled[name].interval
-        line["difference"] = None if name == reference else outcome.score(split) - chosen[reference].score(split)
-        line |= {"p": tests.get(name), "p_holm": corrected.get(name), "seeds": len(outcome.by_seed("dev"))}
-        line |= {"parameters": outcome.parameters, "training_seconds": round(outcome.seconds, 2)}
+            row |= {shown: outcome.score(shown), f"{shown}_std": outcome.spread(shown)}
+        row["ci_low"], row["ci_high"] = resampled[name].interval
+        row["difference"] = None if name == reference else outcome.score(split) - chosen[reference].score(split)
+        row |= {"p": tests.get(name), "p_holm": corrected.get(name), "seeds": len(outcome.by_seed("dev"))}
+        row |= {"parameters": outcome.parameters, "training_seconds": round(outcome.seconds, 2)}
         for task, measures in outcome.metrics[split].items():
-            line |= {f"{split}.{task}.{measure}": values["mean"] for measure, values in measures.items()}
-        yield line
+            row |= {f"{split}.{task}.{measure}": values["mean"] for measure, values in measures.items()}
+        yield row
 
 
-def _cells(line: dict[str, Any], outcome: TrialOutcome, split: str) -> dict[str, str]:
-    cells = {"Variant": line["variant"]} | ({"Settings": line["settings"]} if line["settings"] else {})
+def _cells(row: dict[str, Any], outcome: TrialOutcome, split: str) -> dict[str, str]:
+    cells = {"Variant": row["variant"]} | ({"Settings": row["settings"]} if row["settings"] else {})
     for shown in dict.fromkeys(("dev", split)):
-        spread = line[f"{shown}_std"]
-        cells[shown.title()] = f"{100 * line[shown]:.2f}" + ("" if spread is None else f" ± {100 * spread:.2f}")
-    cells["95% CI"] = f"{100 * line['ci_low']:.1f}–{100 * line['ci_high']:.1f}"
-    cells["Δ"] = "" if line["difference"] is None else f"{100 * line['difference']:+.2f}"
+        cells[shown.title()] = format_score(row[shown], row[f"{shown}_std"], scale=100, digits=2)
+    cells["95% CI"] = f"{100 * row['ci_low']:.1f}–{100 * row['ci_high']:.1f}"
+    cells["Δ"] = "" if row["difference"] is None else f"{100 * row['difference']:+.2f}"
     for title, key in (("p", "p"), ("p (Holm)", "p_holm")):
-        cells[title] = "" if line[key] is None else f"{line[key]:.3f}"
+        cells[title] = "" if row[key] is None else f"{row[key]:.3f}"
     for task, measures in outcome.metrics[split].items() if len(outcome.metrics[split]) > 1 else ():
         cells[f"{task} "] = f"{100 * measures[outcome.measure]['mean']:.1f}"  # a task may be named p
-    return cells | {"Parameters": f"{line['parameters']:,}", "Training (s)": f"{line['training_seconds']:,.0f}"}
+    return cells | {"Parameters": f"{row['parameters']:,}", "Training (s)": f"{row['training_seconds']:,.0f}"}
 
 
 def _caption(plan: Plan, outcomes: list[TrialOutcome], split: str) -> str:
     config = plan.trials[0].config
-    measure = config.train.select_by.replace("_f1", " F1").capitalize()
+    measure = config.train.select_by.capitalize().replace("_f1", " F1")
     modalities = ", ".join(config.modalities) + " alone" * (len(config.modalities) == 1)
     devices = sorted({run["device"] for outcome in outcomes for run in outcome.runs})
     sentences = [
@@ -105,21 +95,14 @@ def _markdown(table: list[list[str]], caption: str) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*|<\[]|(?<!\w)_", r"\\\g<0>", " ".join(text.split()))
 
-    rows = [[escaped(cell) for cell in row] for row in table]
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
-    return "".join(f"| {' | '.join(row)} |\n" for row in padded) + f"\n{escaped(caption)}\n"
+    return tabulate([map(escaped, row) for row in table], tablefmt="pipe", **_STYLE) + f"\n\n{escaped(caption)}\n"
 
 
 def _latex(table: list[list[str]], caption: str) -> str:
-    def escaped(text: str) -> str:
-        return "".join(_LATEX.get(sign, sign) for sign in re.sub(r'"(.*?)"', r"``\1''", " ".join(text.split())))
+    def quoted(text: str) -> str:
+        return re.sub(r'"(.*?)"', r"``\1''", " ".join(text.split()))
 
-    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in table)
-    lines = [
-        *(r"% Needs \usepackage{booktabs}.", r"\begin{table*}", r"\centering\small"),
-        *(rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}", r"\toprule", header, r"\midrule", *rows),
-        *(r"\bottomrule", r"\end{tabular}", rf"\caption{{{escaped(caption)}}}", r"\end{table*}"),
-    ]
-    return "\n".join(lines) + "\n"
+    body = tabulate([map(quoted, row) for row in table], tablefmt="latex_booktabs", **_STYLE)
+    body += f"\n\\caption{{{quoted(caption).translate(str.maketrans(LATEX_ESCAPE_RULES))}}}"
+    body = body.translate(str.maketrans(_LATEX_ESCAPES))
+    return f"% Needs \\usepackage{{booktabs}}.\n\\begin{{table*}}\n\\centering\\small\n{body}\n\\end{{table*}}\n"

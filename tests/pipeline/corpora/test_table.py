@@ -126,6 +126,14 @@ def test_channel_and_crop_pick_one_speaker(workspace):
     assert seen[:, 3:5].tolist() == [[48, 32]] * 4
 
 
+def test_prepare_counts_each_split(workspace, capsys):
+    rows = [row | {"emotion": {"joy": "007", "anger": "1e5", "fear": ""}[row["emotion"]]} for row in text_rows(4, 600)]
+    workspace.table(rows).run("prepare")
+    header, *printed = (" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[1:])
+    assert [header, *printed[:2]] == ["train dev test", "dialogues 2 1 1", "utterances 1,200 600 600"]
+    assert printed[5:8] == [f"emotion: {name} 400 200 200" for name in ("007", "1e5", "(unlabelled)")]
+
+
 def test_media_and_speakers_shared_between_splits_are_reported(workspace, capsys):
     rows = [row | {"speaker": row["dialogue"]} for row in text_rows(4)]
     workspace.table(rows).run("prepare")

@@ -1,14 +1,18 @@
 import numpy as np
+import pytest
 from sklearn.metrics import f1_score
 
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.evaluation.metrics import TaskScores, summary_lines
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.report.dialogues import sample_dialogues
+from tests.pipeline.formats.samples import precomputed
 from tests.workspace import read_csv, text_rows
 
 HOSTILE = '<img src=x onerror="document.title=1"></script>{{ 7*7 }} 你好'
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(workspace, open_page):
     rows = [row | {"emotion": "joy"} if number % 4 == 0 else row for number, row in enumerate(text_rows(24))]
     rows[12] |= {"text": HOSTILE, "speaker": "<b>关宏宇</b>"}
@@ -43,18 +47,31 @@ def test_the_report_in_a_browser(workspace, open_page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
-def test_each_modality_is_withheld_in_turn(workspace, small_demo):
-    workspace.set({"corpus.root": str(small_demo), "train": {"epochs": 15, "learning_rate": 0.01}}).run()
+@pytest.mark.slow
+def test_withholding_a_modality_costs_what_it_knew(workspace):
+    rows = text_rows(24)
+    workspace.table(rows).set({"model.name": "linear", "train": {"epochs": 30, "learning_rate": 0.05}}).run("prepare")
+    np.savez("audio.npz", ids=list(workspace.rows), audio=np.ones((len(rows), 2)))  # the text alone has the label
+    workspace.set(precomputed("audio", "audio.npz")).run()
     lines = [line for line in read_csv(workspace.folders.results / "withheld.csv") if line["split"] == "test"]
-    assert [line["withheld"] for line in lines] == ["text", "audio", "video"]
-    assert len({workspace.metrics["test"]["emotion"]["weighted_f1"], *(float(one["weighted_f1"]) for one in lines)}) > 2
-    assert "No audio" in (workspace.folders.results / "report.html").read_text()
+    accuracy = {line["withheld"]: float(line["accuracy"]) for line in lines}
+    assert accuracy == pytest.approx({"text": 1 / 3, "audio": workspace.metrics["test"]["emotion"]["accuracy"]}, 1e-5)
+    assert accuracy["audio"] > 0.9 and "No audio" in (workspace.folders.results / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_large_corpus_is_sampled(workspace):
     rows = [row | {"split": "test", "text": '"' * 700} if n >= 40 else row for n, row in enumerate(text_rows(1_800))]
     workspace.table(rows).run()
     assert 5e6 < (workspace.folders.results / "report.html").stat().st_size < 8e6  # all of them would take 22 MB
+
+
+def test_the_summary_keeps_a_task_that_looks_like_a_number():
+    two_seeds = np.array([[[[600, 0], [0, 600]]], [[[300, 300], [300, 300]]]])
+    header, row = summary_lines([TaskScores("test", "007", ("a", "b"), (0, 1), two_seeds)])
+    assert header.split() == ["weighted_f1", "macro_f1", "accuracy", "rows"]
+    assert row.split() == ["test", "007", *["0.7500", "±", "0.3536"] * 3, "1,200"]
+    assert len(list(summary_lines([]))) == 1
 
 
 def test_a_dialogue_shows_its_own_predictions():

@@ -11,8 +11,9 @@ from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.evaluation.resampling import holm, paired_p_value, resample
 from scmm.pipeline.stages import STAGES, run_stage
+from scmm.pipeline.storage.files import write_json
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
-from scmm.pipeline.studies.running import folders_of
+from scmm.pipeline.studies.running import folders_of, run_study
 from scmm.pipeline.studies.tables import write_tables
 from tests.workspace import read_csv, text_rows, write_table
 
@@ -47,14 +48,16 @@ def test_variants_that_a_corpus_cannot_tell_apart_are_left_out_with_a_note():
 )
 def test_a_mistake_is_found_before_any_work(workspace, study, message):
     with pytest.raises(ScmmError, match=message):
-        plan_study(write_study(workspace, **study), workspace.config)
+        run_study(write_study(workspace, **study), workspace.config)
+    assert not (workspace.root / "studies").exists()
 
 
-def test_a_study_named_in_chinese_has_a_folder_of_its_own(workspace):
+def test_a_study_named_in_chinese_keeps_its_name(workspace):
     file = (workspace.root / write_study(workspace, variants={"a": {}})).rename("宽度.yaml")
     assert plan_study(str(file), workspace.config).name == "宽度"
 
 
+@pytest.mark.slow
 def test_dvc_runs_a_study_and_resumes_it(workspace, capfd):
     assert main(["init", "."]) == 0
     plugin = workspace.root / "model.py"
@@ -83,9 +86,52 @@ def test_dvc_runs_a_study_and_resumes_it(workspace, capfd):
     assert {line["variant"] for line in read_csv(workspace.root / "studies/mine/table.csv")} == set(variants)
 
 
+def tables_of(workspace, scores, **study):
+    """The Markdown of a study whose trials, in the plan's order, had these (dev, test) scores."""
+    plan = plan_study(write_study(workspace, **study), workspace.config)
+    folders = {trial.folder_name: folders_of(workspace.root, trial.folder_name) for trial in plan.trials}
+    for trial, pair in zip(folders.values(), scores, strict=True):
+        dev, test = ({"emotion": {"weighted_f1": {"mean": score, "seeds": {0: score}}}} for score in pair)
+        write_json(trial.results / "metrics_by_seed.json", {"caveats": [], "dev": dev, "test": test})
+        run = {"seed": 0, "fold": 0, "parameters": 1_200, "device": "cpu", "history": [{"seconds": 3}]}
+        write_json(trial.model / "runs.json", [run])
+        write_predictions(trial.results / "predictions.csv", np.ones((1, 2, 2)))
+    return write_tables(plan, folders, workspace.root)
+
+
 def test_the_table_ranks_on_dev_and_shows_test_at_the_best_point_alone(workspace):
+    scores = [(0.5, 0.9), (0.6, 0.4), (0.7, 0.3), (0.2, 0.8)]
+    variants = {"a": {}, "b": {"model.name": "linear"}}
+    markdown = tables_of(workspace, scores, variants=variants, grid={"train.epochs": [1, 2]})
+    rows = read_csv(workspace.root / "table.csv")
+    assert [[row[name] for name in ("variant", "settings", "dev", "test", "p", "parameters")] for row in rows] == [
+        ["b", "train.epochs=1", "0.7", "0.3", "1.0", "1200"],
+        ["a", "train.epochs=2", "0.6", "0.4", "", "1200"],
+    ]
+    assert "-10.00" in markdown and "90.00" not in markdown and "80.00" not in markdown
+    assert "Weighted F1 in %" in markdown
+
+
+@pytest.mark.parametrize(
+    ("names", "markdown", "latex"),
+    [
+        (["007", "1e5"], ["007", "1e5"], ["007", "1e5"]),
+        (["50% & $x_1 | <b>", "NA"], [r"50% & $x_1 \| \<b>", "NA"], [r"50\% \& \$x\_1 $|$ \ensuremath{<}b", "NA"]),
+        (["[β]\n*", "a\\b"], [r"\[β] \*", r"a\\b"], [r"{[}$\beta$] {*}", r"a\textbackslash{}b"]),
+    ],
+)
+def test_a_variants_name_stays_text_in_each_table(workspace, names, markdown, latex):
+    variants = dict(zip(names, [{}, {"model.name": "linear"}], strict=True))
+    rows = tables_of(workspace, [(0.6, 0.5), (0.5, 0.5)], variants=variants).splitlines()[2:4]
+    assert [row.split(" | ")[0].strip("| ") for row in rows] == markdown
+    assert all(f"\n {name}" in (workspace.root / "table.tex").read_text() for name in latex)
+    assert [row["variant"] for row in read_csv(workspace.root / "table.csv")] == names
+
+
+@pytest.mark.slow
+def test_the_table_has_the_scores_that_the_stages_wrote(workspace):
     workspace.table(text_rows(24)).set({"train.epochs": 6})
-    variants = {"50% & $x_1 | <b>": {"model.name": "linear"}, "=SCMM": {}}
+    variants = {"linear": {"model.name": "linear"}, "=SCMM": {}}
     study = write_study(workspace, variants=variants, grid={"train.learning_rate": [1e-6, 0.03]})
     plan = plan_study(study, workspace.config)
     folders = {trial.folder_name: folders_of(workspace.root, trial.folder_name) for trial in plan.trials}
@@ -95,7 +141,6 @@ def test_the_table_ranks_on_dev_and_shows_test_at_the_best_point_alone(workspace
     markdown = write_tables(plan, folders, workspace.root)
     lines = read_csv(workspace.root / "table.csv")
     assert [line["settings"] for line in lines] == ["train.learning_rate=0.03"] * 2
-    assert float(lines[0]["dev"]) >= float(lines[1]["dev"])
     (line,) = (line for line in lines if line["variant"] == "'=SCMM")
     test = json.loads((folders["scmm-0.03"].results / "metrics_by_seed.json").read_text())["test"]["emotion"]
     assert [float(line["test"]), float(line["test_std"])] == pytest.approx([*test["weighted_f1"].values()][:2])
@@ -103,19 +148,27 @@ def test_the_table_ranks_on_dev_and_shows_test_at_the_best_point_alone(workspace
     assert [list(line) for line in read_csv(workspace.root / "runs.csv")] == [
         ["variant", "settings", "dev", "folder"]
     ] * 4
-    assert r"50% & $x_1 \| \<b>" in markdown and "text alone" in markdown
-    assert r"50\% \& \$x\_1 $|$ $<$b$>$ &" in (workspace.root / "table.tex").read_text()
+    assert "text alone" in markdown
 
 
-def resampled(path, right):
+def write_predictions(path, right, classes="ab"):
     """`right` is seeds × dialogues × turns."""
     rows = [
         {"id": f"{one}.{turn}", "dialogue": one, "split": "test", "task": "t", "seed": seed, "fold": 0}
-        | {"label": "a", "prediction": "a" if is_right else "b"}
+        | {"label": classes[0], "prediction": classes[not is_right]}
         for (seed, one, turn), is_right in np.ndenumerate(right)
     ]
     write_table(path, rows)
+
+
+def resampled(path, right, classes="ab"):
+    write_predictions(path, right, classes)
     return resample(path, "test", "accuracy")
+
+
+@pytest.mark.parametrize("classes", [("NA", "None"), ("007", "7")])
+def test_classes_that_look_missing_or_numeric_are_read_as_text(tmp_path, classes):
+    assert resampled(tmp_path / "p.csv", np.tile([True, False], (1, 5, 1)), classes).interval == (0.5, 0.5)
 
 
 def test_the_interval_resamples_dialogues_as_scipy_does(tmp_path):
