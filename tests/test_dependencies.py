@@ -1,0 +1,44 @@
+"""pyproject.toml declares the packages that the source imports, and no others."""
+
+import ast
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+PACKAGE_OF_MODULE = {"cv2": "opencv-python-headless", "ruamel": "ruamel.yaml", "sklearn": "scikit-learn"}
+NOT_IMPORTED = {"dvc", "filelock"}  # dvc runs as a command
+NOT_DECLARED = {"torch-geometric"}
+
+
+def names(requirements):
+    return {re.match(r"[\w.-]+", requirement)[0] for requirement in requirements}
+
+
+DECLARED = names([*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["ray"]])
+
+
+@pytest.fixture(scope="module")
+def imported():
+    files = [*CHECKOUT.glob("scmm/*.py")]
+    files += [file for folder in ("extractors", "models", "pipeline") for file in (CHECKOUT / folder).rglob("*.py")]
+    modules = set()
+    for node in (node for file in files for node in ast.walk(ast.parse(file.read_bytes()))):
+        if isinstance(node, ast.Import):
+            modules |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            modules.add(node.module.partition(".")[0])
+    third_party = modules - sys.stdlib_module_names - {"scmm"}
+    return {PACKAGE_OF_MODULE.get(module, module.replace("_", "-")) for module in third_party}
+
+
+def test_every_imported_package_is_declared(imported):
+    assert imported - DECLARED - NOT_DECLARED == set()
+
+
+def test_every_declared_package_is_used(imported):
+    assert DECLARED - imported - NOT_IMPORTED == set()
