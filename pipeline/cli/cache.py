@@ -10,7 +10,7 @@ from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import cache_root
 from scmm.pipeline.storage.entries import Entry, list_entries, remove_entry
 
-_MOST_LINES = 20
+_MAX_LISTED = 20
 
 
 def run(options: Namespace) -> None:
@@ -18,10 +18,10 @@ def run(options: Namespace) -> None:
         _prune(options.prune_to)
     entries = [entry for entry in list_entries() if entry.kind != "locks"]
     by_size = sorted(entries, key=lambda entry: -entry.size)
-    for entry in by_size[:_MOST_LINES]:
+    for entry in by_size[:_MAX_LISTED]:
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
         say(f"{_readable(entry.size):>9}  {used}  {entry.kind:<10} {entry.label}")
-    if rest := by_size[_MOST_LINES:]:
+    if rest := by_size[_MAX_LISTED:]:
         say(f"{_readable(_total(rest)):>9}  in {len(rest):,} smaller entries")
     say(f"{_readable(_total(entries)):>9}  in {cache_root()}")
 

@@ -29,7 +29,7 @@ meld-best:
   departures:
     - It reads text alone, so the folder needs only MELD's three tables.
     - The encoder learns. On hardware that has bfloat16, text.finetuned.precision=bfloat16 saves time.
-    - train.text_swap is fixed for text alone. Set it to null if you add sound or picture, and it is measured.
+    - train.text_swap is fixed for text alone. Set it to null if you add audio or video, and it is measured.
 
 cmma:
   summary: "CMMA's six tasks: BERT, ResNet, VGGish, with relevance-aware heads"

@@ -1,4 +1,4 @@
-"""results/report.html. Every part has a limit, so that the page stays small on any corpus."""
+"""results/report.html. Every section has a size limit, so that the page stays small on any corpus."""
 
 import json
 from collections import defaultdict
@@ -13,11 +13,11 @@ from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.evaluation.metrics import TaskScores, majority_scores
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.report.charts import COLOURS, HEIGHT, WIDTH, embedding, line_chart
+from scmm.pipeline.report.charts import COLOURS, HEIGHT, WIDTH, line_chart, tsne
 from scmm.pipeline.report.dialogues import sample_dialogues
 from scmm.pipeline.report.pages import write_page
 
-_MOST_TASKS, _MOST_CLASSES, _MOST_CURVES, _MOST_PROBLEMS = 12, 30, 20, 500
+_MAX_TASKS, _MAX_CLASSES, _MAX_CURVES, _MAX_PROBLEMS = 12, 30, 20, 500
 
 
 def write_report(
@@ -35,10 +35,10 @@ def write_report(
     settings = model.blueprint.settings
     scored = {one.split for one in scores} or {some.split for some in predictions}
     split = next(name for name in ("test", "dev", "train") if name in scored)
-    tasks = settings.tasks[:_MOST_TASKS]
+    tasks = settings.tasks[:_MAX_TASKS]
     first_seed = [some for some in predictions if (some.split, some.seed) == (split, settings.seeds[0])]
     shown = [some for some in first_seed if some.task in tasks]
-    inside = [some for some in shown if some.vectors is not None]
+    with_vectors = [some for some in shown if some.vectors is not None]
     write_page(
         path,
         "report.html",
@@ -51,10 +51,10 @@ def write_report(
         withheld=_withheld(scores, withheld, settings.select_by),
         tasks=[_by_class(one) for one in scores if one.split == split and one.task in tasks],
         curves=_curves(model),
-        paths=_path_weights(inside[0]),
-        maps=list(_maps(inside, manifest)),
+        paths=_path_weights(with_vectors[0]),
+        maps=list(_tsne_plots(with_vectors, manifest)),
         dialogues=sample_dialogues(shown, manifest),
-        problems=problems[:_MOST_PROBLEMS],
+        problems=problems[:_MAX_PROBLEMS],
         problem_count=len(problems),
         provenance=_provenance(corpus, model),
     )
@@ -67,7 +67,7 @@ def _withheld(scores: list[TaskScores], withheld: dict[str, list[TaskScores]], m
 
 def _by_class(scores: TaskScores) -> dict[str, Any]:
     by_class, confusion = scores.by_class, scores.confusions.sum(1).mean(0)
-    kept = np.sort(np.argsort(-by_class["support"], kind="stable")[:_MOST_CLASSES])
+    kept = np.sort(np.argsort(-by_class["support"], kind="stable")[:_MAX_CLASSES])
     shares = confusion / confusion.sum(1, keepdims=True).clip(min=1)
     rows = [
         {
@@ -81,7 +81,7 @@ def _by_class(scores: TaskScores) -> dict[str, Any]:
 
 
 def _curves(model: SavedModel) -> dict[str, Any]:
-    runs, measure = model.runs[:_MOST_CURVES], model.blueprint.settings.select_by
+    runs, measure = model.runs[:_MAX_CURVES], model.blueprint.settings.select_by
     titles = {"train_loss": "Train loss", "dev_loss": "Dev cross-entropy", "dev_score": f"Dev {measure}"}
     kept = [run.best_epoch for run in runs]
     drawn = {
@@ -101,14 +101,14 @@ def _path_weights(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
     return modules
 
 
-def _maps(predictions: list[Predictions], manifest: Manifest) -> Iterator[dict[str, Any]]:
+def _tsne_plots(predictions: list[Predictions], manifest: Manifest) -> Iterator[dict[str, Any]]:
     embedded = {}  # tasks that share a network share its vectors
     for some in predictions:
         assert some.vectors is not None
         if id(some.vectors) not in embedded:
-            embedded[id(some.vectors)] = embedding(some.vectors)
+            embedded[id(some.vectors)] = tsne(some.vectors)
         if found := embedded[id(some.vectors)]:
-            points = [(*place, label) for place, label in zip(found[1], some.labels[found[0]], strict=True)]
+            points = [(*point, label) for point, label in zip(found[1], some.labels[found[0]], strict=True)]
             yield {"task": some.task, "points": points, "classes": manifest.classes[some.task][: len(COLOURS)]}
 
 
