@@ -20,6 +20,7 @@ def steps(extractor, waveform):
     return extractor.extract([extractor.preprocess(waveform)])[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [30, 2])
 def test_whisper(seconds):
     from transformers import WhisperFeatureExtractor, WhisperModel
@@ -38,6 +39,7 @@ def test_whisper(seconds):
         np.testing.assert_allclose(steps(extractor, waveform), expected[layer][0], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "norm_last"), [("published", False), ("wav2vec2", True), ("hubert", False), ("wavlm", True)]
 )
@@ -54,6 +56,7 @@ def test_wav2vec2(tmp_path, kind, norm_last):
         np.testing.assert_allclose(steps(extractor, waveform), expected[0], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "other"), [("whisper", "wav2vec2"), ("wav2vec2", "whisper")])
 def test_a_wrong_layer_or_kind_of_model_is_refused(tmp_path, name, other):
     with pytest.raises(ScmmError, match=f"audio.{name}.layer: this is 3"):
@@ -62,6 +65,7 @@ def test_a_wrong_layer_or_kind_of_model_is_refused(tmp_path, name, other):
         load("audio", name, weights=getattr(tiny, other)(tmp_path / other))
 
 
+@pytest.mark.slow
 def test_vggish(tmp_path, monkeypatch):
     import torchvggish
     from torchvggish.torchvggish import VGGISH_WEIGHTS, _vgg
@@ -84,6 +88,7 @@ def test_vggish(tmp_path, monkeypatch):
     np.testing.assert_allclose(steps(extractor, short), expected(np.pad(short, (0, 12_400))), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:Empty filters")
 @pytest.mark.parametrize(("bands", "fft"), [(40, 512), (170, 512), (640, 2048), (682, 2048)])
 def test_mel_and_mfcc(bands, fft):

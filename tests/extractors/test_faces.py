@@ -12,10 +12,8 @@ from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.extraction.choice import choose_extractor
-from scmm.pipeline.extraction.local import LocalRunner
-from scmm.pipeline.extraction.messages import Job
 from tests.media import clock_frames, write_media
-from tests.workspace import QUICK
+from tests.workspace import QUICK, text_rows
 
 # Each pixel holds its own x and y.
 FRAME = np.stack([*np.meshgrid(range(400), range(200)), np.zeros((200, 400), int)], 2)
@@ -87,12 +85,13 @@ def test_the_detector_finds_what_opencv_finds(shared, yunet):
         assert not len(detector.find(np.zeros((*size, 3), np.uint8)))
 
 
-def test_the_workers_crop_faces_and_keep_frames_without_one(shared, yunet, tmp_path, monkeypatch):
+def test_the_stage_crops_faces_and_keeps_frames_without_one(shared, yunet, workspace, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     (tmp_path / "hub/checkpoints").mkdir(parents=True)
     shutil.copy(yunet, tmp_path / "hub/checkpoints")  # where a failed download says to put it
     real = min((shared / "meld-sample/output_repeated_splits_test").iterdir())
-    jobs = [Job(real, {"face": Span(0, 0.5)}), Job(write_media(tmp_path / "a.mp4", clock_frames(1)), {"grey": Span()})]
-    outcomes = LocalRunner(choice(detector="yunet"), workers=2).clips(jobs)
-    sizes = {outcome.key: tuple(outcome.vector[3:5]) for some in outcomes for outcome in some}
-    assert sizes["grey"] == (48, 64) and sizes["face"][0] == sizes["face"][1]
+    grey = write_media(tmp_path / "a.mp4", clock_frames(1))
+    rows = [row | {"video": (real, grey)[n % 2], "start": 0, "end": 0.5} for n, row in enumerate(text_rows(4))]
+    workspace.table(rows, {"audio.extractor": "none", "video.faces.detector": "yunet"}).run("prepare", "extract_video")
+    (height, width), without_face = workspace.features("video").vectors[:2, 3:5].tolist()
+    assert height == width and without_face == [48, 64]

@@ -9,6 +9,7 @@ from tests.extractors.loading import load, vectors
 TEXTS = ["Oh my God, he’s lost it. He’s totally lost it.", "What?"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["roberta-base", "gpt2"])
 def test_transformer(model):
     from transformers import AutoModel, AutoTokenizer

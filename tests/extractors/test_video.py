@@ -15,6 +15,7 @@ from tests.extractors.test_defaults import picture, resized, timm_vectors
 FRAMES = [picture(0), picture(1, (301, 177))]
 
 
+@pytest.mark.slow
 def test_efficientnet_from_a_local_file(tmp_path):
     import timm
 
@@ -23,6 +24,7 @@ def test_efficientnet_from_a_local_file(tmp_path):
     np.testing.assert_allclose(found, timm_vectors(network, FRAMES), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "variant", "classifier", "settings"),
     [

@@ -14,6 +14,7 @@ def export(workspace, name):
     return workspace.root / name
 
 
+@pytest.mark.slow
 def test_importing_an_export_gives_the_same_scores(workspace, monkeypatch):
     rows = text_rows()
     rows[1]["emotion"] = rows[2]["text"] = ""
@@ -60,7 +61,7 @@ def test_iemocap_in_both_forms(workspace):
 
 
 @pytest.mark.parametrize(("name", "message"), [("out.csv", "ends in .npz or .pkl"), ("out.npz", "Run `dvc repro`")])
-def test_mistakes(workspace, name, message):
+def test_a_wrong_suffix_or_an_empty_workspace_is_refused(workspace, name, message):
     with pytest.raises(ScmmError, match=message):
         export(workspace, name)
 

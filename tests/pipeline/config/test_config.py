@@ -3,41 +3,49 @@ import sys
 from pathlib import Path
 
 import pytest
+from dvc.utils.serialize import load_yaml
 
 from scmm import ScmmError
 from scmm.pipeline.cli import main
 from scmm.pipeline.config.loading import load_config, make_config, merged
 from scmm.pipeline.config.rendering import render_params
+from tests.workspace import text_rows
 
 CHECKOUT = Path(__file__).parents[3]
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("changes", "place", "message"),
     [
-        ({"train.learning_rat": 1}, 'train: there is no key "learning_rat". Did you mean "learning_rate"?'),
-        ({"audio.extractor": "opensmil"}, 'Did you mean "opensmile"? The choices are: opensmile, '),
-        ({"audio.opensmile.feature_set": "is10"}, 'Did you mean "IS10"? The choices are: IS10, eGeMAPS, ComParE.'),
-        ({"trian": {}}, 'Did you mean "train"?'),
-        ({"train.epochs": 0}, "train.epochs: this is 0. It should be greater than or equal to 1."),
-        ({"train.learning_rate": "fast"}, "train.learning_rate: this is 'fast'"),
-        ({"train.seeds": [1, 1]}, "1 is listed twice"),
-        ({"train.tasks": []}, "train.tasks: this list is empty"),
-        ({"evaluate.splits": ["val"]}, "The choices are: train, dev, test."),
-        ({"model.scmm.width": 30}, "a multiple of heads"),
-        ({"video": "none"}, "video: this is 'none', but should be a block of keys."),
-        ({f"{name}.extractor": None for name in ("text", "audio", "video")}, "Choose at least one"),
+        ({"train.learning_rat": 1}, "train", 'there is no key "learning_rat". Did you mean "learning_rate"?'),
+        ({"audio.extractor": "opensmil"}, "audio.extractor", 'Did you mean "opensmile"? The choices are: opensmile, '),
+        (
+            {"audio.opensmile.feature_set": "is10"},
+            "audio.opensmile.feature_set",
+            'Did you mean "IS10"? The choices are: IS10, eGeMAPS, ComParE.',
+        ),
+        ({"trian": {}}, "", 'Did you mean "train"?'),
+        ({"train.epochs": 0}, "train.epochs", "this is 0. It should be greater than or equal to 1."),
+        ({"train.learning_rate": "fast"}, "train.learning_rate", "this is 'fast'"),
+        ({"train.seeds": [1, 1]}, "train.seeds", "1 is listed twice"),
+        ({"train.tasks": []}, "train.tasks", "this list is empty"),
+        ({"evaluate.splits": ["val"]}, "evaluate.splits", "The choices are: train, dev, test."),
+        ({"model.scmm.width": 30}, "model.scmm", "a multiple of heads"),
+        ({"video": "none"}, "video", "this is 'none', but should be a block of keys."),
+        ({f"{name}.extractor": None for name in ("text", "audio", "video")}, "", "Choose at least one"),
     ],
 )
-def test_a_mistake_names_its_key_and_the_choices(changes, message):
+def test_a_mistake_names_its_place_and_its_cause(changes, place, message):
     with pytest.raises(ScmmError) as raised:
         make_config(merged({}, changes))
-    assert message in str(raised.value)
+    assert str(raised.value).startswith(f"params.yaml{place and ', '}{place}: ") and message in str(raised.value)
 
 
 def test_numbers_read_as_dvc_reads_them(tmp_path):
     (tmp_path / "params.yaml").write_text("train:\n  learning_rate: 1e-4\n  tasks: [No]\n  seeds: 3\nmodel:\n")
     train = load_config(tmp_path / "params.yaml").train
+    theirs = load_yaml(tmp_path / "params.yaml")["train"]
+    assert (theirs["learning_rate"], theirs["tasks"]) == (0.0001, ["No"])  # YAML 1.1 has a string and False
     assert (train.learning_rate, train.tasks, train.seeds) == (0.0001, ("no",), (3,))
 
 
@@ -62,10 +70,20 @@ def test_the_command_line_reports_a_mistake_without_a_traceback(workspace, capsy
     assert capsys.readouterr().err.startswith("scmm: params.yaml, line 3: this is not valid YAML")
 
 
+def run_stage_alone(stage):
+    """What a new process printed, ending in the modules that it loaded."""
+    script = "import sys; from scmm.pipeline.cli import main; assert not main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "stage", stage]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
 def test_configure_imports_no_heavy_library(workspace):
     (workspace.root / "params.yaml").write_text("")
-    script = (
-        "import sys; from scmm.pipeline.cli import main; assert not main(['stage', 'configure']); print(*sys.modules)"
-    )
-    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    modules = run_stage_alone("configure").split()
     assert not {"torch", "av", "transformers", "timm", "opensmile", "pandas", "librosa", "cv2"} & set(modules)
+
+
+def test_a_fully_cached_stage_does_not_import_pandas(workspace):
+    workspace.table(text_rows()).run("prepare", "extract_text")
+    printed = run_stage_alone("extract_text")
+    assert "cached, 0 to compute" in printed and "pandas" not in printed.split()

@@ -42,6 +42,7 @@ def edit(path, old, new):
     path.write_bytes(text.replace(old, new, 1).encode("gb18030"))
 
 
+@pytest.mark.slow
 def test_the_official_sizes(official):
     rows = official[0].utterances
     assert Counter(row.split for row in rows) == {"train": 13_788, "dev": 4_046, "test": 3_961}
@@ -49,6 +50,7 @@ def test_the_official_sizes(official):
     assert len({row.id for row in rows}) == len(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TABLE_4)
 def test_the_official_label_counts(official, task):
     manifest = official[0]
@@ -56,7 +58,8 @@ def test_the_official_label_counts(official, task):
     assert {name: tuple(counts[name, split] for split in SPLITS) for name in manifest.classes[task]} == TABLE_4[task]
 
 
-def test_every_mended_official_value_is_reported_with_its_row(official, shared):
+@pytest.mark.slow
+def test_every_corrected_official_value_is_reported_with_its_row(official, shared):
     reported = "\n".join(cause for row in official[0].utterances for _, cause in row.problems)
     odd = {"digust", "emptylove", "C_56_U_", "C_60_U_", "00:00:03,60", "00:00:17610", ">00:00:18,390"}
     found = set()
@@ -87,6 +90,7 @@ def test_a_generated_corpus_reads_back_whole(tmp_path):
     assert "have no profile: 王芳." in notes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("media", ["conversation", "utterance"])
 def test_media_is_cut_accurately_and_each_file_is_decoded_once(workspace, monkeypatch, media):
     root, log = workspace.root / "cmma", workspace.root / "opened"
@@ -124,7 +128,7 @@ def test_media_is_cut_accurately_and_each_file_is_decoded_once(workspace, monkey
         ("soon", None, 'EndTime "soon" is not a time'),
     ],
 )
-def test_an_odd_time_is_mended_or_masks_the_media(tmp_path, given, span, cause):
+def test_an_odd_time_is_corrected_or_masks_the_media(tmp_path, given, span, cause):
     generate_cmma(tmp_path, ONE_EACH, media=None)
     (tmp_path / "c_2.mp4").write_bytes(b"clip")
     edit(tmp_path / "dev.csv", "00:00:01,800", given)
@@ -134,7 +138,7 @@ def test_an_odd_time_is_mended_or_masks_the_media(tmp_path, given, span, cause):
     assert row.labels["emotion"] == "sadness"
 
 
-def test_a_total_row_is_not_an_utterance(tmp_path):
+def test_a_total_row_is_refused(tmp_path):
     generate_cmma(tmp_path, ONE_EACH, media=None)
     with (tmp_path / "dev.csv").open("ab") as file:
         file.write(b"Total,,,,,,,,,,3,1,,\r\n")

@@ -16,6 +16,7 @@ def corpus(workspace, small_demo):
     return root
 
 
+@pytest.mark.slow
 def test_the_official_tables(workspace, shared):
     workspace.set({"corpus.root": str(shared / "meld-labels"), **NO_MEDIA}).run("prepare")
     table = pq.read_table(workspace.folders.manifest).to_pydict()
@@ -31,7 +32,8 @@ def test_asking_for_a_modality_that_no_utterance_has(workspace, shared):
         workspace.set({"corpus.root": str(shared / "meld-labels")}).run("prepare")
 
 
-def test_the_sample_has_two_clips_without_video(workspace, shared):
+@pytest.mark.slow
+def test_the_sample_runs_with_its_two_unusable_clips_masked(workspace, shared):
     workspace.set({"corpus.root": str(shared / "meld-sample"), "video.fps": 0.1}).run()
     problems = read_csv(workspace.folders.results / "problems.csv")
     broken = ("train/dia125_utt3", "dev/dia110_utt7")
@@ -42,6 +44,7 @@ def test_the_sample_has_two_clips_without_video(workspace, shared):
     assert [workspace.metrics[split]["emotion"]["support"] for split in ("dev", "test")] == [82, 52]
 
 
+@pytest.mark.slow
 def test_the_2019_table_gives_the_current_text(workspace, shared):
     root = workspace.root / "meld"
     root.mkdir()

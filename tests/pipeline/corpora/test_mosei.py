@@ -54,7 +54,8 @@ def test_frames_are_pooled_over_each_interval(workspace, pooling, first, second)
 
 
 def test_an_aligned_file_is_joined_by_id(workspace):
-    file = write_csd(mosei(workspace) / "aligned.csd", "COVAREP", {"xyz[0]": ([[1], [2]], [[4, 5], [5, 5.5]])})
+    frames = [[1], [2]], [[0, 1], [1, 2]]  # by their times, they would be xyz[1]'s
+    file = write_csd(mosei(workspace) / "aligned.csd", "COVAREP", {"xyz[0]": frames})
     workspace.set(precomputed("audio", file)).run("prepare", "extract_audio")
     assert vectors(workspace, "audio")["xyz[0]"] == [1.5]
 
