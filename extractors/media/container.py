@@ -4,6 +4,7 @@ import errno
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -14,6 +15,7 @@ from scmm.extractors.media.span import UnusableMedia
 
 # Playlists are left out: they would have FFmpeg open other files, or URLs.
 _FORMATS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mxf,dv,ogg,wav,w64,flac,mp3,aac,aiff,au,caf,amr,nistsphere"
+_LATEST_SEEK = 1e7  # seconds; keeps a timestamp within 64 bits
 
 
 @contextmanager
@@ -49,6 +51,38 @@ def packets_of(container: InputContainer, stream: Stream) -> Iterator[av.Packet]
         raise
     except av.FFmpegError:
         return
+
+
+def packets_from(path: Path, container: InputContainer, stream: Stream, time: float) -> Iterator[av.Packet]:
+    """Seeks, and gives a stream's packets from a keyframe at or before the timestamp `time`, or else all of them."""
+    tick, origin = float(stream.time_base or 1), origin_of(container)
+    time = min(time, origin + (container.duration / av.time_base if container.duration else _LATEST_SEEK))
+    # Matroska's cues list only the picture's keyframes, and seeking by another stream would read up to the target.
+    guide = None if stream.type == "audio" and format_of(container) == "matroska" else stream
+    # Raw samples are cut into packets from wherever a seek lands, so aim at where a packet starts anyway.
+    first = next(packets_of(container, stream), None)
+    step = (first and first.duration) or 1
+    margin = 0.0
+    while (target := time - margin) > origin:
+        margin = 2 * margin + 1  # for the next try, if this one lands too late or past the end
+        try:
+            container.seek(int(target / tick) // step * step if guide else int(target * av.time_base), stream=guide)
+        except MemoryError:
+            raise
+        except av.FFmpegError:
+            continue
+        packets = packets_of(container, stream)
+        first = next(packets, None)
+        if first and first.is_keyframe and not first.is_discard and first.pts is not None and first.pts * tick <= time:
+            yield from chain([first], packets)
+            return
+    with open_media(path) as again:  # a seek to 0:00 may miss packets that come before it
+        yield from packets_of(again, again.streams[stream.index])
+
+
+def format_of(container: InputContainer) -> str:
+    """The first of FFmpeg's names for it: mov for .mp4, matroska for .webm."""
+    return container.format.name.split(",")[0]
 
 
 def origin_of(container: InputContainer) -> float:

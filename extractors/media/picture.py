@@ -5,25 +5,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from scmm.extractors.media.container import open_media, origin_of, packets_of
+from scmm.extractors.media.container import format_of, open_media, origin_of, packets_from, packets_of
 from scmm.extractors.media.span import LARGEST_FRAME, LONGEST_UTTERANCE, TOO_LONG, Span, SpanEnd, UnusableMedia
 
 # A smaller file's packets stay in memory between the two passes; a larger one is read again.
 _HELD_BYTES = 32 << 20
 # Packets come in decoding order, so frames shown before a time can follow it by this many seconds.
 _REORDERING = 2.0
+_SEEKABLE = ("mov", "matroska", "ogg", "flv")
 
 
 @dataclass
 class _Index:
-    """What the first pass learns without decoding. A packet's number is its place in the file."""
+    """What the first pass learns without decoding. A packet's number is its place in the pass."""
 
     times: list[float]  # when each frame appears, ascending
     packets: list[int]  # the packet that holds each of those frames
@@ -51,7 +52,12 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
                 usable[number] = span
         if not usable:
             return
-        index = _read_index(container, stream, max(span.end or np.inf for span in usable.values()))
+        since = min(span.start or 0 for span in usable.values())
+        until = max(span.end or np.inf for span in usable.values())
+        index = _read_index(stream, _packets(path, container, since), until)
+        if since and not index.exact and format_of(container) in _SEEKABLE:
+            since = 0  # frames without timestamps can only be counted from the start
+            index = _read_index(stream, _reread(path, since), until)
         wanted_by: dict[int, list[int]] = defaultdict(list)
         last_wanted: dict[int, list[int]] = defaultdict(list)
         for number, span in usable.items():
@@ -67,7 +73,7 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
         unfinished = {number for numbers in last_wanted.values() for number in numbers}
         delivered: Counter[int] = Counter()
         converter = VideoReformatter()
-        for frame, picture in _decode(stream, _second_pass(path, index), index, set(wanted_by)):
+        for frame, picture in _decode(stream, index.held or _reread(path, since), index, set(wanted_by)):
             upright = _upright(picture, converter)
             for number in (number for number in wanted_by[frame] if number in unfinished):
                 try:
@@ -97,7 +103,21 @@ def _picture_stream(container: InputContainer) -> av.VideoStream:
     raise UnusableMedia("the file has no picture")
 
 
-def _read_index(container: InputContainer, stream: av.VideoStream, until: float) -> _Index:
+def _packets(path: Path, container: InputContainer, since: float) -> Iterator[av.Packet]:
+    """The packets of every frame that is on screen from `since` on, and of those that they refer to."""
+    stream = _picture_stream(container)
+    if since and format_of(container) in _SEEKABLE:
+        return packets_from(path, container, stream, origin_of(container) + since)
+    return packets_of(container, stream)
+
+
+def _reread(path: Path, since: float) -> Iterator[av.Packet]:
+    with open_media(path) as container:
+        yield from _packets(path, container, since)
+
+
+def _read_index(stream: av.VideoStream, packets: Iterable[av.Packet], until: float) -> _Index:
+    container = cast(InputContainer, stream.container)
     tick, origin = float(stream.time_base or 0), origin_of(container)
     usual_length = 1 / float(stream.average_rate or stream.guessed_rate or 25)
     # AVI stores no presentation times: FFmpeg guesses them, wrongly where frames are reordered.
@@ -105,7 +125,7 @@ def _read_index(container: InputContainer, stream: av.VideoStream, until: float)
     shown, keyframes, timestamps = [], [], []
     held: list[av.Packet] | None = []
     size, end, time = 0, 0.0, -usual_length
-    for number, packet in enumerate(packets_of(container, stream)):
+    for number, packet in enumerate(packets):
         exact = exact and packet.pts is not None
         stamp = packet.pts if exact else packet.dts
         time = time + usual_length if stamp is None else stamp * tick - origin
@@ -137,14 +157,6 @@ def _choose_frames(index: _Index, span: Span, fps: float) -> list[int]:
     count = max(1, round((end - start) * fps))
     middles = (start + (part + 0.5) * (end - start) / count for part in range(count))
     return [max(0, bisect_right(index.times, middle + 1e-6) - 1) for middle in middles]
-
-
-def _second_pass(path: Path, index: _Index) -> Iterator[av.Packet]:
-    if index.held is not None:
-        yield from index.held
-    else:
-        with open_media(path) as container:
-            yield from packets_of(container, _picture_stream(container))
 
 
 def _decode(

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+DECODER_VERSIONS = {"audio": 1, "video": 1}
+"""Part of every cached vector's key. Raise a decoder's number whenever its output moves, for any file or span."""
+
 LONGEST_UTTERANCE = 1_200  # seconds; MELD's longest clip has 305
 LARGEST_FRAME = 8_192 * 4_320  # pixels: 8K
 TOO_LONG = f"the utterance is longer than the limit of {LONGEST_UTTERANCE} s; give it a start and an end"
