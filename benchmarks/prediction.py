@@ -1,6 +1,6 @@
 """Prediction on MELD's test clips: joined without a transcript, looped for an hour with one, and online.
 
-    python -m benchmarks.prediction MELD_FOLDER CAUSAL_MODEL_FOLDER OUTPUT_FOLDER
+    python -m benchmarks.prediction MELD_FOLDER CAUSAL_MODEL_FOLDER OUTPUT_FOLDER [--only online]
 
 It joins clips with the ffmpeg program, and leaves the video and its timeline in the output folder.
 """
@@ -82,10 +82,25 @@ def time_online(model: Path, rows: list[Utterance], clips: list[Path]) -> None:
         print(f"Online from {source}, {len(seconds)} utterances of 3 s: {spent}.", flush=True)
 
 
-def time_hour(model: Path, rows: list[Utterance], lengths: list[float], joined: Path) -> None:
+def time_late_turns(model: Path, rows: list[Utterance], joined: Path, hour: Path) -> None:
+    """Turns of 3 s in the first lap of the looped video, each followed by the same turn in the last whole lap."""
+    predictor, loop = scmm.Predictor(model), duration_of(joined) or 0
+    offsets = {"early": 0.0, "late": (HOUR // loop - 1) * loop}
+    conversations = {when: predictor.online() for when in offsets}
+    seconds: dict[str, list[float]] = {when: [] for when in offsets}
+    for row, start in zip(rows, range(0, int(loop) - 3, 3), strict=False):
+        for when, offset in offsets.items():
+            started = time.perf_counter()
+            text = f"{row.text} {when}"  # no text is cached
+            conversations[when].add(text, row.speaker, media=hour, start=offset + start, end=offset + start + 3)
+            seconds[when].append(time.perf_counter() - started)
+    early, late = (statistics.median(seconds[when]) for when in offsets)
+    print(f"Online in an hour's file, late turn ÷ early turn: {late / early:.2f} ({late:.2f} s ÷ {early:.2f} s).")
+
+
+def time_hour(model: Path, rows: list[Utterance], lengths: list[float], joined: Path, video: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        video, table, loop = Path(folder, "hour.mp4"), Path(folder, "hour.csv"), duration_of(joined) or 0
-        ffmpeg("-stream_loop", -1, "-i", joined, "-t", HOUR, "-c", "copy", video)
+        table, loop = Path(folder, "hour.csv"), duration_of(joined) or 0
         lines = [
             (f"{start:.2f}", f"{start + length:.2f}", row.speaker, f"{row.text} {lap}")  # no text is cached
             for lap in range(int(HOUR // loop) + 1)
@@ -98,25 +113,36 @@ def time_hour(model: Path, rows: list[Utterance], lengths: list[float], joined: 
     print(f"An hour with a transcript of {len(lines):,} utterances: {speed}, {cost.peak_bytes / 1e9:.2f} GB.")
 
 
+def time_transcription(model: Path, rows: list[Utterance], lengths: list[float], joined: Path) -> None:
+    answers = joined.with_suffix(".json")
+    predict(model, joined, joined.with_suffix(".html"), "--whisper", "openai/whisper-base")
+    for whisper in ("openai/whisper-base", "openai/whisper-small"):
+        cost = predict(model, joined, answers, "--whisper", whisper)
+        heard = [one["text"] for one in read_json(answers)]
+        rate = word_error_rate(" ".join(row.text for row in rows), " ".join(heard))
+        spent = f"{cost.seconds:.0f} s for {sum(lengths):.0f} s, {cost.peak_bytes / 1e9:.2f} GB"
+        print(f"{whisper}: {len(heard)} utterances of {len(rows)}, word error rate {rate:.1%}, {spent}.", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("meld", "model", "output"):
         parser.add_argument(name, type=lambda given: Path(given).absolute())
+    parser.add_argument("--only", choices=["online"], help="run just these parts")
     options = parser.parse_args()
     rows = [row for row in read_corpus(CorpusSection(), options.meld, ()).utterances if row.split == "test"]
     clips = [options.meld / row.clips["video"].file for row in rows]
     time_online(options.model, rows, clips)
     options.output.mkdir(parents=True, exist_ok=True)
-    joined, answers = options.output / "joined.mp4", options.output / "joined.json"
+    joined = options.output / "joined.mp4"
     lengths = join(clips, joined)
-    predict(options.model, joined, joined.with_suffix(".html"), "--whisper", "openai/whisper-base")
-    for whisper in ("openai/whisper-base", "openai/whisper-small"):
-        cost = predict(options.model, joined, answers, "--whisper", whisper)
-        heard = [one["text"] for one in read_json(answers)]
-        rate = word_error_rate(" ".join(row.text for row in rows), " ".join(heard))
-        spent = f"{cost.seconds:.0f} s for {sum(lengths):.0f} s, {cost.peak_bytes / 1e9:.2f} GB"
-        print(f"{whisper}: {len(heard)} utterances of {len(rows)}, word error rate {rate:.1%}, {spent}.", flush=True)
-    time_hour(options.model, rows, lengths, joined)
+    with tempfile.TemporaryDirectory() as folder:
+        hour = Path(folder, "hour.mp4")
+        ffmpeg("-stream_loop", -1, "-i", joined, "-t", HOUR, "-c", "copy", hour)
+        time_late_turns(options.model, rows, joined, hour)
+        if options.only != "online":
+            time_transcription(options.model, rows, lengths, joined)
+            time_hour(options.model, rows, lengths, joined, hour)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,19 @@ def clock_frames(seconds, fps=10, size=(64, 48)):
     return [(time, np.full((size[1], size[0], 3), round(time * GREY_A_SECOND), np.uint8)) for time in times]
 
 
+def noise(seconds, rate=16_000):
+    """Bursts, so that codecs switch between long and short blocks. No two stretches are alike."""
+    random = np.random.default_rng(0)
+    loudness = random.choice([0.01, 0.15], seconds * 5 + 1).repeat(rate // 5)[: seconds * rate]
+    return (np.convolve(random.normal(size=seconds * rate), np.hanning(9) / 2, "same") * loudness).astype(np.float32)
+
+
+def moving_frames(seconds):
+    """Ten a second, of a texture that slides and darkens. No two within a minute are alike."""
+    texture = np.random.default_rng(0).integers(40, 256, (12, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    return [(step / 10, np.roll(texture, step, 1) - step // 64 % 10 * 4) for step in range(seconds * 10)]
+
+
 def pitch(waveform, rate=16_000):
     return np.abs(np.fft.rfft(waveform)).argmax() * rate / len(waveform)
 
@@ -40,10 +53,11 @@ def write_media(
     pixel_format="yuv420p",
     rotation=0,
     codec_options=None,
+    audio_options=None,
 ):
     """`frames` are pairs of a time and an RGB array; `sound` is samples, or channels × samples."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as file:
+    with av.open(str(path), "w", container_options={"max_interleave_delta": "0"}) as file:
         if frames:
             video = file.add_stream(video_codec, rate=fps, options=codec_options or {})
             video.height, video.width = frames[0][1].shape[:2]
@@ -61,7 +75,8 @@ def write_media(
                 ".webm": "libopus",
                 ".avi": "pcm_s16le",
             }
-            audio = file.add_stream(audio_codec or usual.get(path.suffix, "aac"), rate=rate, layout=layout)
+            codec = audio_codec or usual.get(path.suffix, "aac")
+            audio = file.add_stream(codec, rate=rate, layout=layout, options=audio_options or {})
         for time, pixels in frames or ():
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = round(time / tick), tick

@@ -17,8 +17,8 @@ from scmm.extractors.media.span import LARGEST_FRAME, LONGEST_UTTERANCE, TOO_LON
 
 # A smaller file's packets stay in memory between the two passes; a larger one is read again.
 _HELD_BYTES = 32 << 20
-# Packets come in decoding order, so frames shown before a time can follow it by this many seconds.
-_REORDERING = 2.0
+# Packets come in decoding order, in which this many frames can come before one that is shown earlier.
+_REORDERING = 16
 _SEEKABLE = ("mov", "matroska", "ogg", "flv")
 
 
@@ -122,9 +122,10 @@ def _read_index(stream: av.VideoStream, packets: Iterable[av.Packet], until: flo
     usual_length = 1 / float(stream.average_rate or stream.guessed_rate or 25)
     # AVI stores no presentation times: FFmpeg guesses them, wrongly where frames are reordered.
     exact = container.format.name not in ("avi", "asf", "mpeg")
+    is_seekable = format_of(container) in _SEEKABLE
     shown, keyframes, timestamps = [], [], []
     held: list[av.Packet] | None = []
-    size, end, time = 0, 0.0, -usual_length
+    size, beyond, end, time = 0, 0, 0.0, -usual_length
     for number, packet in enumerate(packets):
         exact = exact and packet.pts is not None
         stamp = packet.pts if exact else packet.dts
@@ -134,13 +135,16 @@ def _read_index(stream: av.VideoStream, packets: Iterable[av.Packet], until: flo
             keyframes.append(number)
         if not packet.is_discard:  # cut off by an edit list, yet needed to decode later frames
             shown.append((time, number))
+            beyond += time > until
+            if packet.is_keyframe and is_seekable:
+                end = 0.0  # a reordered frame's duration can be another's, and a seek may not see it
             end = max(end, time + ((packet.duration or 0) * tick or usual_length))
         size += packet.size
         if held is not None and size <= _HELD_BYTES:
             held.append(packet)
         else:
             held = None
-        if time > until + _REORDERING:
+        if beyond > _REORDERING:
             break
     if not shown:
         raise UnusableMedia("the file's picture has no frames")

@@ -68,11 +68,12 @@ def decode_sound(path: Path, spans: Sequence[Span], rate: int) -> Sounds:
         packets, timeline = packets_of(container, stream), _Timeline(origin_of(container), float(stream.time_base or 0))
         if format_of(container) in _SKIPPABLE:
             packets = _without_restarts(packets, timeline.tick)
+        template = _copy_of(stream)  # reading can change a stream's parameters
         if passes[-1].anchor:
-            packets = chain(timeline.calibrate(stream, packets), packets)
+            packets = chain(timeline.calibrate(template, packets), packets)
         if is_seekable and passes[0].anchor:
             packets = packets_from(path, container, stream, timeline.zero + passes[0].anchor - _SEEK_MARGIN)
-        yield from _run(passes, stream, packets, timeline)
+        yield from _run(passes, template, packets, timeline)
 
 
 def _sound_stream(container: InputContainer) -> av.AudioStream:
@@ -105,7 +106,9 @@ def _anchor(span: Span) -> int:
     return max(0, int((span.start or 0) // _ANCHOR_INTERVAL) * _ANCHOR_INTERVAL - _WARM_UP)
 
 
-def _run(waiting: deque["_Pass"], stream: av.AudioStream, packets: Iterator[av.Packet], timeline: "_Timeline") -> Sounds:
+def _run(
+    waiting: deque["_Pass"], stream: av.AudioStream, packets: Iterator[av.Packet], timeline: "_Timeline"
+) -> Sounds:
     """Gives each packet to the passes that have begun and are not done."""
     running: list[_Pass] = []
     end = 0.0
@@ -139,11 +142,14 @@ def _without_restarts(packets: Iterator[av.Packet], tick: float) -> Iterator[av.
         yield packet
 
 
+def _copy_of(stream: av.AudioStream) -> av.AudioStream:
+    """With all of its parameters and an unused decoder, which PyAV gives only to a stream of an output."""
+    return av.open(io.BytesIO(), "w", format="null").add_stream_from_template(stream, opaque=True)
+
+
 def _new_decoder(stream: av.AudioStream) -> av.AudioCodecContext:
     """Flushing a used one would leave state behind, such as the generator of AAC's noise or AC-3's dither."""
-    # Only this call of PyAV's copies all of a stream's parameters.
-    with av.open(io.BytesIO(), "w", format="null") as nowhere:
-        decoder = nowhere.add_stream_from_template(stream, opaque=True).codec_context
+    decoder = _copy_of(stream).codec_context
     decoder.options = {"pkt_timebase": str(stream.time_base)}
     return decoder
 
@@ -153,6 +159,11 @@ def _frames(decoder: av.AudioCodecContext, packet: av.Packet | None) -> list[av.
         return decoder.decode(packet)
     except av.InvalidDataError:
         return []  # the next timestamp shows the gap
+
+
+def _is_timed(frame: av.AudioFrame, decoder: av.AudioCodecContext) -> bool:
+    """Ogg can misplace the Vorbis frame between a long block and a short one, whose size is no power of two."""
+    return frame.pts is not None and (decoder.name != "vorbis" or frame.samples.bit_count() == 1)
 
 
 @dataclass
@@ -174,7 +185,7 @@ class _Timeline:
             for frame in _frames(decoder, packet):
                 count += 1
                 self.boundary += clock.advance(frame) + frame.samples
-                if count >= 3 and frame.pts is not None:
+                if count >= 3 and frame.pts is not None and _is_timed(frame, decoder):
                     self.zero = frame.pts * self.tick - (self.boundary - frame.samples) / frame.sample_rate
                     self.frame_size = frame.samples
                     return head
@@ -225,12 +236,14 @@ class _Pass:
         self.unfinished += 1
 
     def begin(self, stream: av.AudioStream, timeline: _Timeline) -> None:
-        self.decoder = _new_decoder(stream) if self.anchor else stream.codec_context
+        self.decoder = _new_decoder(stream)
         self.clock = _Clock(timeline, self.anchor)
 
     def feed(self, packet: av.Packet | None) -> Sounds:
         for frame in _frames(self.decoder, packet):
-            layout = tuple(channel.name for channel in frame.layout.channels)
+            if self.anchor and self.clock.expected is None and not _is_timed(frame, self.decoder):
+                continue  # silence takes its place in the warm-up
+            layout = _channel_names(frame.layout.name)
             for block in _blocks(frame, len(layout), self.clock.advance(frame)):
                 for cutter in self.cutters.values():
                     for number, content in cutter.feed(block, frame.sample_rate, layout):
@@ -259,6 +272,11 @@ def _as_floats(frame: av.AudioFrame, channels: int) -> np.ndarray:
         return samples.astype(np.float32, copy=False)
     full_scale = 2.0 ** (8 * samples.itemsize - 1)
     return samples.astype(np.float32) / full_scale - (samples.dtype.kind == "u")
+
+
+@cache
+def _channel_names(layout: str) -> tuple[str, ...]:
+    return tuple(channel.name for channel in av.AudioLayout(layout).channels)
 
 
 @cache

@@ -3,12 +3,12 @@ from collections import defaultdict
 import av
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scmm.extractors.media import picture
 from scmm.extractors.media.span import Span, SpanEnd, UnusableMedia
-from tests.media import GREY_A_SECOND, clock_frames, tone, write_media
+from tests.media import GREY_A_SECOND, clock_frames, moving_frames, tone, write_media
 
 
 def sample(path, *spans, fps=2):
@@ -31,15 +31,12 @@ def all_frames(path):
         return [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
 
 
-def moving(seconds):
-    texture = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
-    return [(step / 10, np.roll(texture, step, 1)) for step in range(seconds * 10)]
-
-
 CODECS = {
     "h264.mp4": ("libx264", {"x264-params": "keyint=12:bframes=3:b-adapt=0"}),
     "open-gop.mp4": ("libx264", {"x264-params": "keyint=12:bframes=3:b-adapt=0:open-gop=1:scenecut=0"}),
     "h264.mkv": ("libx264", {"g": "12"}),
+    "open-gop.mkv": ("libx264", {"x264-params": "keyint=12:bframes=3:b-adapt=0:open-gop=1:scenecut=0"}),
+    "h264.flv": ("libx264", {"g": "12"}),
     "h264.avi": ("libx264", {"x264-params": "keyint=12:bframes=3:b-adapt=0"}),
     "h264.ts": ("libx264", {"g": "12"}),
     "hevc.mov": ("libx265", {"x265-params": "keyint=12:log-level=none:pools=none"}),
@@ -53,7 +50,7 @@ CODECS = {
 def video(request, tmp_path_factory):
     codec, options = CODECS[request.param]
     path = write_media(
-        tmp_path_factory.mktemp("video") / request.param, moving(5), video_codec=codec, codec_options=options
+        tmp_path_factory.mktemp("video") / request.param, moving_frames(5), video_codec=codec, codec_options=options
     )
     return path, all_frames(path)
 
@@ -69,8 +66,35 @@ def test_skipping_gives_the_very_frames_that_decoding_everything_gives(video, nu
 def test_a_file_too_large_to_hold_gives_the_same_frames(video, monkeypatch):
     monkeypatch.setattr(picture, "_HELD_BYTES", 100)
     np.testing.assert_array_equal(sample(video[0], Span(0, 4))[0], video[1][2:40:5])
+    np.testing.assert_array_equal(sample(video[0], Span(3, 5))[0], video[1][32:50:5])
 
 
+@pytest.fixture(scope="module", params=["open-gop.mp4", "open-gop.mkv", "hevc.mov", "vp9.webm", "h264.flv"])
+def uneven_video(request, tmp_path_factory):
+    """Nothing moves from 3.5 s to 9 s, and it ends at 12.5 s."""
+    codec, options = CODECS[request.param]
+    frames = [pair for step, pair in enumerate(moving_frames(13)) if step % 90 < 35]
+    path = tmp_path_factory.mktemp("uneven") / request.param
+    write_media(path, frames, video_codec=codec, codec_options=options)
+    return path, np.array([time for time, _ in frames]), all_frames(path)
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.integers(0, 140), st.integers(1, 30)), min_size=2, max_size=4))
+def test_a_span_gives_the_same_frames_alone_as_among_others(uneven_video, ranges):
+    spans = [Span(first / 10, (first + count) / 10) for first, count in ranges]
+    for span, among_others in zip(spans, sample(uneven_video[0], Span(), *spans)[1:], strict=True):
+        np.testing.assert_array_equal(sample(uneven_video[0], span)[0], among_others)
+
+
+def test_a_seek_finds_the_frame_on_screen_at_a_variable_frame_rate(uneven_video):
+    path, shown, frames = uneven_video
+    for time in np.arange(0.05, 12.4, 0.3):
+        (found,) = sample(path, Span(time - 0.01, time + 0.01))
+        np.testing.assert_array_equal(found, [frames[np.flatnonzero(shown < time)[-1]]])
+
+
+@pytest.mark.slow
 def test_real_clips_give_the_frames_that_decoding_everything_gives(shared):
     for path in sorted((shared / "meld-sample/output_repeated_splits_test").iterdir())[:3]:
         frames, (found,) = all_frames(path), sample(path)
@@ -97,7 +121,7 @@ def test_rotated_video_is_turned_upright(tmp_path, rotation, corner):
     assert frame.shape[:2] == ((64, 48) if rotation % 180 else (48, 64)) and frame[corner].min() > 200
 
 
-def test_an_odd_size_and_crops(tmp_path):
+def test_crops_in_fractions_or_pixels_must_fit_in_a_frame_of_odd_size(tmp_path):
     pixels = np.zeros((51, 75, 3), np.uint8)
     pixels[:, 38:] = 200
     path = write_media(tmp_path / "a.mp4", [(0, pixels)], pixel_format="yuv444p")
@@ -113,11 +137,14 @@ def test_a_span_past_the_end_is_a_problem_of_its_own(tmp_path):
 
 
 def test_a_file_that_was_cut_off_gives_the_frames_it_has(tmp_path):
-    path = write_media(tmp_path / "a.mkv", moving(5), codec_options={"g": "5"})
+    path = write_media(tmp_path / "a.mkv", moving_frames(5), codec_options={"g": "5"})
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert 1 <= len(sample(path)[0]) < 10
+    frames, (found,) = all_frames(path), sample(path)
+    assert 1 <= len(found) == round(len(frames) / 5) < 10
+    assert all(any(np.array_equal(one, frame) for frame in frames) for one in found)
 
 
+@pytest.mark.slow
 def test_a_frame_past_the_limit_is_refused(tmp_path):
     path = write_media(
         tmp_path / "a.mov", [(0, np.zeros((4_400, 8_200, 3), np.uint8))], video_codec="png", pixel_format="gray"
@@ -126,6 +153,6 @@ def test_a_frame_past_the_limit_is_refused(tmp_path):
         sample(path)
 
 
-def test_a_file_without_picture(tmp_path):
+def test_a_file_without_picture_is_refused(tmp_path):
     with pytest.raises(UnusableMedia, match="no picture"):
         sample(write_media(tmp_path / "a.mp4", sound=tone(300, 1)))
