@@ -38,9 +38,10 @@ _LONGEST_HEAD = 1_000  # packets; an edit list can hide many
 _OGG_PAGE = re.compile(rb"OggS\0(.).{8}(.{4})", re.DOTALL)  # its flags and serial number
 _LONGEST_OGG_PAGE = 65_307  # bytes
 
-_SEEKABLE = ("mov", "matroska", "ogg", "flac", "mp3", "aac")
-_SEEKABLE_IF_PCM = ("wav", "w64", "aiff", "au", "caf", "nistsphere", "avi")  # other codecs are timed by bit rate
-_SKIPPABLE = ("mpegts", "mpeg", "flv")  # the clock may restart, so every packet is read
+_TIMED_BY_BIT_RATE = ("wav", "w64", "aiff", "au", "caf", "nistsphere", "avi")  # which is exact only for PCM
+_SEEKABLE = ("mov", "matroska", "ogg", "flac", "mp3", "aac", "wav", "w64", "aiff", "au", "caf", "nistsphere")
+# Every packet is read: the clock may restart, and a damaged AVI's index disagrees with its count of packets.
+_SKIPPABLE = ("mpegts", "mpeg", "flv", "avi")
 
 Sounds = Iterator[tuple[int, np.ndarray | SpanEnd]]
 
@@ -50,8 +51,7 @@ def decode_sound(path: Path, spans: Sequence[Span], rate: int) -> Sounds:
     with open_media(path) as container:
         stream = _sound_stream(container)
         length = (container.duration or 0) / av.time_base
-        is_seekable = _is_seekable(path, container, stream)
-        has_anchors = is_seekable or format_of(container) in _SKIPPABLE
+        has_anchors = _has_true_timestamps(path, container, stream)
         passes: deque[_Pass] = deque()
         for number, span in sorted(enumerate(spans), key=lambda pair: pair[1].start or 0):
             if (span.end or length) - (span.start or 0) > LONGEST_UTTERANCE:
@@ -71,7 +71,7 @@ def decode_sound(path: Path, spans: Sequence[Span], rate: int) -> Sounds:
         template = _copy_of(stream)  # reading can change a stream's parameters
         if passes[-1].anchor:
             packets = chain(timeline.calibrate(template, packets), packets)
-        if is_seekable and passes[0].anchor:
+        if passes[0].anchor and format_of(container) in _SEEKABLE:
             packets = packets_from(path, container, stream, timeline.zero + passes[0].anchor - _SEEK_MARGIN)
         yield from _run(passes, template, packets, timeline)
 
@@ -84,11 +84,11 @@ def _sound_stream(container: InputContainer) -> av.AudioStream:
     return container.streams.audio[0]
 
 
-def _is_seekable(path: Path, container: InputContainer, stream: av.AudioStream) -> bool:
+def _has_true_timestamps(path: Path, container: InputContainer, stream: av.AudioStream) -> bool:
     name = format_of(container)
-    if name in _SEEKABLE_IF_PCM:
+    if name in _TIMED_BY_BIT_RATE:
         return stream.codec_context.name.startswith("pcm_")
-    return name in _SEEKABLE and not (name == "ogg" and _is_chained(path))
+    return name in _SEEKABLE + _SKIPPABLE and not (name == "ogg" and _is_chained(path))
 
 
 def _is_chained(ogg: Path) -> bool:
@@ -228,6 +228,7 @@ class _Pass:
     def __init__(self, anchor: int, rate: int) -> None:
         self.anchor, self.rate = anchor, rate
         self.cutters: dict[int | None, _Cutter] = {}
+        self.layouts: dict[str, tuple[str, ...]] = {}  # listing the channels at every frame is slow
         self.unfinished = 0
 
     def add(self, number: int, span: Span) -> None:
@@ -243,7 +244,9 @@ class _Pass:
         for frame in _frames(self.decoder, packet):
             if self.anchor and self.clock.expected is None and not _is_timed(frame, self.decoder):
                 continue  # silence takes its place in the warm-up
-            layout = _channel_names(frame.layout.name)
+            if (name := frame.layout.name) not in self.layouts:
+                self.layouts[name] = tuple(channel.name for channel in frame.layout.channels)
+            layout = self.layouts[name]
             for block in _blocks(frame, len(layout), self.clock.advance(frame)):
                 for cutter in self.cutters.values():
                     for number, content in cutter.feed(block, frame.sample_rate, layout):
@@ -272,11 +275,6 @@ def _as_floats(frame: av.AudioFrame, channels: int) -> np.ndarray:
         return samples.astype(np.float32, copy=False)
     full_scale = 2.0 ** (8 * samples.itemsize - 1)
     return samples.astype(np.float32) / full_scale - (samples.dtype.kind == "u")
-
-
-@cache
-def _channel_names(layout: str) -> tuple[str, ...]:
-    return tuple(channel.name for channel in av.AudioLayout(layout).channels)
 
 
 @cache
