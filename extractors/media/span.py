@@ -30,6 +30,3 @@ class SpanEnd:
     """Follows a span's last piece. With a `problem`, its pieces are void."""
 
     problem: str | None = None
-
-
-DECODER_VERSIONS = {"audio": 1, "video": 1}

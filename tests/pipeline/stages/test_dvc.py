@@ -11,10 +11,9 @@ import pytest
 
 from scmm import ScmmError
 from scmm.pipeline.cli import main
-from tests.pipeline.stages.commands import run
+from tests.pipeline.stages.commands import CHECKOUT, copy_source, run
 from tests.workspace import TOYS, Workspace, read_csv
 
-CHECKOUT = Path(__file__).parents[3]
 pytestmark = pytest.mark.slow
 
 
@@ -128,9 +127,7 @@ def test_a_clone_with_the_tables_alone_uses_the_pulled_manifest_while_they_agree
 
 
 def test_a_comment_in_every_source_file_runs_nothing_again(copied, tmp_path):
-    for folder, place in {"scmm": "", "pipeline": "pipeline", "extractors": "extractors", "models": "models"}.items():
-        shutil.copytree(CHECKOUT / folder, tmp_path / "site/scmm" / place, dirs_exist_ok=True)
-    for file in (tmp_path / "site").rglob("*.py"):
+    for file in copy_source(tmp_path / "site").rglob("*.py"):
         file.write_text("# A comment.\n" + file.read_text().replace('"""', '"""Reworded. ', 1))
     site = {"PYTHONPATH": str(tmp_path / "site")}
     assert stages_run(run("dvc", "repro", cwd=copied.root, **site)) == set()
