@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: run test check lint browser install params
+.PHONY: run test check gpu lint browser install params
 
 run: install
 	"$(VENV)/bin/dvc" repro
@@ -12,6 +12,9 @@ test: lint browser
 
 check: lint
 	"$(VENV)/bin/pytest" -n 2 -m "not slow"
+
+gpu: install
+	"$(VENV)/bin/python" -m benchmarks.gpu
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they read the package through a tree of links.
 lint: install

@@ -8,20 +8,23 @@ On a GPU it also runs the SCMM paper's largest setting.
 import statistics
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from scmm.errors import list_choices
 from scmm.models.catalog import MODELS
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
-from scmm.pipeline.config.loading import make_config, merged
-from scmm.pipeline.config.model_choice import choose_model
+from scmm.pipeline.config.model_choice import ModelChoice
+from scmm.pipeline.config.schema import TrainSection
 from scmm.pipeline.runtime.environment import repeatable_device
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.trainer import Trainer
+from scmm.pipeline.training.dialogue_model import DialogueTraining
+from scmm.pipeline.training.loop import Trainer
 
 CLASSES = {"emotion": tuple("abcdefg")}
 
@@ -36,12 +39,7 @@ class Size:
 MELD = Size({"train": (1_038, 9_989), "dev": (114, 1_109)}, 4, {"text": 384, "audio": 1_582, "video": 512})
 IEMOCAP = Size({"train": (120, 5_810), "dev": (12, 580)}, 2, {"text": 768, "audio": 100, "video": 512})
 # The paper gives its count of parameters but no width; this one has that count.
-LARGEST = {
-    "model.scmm": {"width": 1_456, "heads": 13, "feed_forward": 4, "biased_layers": 6},
-    "model.scmm.window_past": 5,
-    "model.scmm.window_future": 5,
-    "train": {"batch_size": 32, "learning_rate": 1e-4},
-}
+LARGEST = {"width": 1_456, "heads": 13, "feed_forward": 4, "biased_layers": 6, "window_past": 5, "window_future": 5}
 
 
 def random_dataset(size: Size, device: str) -> Dataset:
@@ -59,31 +57,50 @@ def random_dataset(size: Size, device: str) -> Dataset:
     return Dataset(Manifest(rows, CLASSES), features, list(CLASSES), (), 0, device)
 
 
-def time_epoch(dataset: Dataset, size: Size, changes: dict) -> tuple[int, float]:
-    """Parameters, and the median seconds. A GPU first warms up for an epoch."""
-    config = make_config(merged({}, changes))
-    blueprint = Blueprint(choose_model(config.model), config.train, size.widths, CLASSES, ())
-    trainer, seconds = Trainer(blueprint, dataset, tuple(CLASSES), 0), []
-    for epoch in range(1 if dataset.device == "cpu" else 4):
+def make_blueprint(name: str, size: Size, options: dict | None = None, train: dict | None = None) -> Blueprint:
+    model = ModelChoice(name, MODELS[name].options(**options or {}))
+    return Blueprint(model, TrainSection(**train or {}), size.widths, CLASSES, ())
+
+
+def time_epoch(trainer: Trainer, epochs: int = 3) -> tuple[int, float]:
+    """Parameters, and seconds: of one epoch on the CPU, and on a GPU the median of `epochs` after one to warm up."""
+    seconds = []
+    for epoch in range(1 if trainer.device.type == "cpu" else 1 + epochs):
         started = time.perf_counter()
-        trainer.train_epoch(epoch)
+        trainer.train_epoch(1 + epoch)
         trainer.score_dev()  # which waits for the device
         seconds.append(time.perf_counter() - started)
-    return sum(weight.numel() for weight in trainer.network.parameters()), statistics.median(seconds[-3:])
+    return sum(weight.numel() for weight in trainer.module.parameters()), statistics.median(seconds[-epochs:])
+
+
+def time_model(blueprint: Blueprint, dataset: Dataset) -> tuple[int, float]:
+    return time_epoch(Trainer(DialogueTraining(blueprint, dataset, tuple(CLASSES), 0)))
+
+
+def compare_models(names: Iterable[str], size: Size, device: str) -> None:
+    print("| model | parameters | seconds an epoch | ÷ SCMM's |\n|---|--:|--:|--:|")
+    dataset, reference = random_dataset(size, device), None
+    for name in dict.fromkeys(["scmm", *names]):
+        parameters, seconds = time_model(make_blueprint(name, size), dataset)
+        reference = reference or seconds
+        print(f"| {name} | {parameters:,} | {seconds:.2f} | {seconds / reference:.2f} |", flush=True)
+
+
+def time_largest(size: Size, options: dict, device: str) -> None:
+    blueprint = make_blueprint("scmm", size, options, {"batch_size": 32, "learning_rate": 1e-4})
+    parameters, seconds = time_model(blueprint, random_dataset(size, device))
+    setting = f"the paper's largest, {options['width']:,} wide on {size.splits['train'][1]:,} utterances"
+    print(f"| scmm, {setting} | {parameters:,} | {seconds:.2f} | |")
 
 
 def main() -> None:
+    for name in set(sys.argv[1:]) - set(MODELS):
+        sys.exit(f'There is no model "{name}". {list_choices(name, MODELS)}')
     device = repeatable_device()
     print(f"{torch.get_num_threads()} cores" if device == "cpu" else torch.cuda.get_device_name(device))
-    print("| model | parameters | seconds an epoch | ÷ SCMM's |\n|---|--:|--:|--:|")
-    dataset, reference = random_dataset(MELD, device), None
-    for name in dict.fromkeys(["scmm", *(sys.argv[1:] or MODELS)]):
-        parameters, seconds = time_epoch(dataset, MELD, {"model.name": name})
-        reference = reference or seconds
-        print(f"| {name} | {parameters:,} | {seconds:.2f} | {seconds / reference:.2f} |", flush=True)
+    compare_models(sys.argv[1:] or MODELS, MELD, device)
     if device != "cpu":
-        parameters, seconds = time_epoch(random_dataset(IEMOCAP, device), IEMOCAP, LARGEST)
-        print(f"| scmm, the paper's largest, on 5,810 utterances | {parameters:,} | {seconds:.2f} | |")
+        time_largest(IEMOCAP, LARGEST, device)
 
 
 if __name__ == "__main__":

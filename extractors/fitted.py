@@ -1,16 +1,18 @@
 """Text extractors that learn from the corpus."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import field_validator
 
 from scmm.extractors.contract import Extractor
 from scmm.options import Options, option
+
+if TYPE_CHECKING:
+    from scmm.extractors.trainable import ExtractorTraining
 
 
 class Turn(NamedTuple):
@@ -31,18 +33,6 @@ class Examples:
         return [turn.text for dialogue in self.dialogues for turn in dialogue]
 
 
-@dataclass(frozen=True)
-class Fitting:
-    """Learn from `train`, select on `dev`, and save into `folder`."""
-
-    train: Examples
-    dev: Examples
-    folder: Path
-    scratch: Path  # outlives an interruption, for checkpoints
-    device: str
-    report: Callable[[str], None]  # shows a line of progress
-
-
 class FittedOptions(Options):
     tasks: tuple[str, ...] | None = option(None, "the labels that it learns from; null: train.tasks", min_length=1)
     seed: int = option(0, "", ge=0, lt=2**32)
@@ -60,12 +50,13 @@ class FittedExtractor(Extractor):
     """Its options are FittedOptions."""
 
     def __init__(self, options: Any, device: str, folder: Path) -> None:
-        """Load what `fit` saved in `folder`."""
+        """Load what its training saved in `folder`."""
         super().__init__(options, device)
 
     @classmethod
     @abstractmethod
-    def fit(cls, options: Any, fitting: Fitting) -> None: ...
+    def trainable(cls, options: Any, train: Examples, dev: Examples, device: str) -> "ExtractorTraining":
+        """Declares what is to be fitted. The pipeline fits it."""
 
 
 class DialogueExtractor(FittedExtractor):

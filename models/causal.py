@@ -36,7 +36,7 @@ def encode_causally(model: Model, batch: Batch, history: int) -> Encoding:
 
 
 def _renumbered(speakers: Tensor) -> Tensor:
-    """Each line's speakers, from 0 in the order that they first speak."""
+    """Each window's speakers, from 0 in the order that they first speak."""
     first_turns = (speakers[:, :, None] == speakers[:, None, :]).int().argmax(2)
     places = torch.arange(speakers.shape[1], device=speakers.device)
     is_new = first_turns == places

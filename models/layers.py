@@ -1,6 +1,7 @@
 """Layers that several models share. None of them lets padding reach a real utterance."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -64,8 +65,10 @@ class Transformer(nn.Module):
     def __init__(self, width: int, heads: int, layers: int, feed_forward: int, dropout: float) -> None:
         super().__init__()
         self.heads = heads
+        # Given GELU itself, the layer would infer by a fused kernel, which on CUDA has the tanh approximation.
+        exact_gelu = partial(nn.functional.gelu, approximate="none")
         self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(width, heads, feed_forward, dropout, "gelu", batch_first=True)
+            nn.TransformerEncoderLayer(width, heads, feed_forward, dropout, exact_gelu, batch_first=True)
             for _ in range(layers)
         )
 

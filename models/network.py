@@ -10,8 +10,8 @@ from scmm.models.causal import encode_causally
 from scmm.models.contract import Batch, Encoding, Model
 from scmm.models.heads import HeadOutput, LinearHeads
 
-# In standard deviations. openSMILE's functionals reach hundreds on odd clips.
-_FARTHEST = 6.0
+# openSMILE's functionals reach hundreds of standard deviations on odd clips.
+_MAX_Z_SCORE = 6.0
 
 
 class Standardiser(nn.Module):
@@ -31,7 +31,7 @@ class Standardiser(nn.Module):
         self.deviation.copy_(torch.where(deviation > 1e-6 * mean.abs() + 1e-12, deviation, 1))
 
     def forward(self, features: Tensor, present: Tensor) -> Tensor:
-        scaled = (features - self.mean).div_(self.deviation).clamp_(-_FARTHEST, _FARTHEST)
+        scaled = (features - self.mean).div_(self.deviation).clamp_(-_MAX_Z_SCORE, _MAX_Z_SCORE)
         return scaled.masked_fill_(~present[..., None], 0)
 
 

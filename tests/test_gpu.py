@@ -1,78 +1,152 @@
-"""Run where there is a GPU. They need no download."""
+"""Run on the GPU, or else rehearsed on the CPU. They use no download and no conftest.py: see docs/gpu.md."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
+from benchmarks.gpu_parts import PRECISIONS, SMALL, SMALL_BERT, random_bert, random_examples
+from benchmarks.training import Size, make_blueprint, random_dataset
+from scmm.extractors.text.bilstm import BiLstm, BiLstmOptions
+from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
+from scmm.extractors.video.resnet import ResNet, ResNetOptions
 from scmm.models.catalog import MODELS
-from scmm.pipeline.artifacts.model_folder import read_model
-from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.trainer import Trainer
+from scmm.models.layers import Transformer
+from scmm.pipeline.artifacts.model_folder import Run
+from scmm.pipeline.runtime.environment import choose_device, repeatable_device
+from scmm.pipeline.training.dialogue_model import DialogueTraining
+from scmm.pipeline.training.inference import infer
+from scmm.pipeline.training.loop import Trainer
+from scmm.pipeline.training.runs import train_run
 from tests.extractors import tiny
-from tests.workspace import text_rows
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+DEVICE = choose_device()
+SIZE, TASKS = Size(SMALL, 3, {"text": 7, "audio": 6, "video": 5}), ("emotion",)
+pytestmark = pytest.mark.slow
+needs_cuda = pytest.mark.skipif(DEVICE == "cpu", reason="needs CUDA")
+every_network = pytest.mark.parametrize(("name", "causal"), [*((name, False) for name in MODELS), ("scmm", True)])
 
 
 @pytest.fixture(autouse=True)
-def on_the_gpu(monkeypatch):
-    monkeypatch.delenv("SCMM_DEVICE")
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCMM_DEVICE", DEVICE)
+    monkeypatch.setenv("SCMM_CACHE", str(tmp_path / "cache"))
+    repeatable_device()
+    yield tmp_path / "cache"
+    torch.use_deterministic_algorithms(False)
 
 
-def probabilities(workspace):
-    return [[float(line[f"p.{name}"]) for name in ("anger", "fear", "joy")] for line in workspace.predictions]
+def dialogue_training(name="scmm", **settings):
+    blueprint = make_blueprint(name, SIZE, train={"batch_size": 4, **settings})
+    return DialogueTraining(blueprint, random_dataset(SIZE, DEVICE), TASKS, 0, text_swap=0.2)
+
+
+def text_training(name, folder, **options):
+    examples = random_examples(16, 100), random_examples(4, 20)
+    if name == "bilstm":
+        return BiLstm.trainable(BiLstmOptions(epochs=3), *examples, DEVICE)
+    options = FinetunedOptions(weights=random_bert(folder / "bert", **SMALL_BERT), epochs=3, **options)
+    return Finetuned.trainable(options, *examples, DEVICE)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_training_repeats_exactly_and_its_model_gives_the_same_on_the_cpu(workspace, cache, monkeypatch, name):
-    workspace.table(text_rows(40)).set({"model.name": name, "train.epochs": 3}).run()
-    assert read_model(workspace.folders.model).runs[0].device == torch.cuda.get_device_name()
-    weights, on_gpu = workspace.weights, probabilities(workspace)
+def test_training_repeats_exactly_and_its_model_gives_the_same_on_the_cpu(cache, name):
+    blueprint, run = make_blueprint(name, SIZE, train={"epochs": 2}), Run(0, 0, TASKS)
+    weights = train_run(blueprint, random_dataset(SIZE, DEVICE), run)
+    assert run.device == ("cpu" if DEVICE == "cpu" else torch.cuda.get_device_name())
     shutil.rmtree(cache)
-    assert workspace.run("train").weights == weights
-    monkeypatch.setenv("SCMM_DEVICE", "cpu")
-    np.testing.assert_allclose(probabilities(workspace.run("evaluate")), on_gpu, atol=1e-4)
+    torch.testing.assert_close(train_run(blueprint, random_dataset(SIZE, DEVICE), run), weights, rtol=0, atol=0)
+    network = blueprint.build(TASKS)
+    network.load_state_dict(weights)
+    found = [infer(network.to(one), random_dataset(SIZE, one), "dev").probabilities for one in (DEVICE, "cpu")]
+    torch.testing.assert_close(*found, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("name", "causal"), [*((name, False) for name in MODELS), ("scmm", True)])
-def test_a_step_uses_mixed_precision_and_never_waits_for_the_device(workspace, name, causal):
-    workspace.table(text_rows(40)).set({"model.name": name, "train": {"epochs": 1, "causal": causal}}).run()
-    features = dict.fromkeys(("text", "audio", "video"), workspace.features("text"))
-    blueprint = read_model(workspace.folders.model).blueprint
-    blueprint.widths.update(dict.fromkeys(features, blueprint.widths["text"]))
-    dataset = Dataset(workspace.manifest, features, ("emotion",), (), 0, "cuda")
-    trainer, kinds = Trainer(blueprint, dataset, ("emotion",), 0, text_swap=0.2), []
-    trainer.network.heads.classifiers[0].register_forward_hook(lambda *call: kinds.append(call[2].dtype))
-    steps = dataset.steps(dataset.dialogues["train"], 4)
-    trainer.train_step(next(steps))
+@every_network
+def test_a_step_uses_mixed_precision(name, causal):
+    training, kinds = dialogue_training(name, causal=causal), []
+    if DEVICE == "cpu":
+        training.settings = replace(training.settings, mixed_precision=True)
+    training.module.heads.classifiers[0].register_forward_hook(lambda *call: kinds.append(call[2].dtype))
+    Trainer(training).train_epoch(1)
+    assert len(kinds) == 4 and set(kinds) <= {torch.bfloat16, torch.float16}
+
+
+@needs_cuda
+@every_network
+def test_a_step_never_waits_for_the_device(name, causal):
+    training = dialogue_training(name, causal=causal)
+    trainer, (first, *rest) = Trainer(training), training.batches(1)
+    trainer.train_step(first)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        for step in steps:
-            trainer.train_step(step)
+        for batch in rest:
+            trainer.train_step(batch)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert len(kinds) == 5 and set(kinds) <= {torch.bfloat16, torch.float16}
 
 
-def test_workers_feed_the_gpu_the_frames_that_the_cpu_gets(workspace, small_demo, cache, monkeypatch, capsys):
+def test_the_transformer_infers_what_it_computes_in_training():
+    torch.manual_seed(0)
+    transformer = Transformer(32, heads=2, layers=2, feed_forward=64, dropout=0).to(DEVICE)
+    inputs = torch.randn(3, 9, 32, device=DEVICE), torch.ones(3, 9, dtype=torch.bool, device=DEVICE)
+    expected = transformer(*inputs)
+    with torch.no_grad():
+        torch.testing.assert_close(transformer.eval()(*inputs), expected, atol=1e-5, rtol=0)
+
+
+def test_fine_tuning_has_attention_dropout_on_a_gpu_and_none_on_a_cpu(tmp_path):
+    layers = text_training("finetuned", tmp_path).reader.encoder.encoder.layer
+    assert {layer.attention.self.dropout.p for layer in layers} == {0 if DEVICE == "cpu" else 0.1}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("scmm", {}), ("bilstm", {}), *(("finetuned", {"context": "past", "precision": one}) for one in PRECISIONS)],
+)
+def test_an_interrupted_fit_resumes_to_exactly_the_same_weights(tmp_path, name, options):
+    def fitted(checkpoint, interrupted=None):
+        training = dialogue_training(epochs=3) if name == "scmm" else text_training(name, tmp_path, **options)
+        trainer, batches = Trainer(training), training.batches
+        training.batches = lambda epoch: 1 / 0 if epoch == interrupted else batches(epoch)
+        trainer.fit(tmp_path / checkpoint)
+        return [(epoch["train_loss"], epoch["dev_loss"]) for epoch in trainer.history], trainer.module.state_dict()
+
+    whole = fitted("whole")
+    with pytest.raises(ZeroDivisionError):
+        fitted("resumed", interrupted=2)
+    torch.testing.assert_close(fitted("resumed", interrupted=1), whole, rtol=0, atol=0)
+
+
+def test_an_image_network_gives_the_vectors_that_it_does_on_the_cpu(tmp_path):
     import timm
 
-    weights = tiny.saved(tiny.lively(timm.create_model("resnet18")), workspace.root)
-    workspace.set({"corpus.root": str(small_demo), "video": {"extractor": "resnet", "resnet.weights": str(weights)}})
-    on_gpu = workspace.run("prepare", "extract_video").features("video").vectors
-    assert "running on cuda" in capsys.readouterr().out
+    options = ResNetOptions(weights=tiny.saved(tiny.lively(timm.create_model("resnet18")), tmp_path))
+    frames = np.random.default_rng(0).integers(256, size=(3, 6, 8, 3), dtype=np.uint8)
+    networks = (ResNet(options, device) for device in (DEVICE, "cpu"))
+    vectors = [network.extract([network.preprocess(frame) for frame in frames]) for network in networks]
+    np.testing.assert_allclose(*vectors, atol=1e-4, rtol=1e-4)
+
+
+def test_workers_feed_the_device_the_frames_that_the_cpu_gets(tmp_path, cache, monkeypatch, capsys):
+    for module in ("av", "soxr", "ruamel.yaml", "chardet", "ftfy"):
+        pytest.importorskip(module)
+    import timm
+
+    from scmm.pipeline.corpora.demo import generate_demo
+    from tests.workspace import Workspace
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SCMM_WORKERS", "2")
+    generate_demo(tmp_path / "demo", {"train": 8, "dev": 4, "test": 4})
+    weights = tiny.saved(tiny.lively(timm.create_model("resnet18")), tmp_path)
+    video = {"extractor": "resnet", "resnet.weights": str(weights)}
+    workspace = Workspace(tmp_path).set({"corpus.root": str(tmp_path / "demo"), "video": video})
+    on_device = workspace.run("prepare", "extract_video").features("video").vectors
+    assert f"running on {DEVICE}" in capsys.readouterr().out
     shutil.rmtree(cache)
     monkeypatch.setenv("SCMM_DEVICE", "cpu")
-    np.testing.assert_allclose(workspace.run("extract_video").features("video").vectors, on_gpu, atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("name", ["bilstm", "finetuned"])
-def test_fitting_a_text_extractor_repeats_exactly(workspace, cache, name):
-    encoder = tiny.bert(workspace.root / "bert", ["joy", "anger", "fear"])
-    finetuned = {"weights": str(encoder), "epochs": 2, "precision": "bfloat16", "context": "past"}
-    workspace.table(text_rows()).set({"text": {"extractor": name, "finetuned": finetuned, "bilstm.epochs": 2}})
-    first = workspace.run("prepare", "extract_text").features("text").vectors
-    shutil.rmtree(cache)
-    np.testing.assert_array_equal(workspace.run("extract_text").features("text").vectors, first)
+    on_cpu = workspace.run("extract_video").features("video").vectors
+    np.testing.assert_allclose(on_device, on_cpu, atol=1e-4, rtol=1e-4)

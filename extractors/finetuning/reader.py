@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 
 from scmm.errors import ScmmError
@@ -38,10 +38,11 @@ def cut_into_windows(turns: list[list[int]], limit: int) -> list[Window]:
     return windows
 
 
-class DialogueReader:
+class DialogueReader(nn.Module):
     """A window reads `[CLS] Ann: Hello. [SEP] Bob: Hi. [SEP]`."""
 
     def __init__(self, folder: Path, options: Any, device: str) -> None:
+        super().__init__()
         self.options, self.device = options, device
         self.encoder = load_pretrained(AutoModel, folder, options.model, unused=("pooler.",)).to(device)
         self.tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
@@ -64,7 +65,7 @@ class DialogueReader:
             return [Window([line]) for line in tokens]
         return cut_into_windows(tokens, self.limit)
 
-    def __call__(self, windows: list[Window]) -> Tensor:
+    def forward(self, windows: list[Window]) -> Tensor:
         """The windows' own turns in order × width: the mean of each one's tokens."""
         start = [self.tokenizer.cls_token_id]
         ids = _padded([start + [token for turn in one.turns for token in turn] for one in windows], self._padding)

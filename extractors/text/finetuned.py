@@ -1,11 +1,11 @@
 """A Hugging Face encoder that reads whole dialogues, fine-tuned on the train split."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from scmm.extractors.fitted import DialogueExtractor, FittedOptions, Fitting, Turn
+from scmm.extractors.fitted import DialogueExtractor, Examples, FittedOptions, Turn
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
 from scmm.options import option
@@ -53,8 +53,8 @@ class Finetuned(DialogueExtractor, HubExtractor):
         return turns[len(turns) - len(self.reader.windows(turns)[-1].turns) :]
 
     @classmethod
-    def fit(cls, options: FinetunedOptions, fitting: Fitting) -> None:
+    def trainable(cls, options: FinetunedOptions, train: Examples, dev: Examples, device: str) -> Any:
         source = cls.locate(options)
-        from scmm.extractors.finetuning.tuner import fine_tune
+        from scmm.extractors.finetuning.tuner import FineTuning
 
-        fine_tune(source, options, fitting)
+        return FineTuning(source, options, train, dev, device)

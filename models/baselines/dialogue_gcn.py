@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import DenseGraphConv
 
-from scmm.models.baselines.graph import RelationalConv, WindowGraph
+from scmm.models.baselines.graph import GraphConv, RelationalConv, WindowGraph
 from scmm.models.baselines.layers import MatchingAttention, dense, masked_softmax
 from scmm.models.baselines.options import DialogueGcnOptions
 from scmm.models.contract import Batch, Encoding, Model
@@ -20,7 +19,7 @@ class DialogueGcn(Model):
         self.context = BiRnn(nn.GRU, sum(widths.values()), options.hidden, options.layers, options.dropout)
         self.edge_attention = nn.Linear(node, node, bias=False)
         self.relational = RelationalConv(node, options.width, options.speakers, options.bases)
-        self.convolution = DenseGraphConv(options.width, options.width)
+        self.convolution = GraphConv(options.width, options.width)
         # A random sum over the window would drown each turn's own vector at the start.
         nn.init.zeros_(self.convolution.lin_rel.weight)
         self.nodal_attention = MatchingAttention(node + options.width) if options.nodal_attention else None

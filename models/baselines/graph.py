@@ -69,9 +69,25 @@ class RelationalConv(nn.Module):
             matrices = in_use(self.weight)
         else:
             shares, matrices = shares @ in_use(self.comp), self.weight
-        # Summing before projecting needs no matrix an edge.
+        # Summing before projecting avoids a matrix for each edge.
         sums = shares.mT @ graph.senders(nodes).mT  # B × T × matrices × inputs
         return sums.flatten(2) @ matrices.flatten(0, 1) + nodes @ self.root + self.bias
+
+
+class GraphConv(nn.Module):
+    """h_i = W_1 x_i + W_2 Σ_j x_j + b, over i's senders j."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.lin_rel = nn.Linear(inputs, width)
+        self.lin_root = nn.Linear(inputs, width, bias=False)
+        # Drawn twice, as in PyTorch Geometric, so that a seed gives the same weights.
+        self.lin_rel.reset_parameters()
+        self.lin_root.reset_parameters()
+
+    def forward(self, nodes: Tensor, adjacency: Tensor) -> Tensor:
+        """From B × T × inputs and B × T × T to B × T × width."""
+        return self.lin_rel(adjacency @ nodes) + self.lin_root(nodes)
 
 
 class GraphTransformer(nn.Module):

@@ -1,4 +1,4 @@
-"""The floor: the concatenated features go straight to the task heads, with no context."""
+"""The simplest baseline: the concatenated features go straight to the task heads, with no context."""
 
 import torch
 from torch import nn

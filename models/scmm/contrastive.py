@@ -28,7 +28,7 @@ def cross_modal_loss(
 
     if form == "printed":
         losses = (log_sum(negative) - log_sum(positive)) / positives
-    else:  # Khosla et al. 2020: the mean over positives is outside the log, and all pairs are below the line
+    else:  # Khosla et al. 2020: the mean over positives is outside the log, and all pairs are in the denominator
         losses = log_sum(usable) - (scores * positive).sum(1) / positives
     counted = positive.any(1) & negative.any(1)
     return torch.where(counted, losses, 0).sum() / counted.sum().clamp(min=1)

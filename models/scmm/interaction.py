@@ -67,6 +67,6 @@ class BiasedInteraction(nn.Module):
 
     def forward(self, features: dict[str, Tensor], valid: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         joined, pairs = self.pairs(features)
-        # Eq. 8, the right way round: as printed it hides the neighbours.
+        # Eq. 8, with the mask inverted: as printed it hides the neighbours.
         near = window_mask(valid.shape[1], self.options.window_past, self.options.window_future, valid.device)
         return self.transformer(joined, valid, near), pairs  # Eq. 7

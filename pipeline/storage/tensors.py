@@ -1,6 +1,7 @@
-"""A training's state in the cache: safetensors under a checksum."""
+"""Weights and checkpoints, as safetensors."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,35 @@ from scmm.pipeline.storage.files import replacing
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
-    # Copied, since safetensors refuses views of one buffer, as cuDNN's recurrent weights are.
-    own = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    # safetensors refuses views of one buffer, as tied weights are, so those are copied.
+    views = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
+    own = {
+        name: tensor.detach().to("cpu", copy=views[tensor.untyped_storage().data_ptr()] > 1).contiguous()
+        for name, tensor in tensors.items()
+    }
     with replacing(path) as draft:
-        draft.write_bytes(safetensors.torch.save(own, metadata))  # so that a full disk is an OSError
+        draft.touch()
+        mode = draft.stat().st_mode
+        try:
+            safetensors.torch.save_file(own, draft, metadata)
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {path} ({error}). Free some space and run again.") from error
+        draft.chmod(mode)  # safetensors ignores the umask
 
 
-def save_checkpoint(path: Path, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
-    tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
-    text = json.dumps(state)
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    """`state` is JSON, with tensors anywhere in it. A checksum covers it all."""
+    tensors: dict[str, Tensor] = {}
+
+    def set_aside(tensor: Tensor) -> dict[str, str]:
+        tensors[name := str(len(tensors))] = tensor.cpu()
+        return {"$tensor": name}
+
+    text = json.dumps(state, default=set_aside)
     save_tensors(path, tensors, {"state": text, "checksum": _checksum(tensors, text)})
 
 
-def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
+def load_checkpoint(path: Path) -> dict[str, Any] | None:
     """None if there is none, or if it is damaged."""
     if not path.exists():
         return None
@@ -35,7 +52,7 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]] | No
         with safe_open(path, "pt") as file:
             about, tensors = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if about.get("checksum") == _checksum(tensors, about.get("state", "")):
-            return tensors, json.loads(about["state"])
+            return json.loads(about["state"], object_hook=lambda one: tensors.get(one.get("$tensor", ""), one))
     except SafetensorError:
         pass
     say(f"{path} is damaged, so this training starts again.")

@@ -18,9 +18,9 @@ def calibrate(network: Network, dataset: Dataset) -> None:
 
 
 def best_temperature(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The lowest cross-entropy. Labels are softened as by Platt, or a dev split without errors would give certainty."""
+    """The lowest cross-entropy. Labels are smoothed as by Platt, or a dev split without errors would give certainty."""
     logits = np.log(probabilities.astype(np.float64).clip(1e-40))
-    doubt = 1 / (len(labels) + 2)
-    expected = (1 - doubt) * logits[np.arange(len(labels)), labels] + doubt * logits.mean(1)
+    smoothing = 1 / (len(labels) + 2)
+    expected = (1 - smoothing) * logits[np.arange(len(labels)), labels] + smoothing * logits.mean(1)
     losses = [(np.logaddexp.reduce(logits / one, axis=1) - expected / one).mean() for one in _TEMPERATURES]
     return float(_TEMPERATURES[np.argmin(losses)])

@@ -1,7 +1,7 @@
 """One fold's features and labels, resident on the device, and their batches."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,21 +14,20 @@ from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, Utterance
 from scmm.pipeline.formats.values import is_blank, parse_number
 
-# Dialogues are sorted by length within this many batches: little padding, yet batches that vary.
-_BATCHES_A_POOL = 8
-# Attention and the contrastive loss grow with the square of a batch's turns, so long dialogues get fewer peers.
-_TURNS_A_DIALOGUE = 128
-_FEWEST_TURNS_A_BATCH = 2_048
+# Dialogues are sorted by length within a bucket: little padding, yet batches that vary.
+_BATCHES_PER_BUCKET = 8
+# Attention and the contrastive loss grow with the square of a batch's turns, so long dialogues get smaller batches.
+_TURN_BUDGET_PER_DIALOGUE = 128
+_MIN_TURN_BUDGET = 2_048
 
 Dialogues = list[list[int]]
 
 
-@dataclass(frozen=True)
-class Step:
-    batch: Batch
-    labels: dict[str, Tensor]  # by task, B × T, -1 where there is none
-    relevance: dict[str, Tensor]  # by column, B × T, NaN where there is none
-    rows: np.ndarray  # B × T: the manifest's row, or -1
+class BatchRows(NamedTuple):
+    """B × T: the manifest's row, or -1 for padding."""
+
+    host: np.ndarray
+    device: Tensor
 
 
 class Dataset:
@@ -75,26 +74,29 @@ class Dataset:
                 hasher.update(array[rows].tobytes())
         return hasher.hexdigest()
 
-    def steps(self, dialogues: Dialogues, size: int, random: np.random.Generator | None = None) -> Iterator[Step]:
+    def batches(self, dialogues: Dialogues, size: int, random: np.random.Generator | None = None) -> list[BatchRows]:
         """Shuffled if `random` is given."""
         tables = [_padded(group) for group in _group(dialogues, size, random)]
         if not tables:
-            return
+            return []
         # One copy to the device for the whole pass, so that no step waits for one.
-        resident = self._resident(np.concatenate([table.ravel() for table in tables]))
-        for table, flat in zip(tables, resident.split([table.size for table in tables]), strict=True):
-            rows = flat.view(table.shape)
-            valid, rows = rows >= 0, rows.clamp(min=0)
-            batch = Batch(
-                features={name: torch.embedding(vectors, rows) for name, vectors in self.vectors.items()},
-                present={name: present[rows] & valid for name, present in self.present.items()},
-                valid=valid,
-                speakers=self.speakers[rows] * valid,
-                speaker_count=int(self.host_speakers[table[table >= 0]].max()) + 1,
-            )
-            labels = {task: torch.where(valid, values[rows], -1) for task, values in self.labels.items()}
-            relevance = {name: torch.where(valid, values[rows], torch.nan) for name, values in self.relevance.items()}
-            yield Step(batch, labels, relevance, table)
+        flat = self._resident(np.concatenate([table.ravel() for table in tables]))
+        parts = flat.split([table.size for table in tables])
+        return [BatchRows(table, part.view(table.shape)) for table, part in zip(tables, parts, strict=True)]
+
+    def gather(self, where: BatchRows) -> tuple[Batch, dict[str, Tensor], dict[str, Tensor]]:
+        """With labels by task (-1 for none) and relevance by column (NaN for none), each B × T."""
+        valid, rows = where.device >= 0, where.device.clamp(min=0)
+        batch = Batch(
+            features={name: torch.embedding(vectors, rows) for name, vectors in self.vectors.items()},
+            present={name: present[rows] & valid for name, present in self.present.items()},
+            valid=valid,
+            speakers=self.speakers[rows] * valid,
+            speaker_count=int(self.host_speakers[where.host[where.host >= 0]].max()) + 1,
+        )
+        labels = {task: torch.where(valid, values[rows], -1) for task, values in self.labels.items()}
+        relevance = {name: torch.where(valid, values[rows], torch.nan) for name, values in self.relevance.items()}
+        return batch, labels, relevance
 
     def _resident(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -118,15 +120,15 @@ def _relevance(row: Utterance, column: str) -> float:
 
 
 def _group(dialogues: Dialogues, size: int, random: np.random.Generator | None) -> list[Dialogues]:
-    pool = size * _BATCHES_A_POOL if random else len(dialogues) + 1
+    bucket = size * _BATCHES_PER_BUCKET if random else len(dialogues) + 1
     if random:
         dialogues = [dialogues[number] for number in random.permutation(len(dialogues))]
-    most_turns = max(_FEWEST_TURNS_A_BATCH, size * _TURNS_A_DIALOGUE)
+    turn_budget = max(_MIN_TURN_BUDGET, size * _TURN_BUDGET_PER_DIALOGUE)
     groups = []
-    for first in range(0, len(dialogues), pool):
-        waiting, taken = sorted(dialogues[first : first + pool], key=len, reverse=True), 0
+    for first in range(0, len(dialogues), bucket):
+        waiting, taken = sorted(dialogues[first : first + bucket], key=len, reverse=True), 0
         while taken < len(waiting):
-            count = max(1, min(size, most_turns // len(waiting[taken])))
+            count = max(1, min(size, turn_budget // len(waiting[taken])))
             groups.append(waiting[taken : taken + count])
             taken += count
     return [groups[number] for number in random.permutation(len(groups))] if random else groups

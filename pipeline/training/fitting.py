@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError
-from scmm.extractors.fitted import Examples, Fitting, Turn
+from scmm.extractors.fitted import Examples, Turn
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.runtime.console import say
@@ -27,15 +27,23 @@ def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, saved: Path) -> 
         weights, scratch, checksum = entry / "weights", entry / "scratch", entry / "checksum.txt"
         if not (checksum.exists() and weights.is_dir() and checksum.read_bytes() == path_digest(weights).encode()):
             say(f"{choice.label}: fitting on the train split of fold {fold}.")
-            with replacing(weights) as draft:
-                draft.mkdir()
-                scratch.mkdir(exist_ok=True)
-                kind: Any = choice.kind
-                kind.fit(choice.options, Fitting(train, dev, draft, scratch, repeatable_device(), say))
+            _fit(choice, train, dev, scratch / "checkpoint.safetensors", weights)
             write_text(checksum, path_digest(weights))
         remove(scratch)
         copy(weights, target)
     return target
+
+
+def _fit(choice: Choice, train: Examples, dev: Examples, checkpoint: Path, weights: Path) -> None:
+    from scmm.pipeline.training.loop import Trainer
+
+    kind: Any = choice.kind
+    trainable = kind.trainable(choice.options, train, dev, repeatable_device())
+    trainer = Trainer(trainable)
+    trainer.fit(checkpoint)
+    with replacing(weights) as draft:
+        draft.mkdir()
+        trainable.save(draft, [epoch["dev_score"] for epoch in trainer.history])
 
 
 def _examples(manifest: Manifest, tasks: tuple[str, ...], fold: int, split: str) -> Examples:

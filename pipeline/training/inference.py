@@ -9,12 +9,12 @@ import torch
 from scmm.models.network import Network
 from scmm.pipeline.training.dataset import Dataset
 
-_DIALOGUES_A_BATCH = 32
+_BATCH_SIZE = 32  # dialogues
 
 
 @dataclass(frozen=True)
 class Inference:
-    """Each array has a line for each of `rows`."""
+    """Each array has an entry for each of `rows`."""
 
     rows: np.ndarray  # of the manifest, ascending
     probabilities: dict[str, np.ndarray]  # by task
@@ -28,10 +28,14 @@ def infer(network: Network, dataset: Dataset, split: str) -> Inference:
     network.eval()
     rows, vectors = [], []
     probabilities, weights = defaultdict(list), defaultdict(list)
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        for step in dataset.steps(dataset.dialogues[split], _DIALOGUES_A_BATCH):
-            output, encoding, _ = network(step.batch, step.relevance)
-            rows.append(step.rows.ravel())
+    with (
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+        torch.autocast(torch.device(dataset.device).type, enabled=False),
+    ):
+        for where in dataset.batches(dataset.dialogues[split], _BATCH_SIZE):
+            batch, _, relevance = dataset.gather(where)
+            output, encoding, _ = network(batch, relevance)
+            rows.append(where.host.ravel())
             vectors.append(encoding.vectors)
             for (task, logits), temperature in zip(output.logits.items(), network.temperatures, strict=True):
                 probabilities[task].append((logits / temperature).softmax(-1))

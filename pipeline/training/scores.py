@@ -1,4 +1,4 @@
-"""Scores from confusion matrices, so that thousands of resamples are scored at once."""
+"""Every score, from confusion matrices, so that thousands of resamples are scored at once."""
 
 import numpy as np
 
@@ -9,6 +9,22 @@ def confusion_matrix(labels: np.ndarray, predictions: np.ndarray | np.integer, c
     """Labels in rows and predictions in columns. A label of -1 is left out."""
     cells = (labels * classes + predictions)[labels >= 0]
     return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
+
+
+def score_logits(tasks: list[tuple[np.ndarray, np.ndarray]], measure: str) -> tuple[float, float]:
+    """From each task's logits and labels to `measure` and the cross-entropy, each as the mean over labelled tasks.
+
+    The measure "loss" is the cross-entropy over all labels at once.
+    """
+    confusions, losses = [], []
+    for logits, labels in tasks:
+        if len(rows := np.flatnonzero(labels >= 0)):
+            confusions.append(confusion_matrix(labels, logits.argmax(1), logits.shape[1]))
+            losses.append(np.logaddexp.reduce(logits[rows], 1, np.float64) - logits[rows, labels[rows]])
+    if not losses:
+        return 0, 0
+    scores = np.concatenate(losses) if measure == "loss" else [overall_scores(one)[measure] for one in confusions]
+    return float(np.mean(scores)), float(np.mean([one.mean() for one in losses]))
 
 
 def class_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:

@@ -5,10 +5,10 @@ import math
 import pytest
 import torch
 from torch import nn
-from torch_geometric.nn import GCN2Conv, RGCNConv, TransformerConv
+from torch_geometric.nn import DenseGraphConv, GCN2Conv, RGCNConv, TransformerConv
 
 from scmm.models.baselines.dag_erc import DagLayer, dag
-from scmm.models.baselines.graph import GraphTransformer, RelationalConv, WindowGraph
+from scmm.models.baselines.graph import GraphConv, GraphTransformer, RelationalConv, WindowGraph
 from scmm.models.baselines.layers import History, MatchingAttention, gru_step, one_hot
 from scmm.models.baselines.mmgcn import Gcn2Layer, MultimodalGraph
 from scmm.models.catalog import MODELS
@@ -117,6 +117,16 @@ def test_the_relational_layer_is_pytorch_geometrics(bases, speakers):
     relations = (who[receiver] * speakers + who[sender]) * 2 + (sender < receiver)
     expected = theirs(nodes.flatten(0, 1), torch.stack([sender, receiver]), relations)
     torch.testing.assert_close(ours(nodes, graph, graph.relation_means()).flatten(0, 1), expected)
+
+
+def test_the_graph_convolution_is_pytorch_geometrics_from_the_same_seed():
+    adjacency, nodes = WindowGraph(make_batch(SPEAKERS), 3, 1, 9).adjacency().float(), torch.randn(2, 7, 6)
+    found = []
+    for kind in (GraphConv, DenseGraphConv):
+        torch.manual_seed(1)
+        layer = kind(6, 4)
+        found.append([layer.state_dict(), layer(nodes, adjacency), torch.rand(1)])
+    torch.testing.assert_close(*found, rtol=0, atol=0)
 
 
 def test_the_graph_transformer_is_pytorch_geometrics():
@@ -236,7 +246,7 @@ def test_a_capsule_is_the_sentence_and_an_emotion_vector_for_each_modality():
     assert [not torch.equal(old[0], new[0]) for old, new in zip(before, after, strict=True)] == [0, 0, 1, 0]
 
 
-def test_the_floor_passes_the_features_on():
+def test_the_linear_baseline_passes_the_features_on():
     model, batch = build("linear"), make_batch([[0, 1]])
     remove(batch, "audio", 0, 1)
     nn.init.ones_(model.absent["audio"])

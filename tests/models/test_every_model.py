@@ -20,7 +20,7 @@ def loss_of(model, batch):
     return (encoding.vectors * target)[batch.valid].sum() + model.auxiliary_loss(batch, encoding, cyclic_labels(batch))
 
 
-@pytest.mark.parametrize("gradients", [False, True])  # torch's Transformer has a separate path without them
+@pytest.mark.parametrize("gradients", [False, True])  # torch's attention has a separate path without them
 def test_a_vector_depends_neither_on_padding_nor_on_other_dialogues(name, gradients):
     model, batch = build(name).eval(), make_batch(SPEAKERS)
     remove(batch, "audio", 0, 1)
@@ -63,5 +63,8 @@ def test_every_weight_gets_a_gradient(name):
     assert [key for key, weight in model.named_parameters() if weight.grad is None or not weight.grad.any()] == []
 
 
-def test_a_batch_of_one_utterance_trains(name):
-    assert loss_of(build(name), make_batch([[0]])).isfinite()
+def test_a_batch_of_one_utterance_has_finite_gradients(name):
+    model = build(name)
+    loss_of(model, make_batch([[0]])).backward()
+    gradients = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.grad is not None])
+    assert gradients.isfinite().all()

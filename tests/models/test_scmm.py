@@ -39,6 +39,15 @@ def test_eq_1_2_and_7_are_masked_attention_in_a_bert_layer():
     torch.testing.assert_close(found[0], expected)
 
 
+def test_inference_avoids_the_fused_layer_whose_gelu_is_approximate_on_cuda(monkeypatch):
+    monkeypatch.setattr(torch, "_transformer_encoder_layer_fwd", lambda *_: 1 / 0)
+    inputs = torch.zeros(1, 3, 4)
+    with torch.no_grad():
+        with pytest.raises(ZeroDivisionError):  # torch still reaches it by that name
+            nn.TransformerEncoderLayer(4, 2, 8, 0, "gelu", batch_first=True).eval()(inputs)
+        Transformer(4, heads=2, layers=1, feed_forward=8, dropout=0).eval()(inputs, torch.ones(1, 3, dtype=torch.bool))
+
+
 @pytest.mark.parametrize("cell", [nn.GRU, nn.LSTM])
 def test_eq_3_equals_torchs_bidirectional_network_on_packed_sequences(cell):
     torch.manual_seed(0)

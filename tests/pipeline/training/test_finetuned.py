@@ -12,9 +12,10 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from scmm import ScmmError
 from scmm.extractors.finetuning.reader import cut_into_windows
-from scmm.extractors.finetuning.tuner import Tuner
+from scmm.extractors.finetuning.tuner import speed_up_dropout
 from scmm.extractors.fitted import Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
+from scmm.pipeline.training.loop import Trainer
 from tests.extractors import tiny
 from tests.workspace import text_rows
 
@@ -91,7 +92,7 @@ def test_a_bounded_history_gives_the_vectors_of_a_long_dialogue(encoder):
 
 
 @pytest.mark.parametrize("options", [{}, {"context": "past", "precision": "bfloat16"}])
-def test_it_learns_and_its_best_epoch_is_saved_with_the_model(workspace, encoder, options):
+def test_it_learns_and_is_saved_with_the_model(workspace, encoder, options):
     workspace.table(text_rows(40)).set(finetuned(encoder, epochs=25, learning_rate=0.004, **options))
     workspace.set({"train.epochs": 10, "train.learning_rate": 0.02}).run()
     saved = workspace.folders.model / "extractors/text/fold0"
@@ -104,14 +105,29 @@ def test_it_learns_and_its_best_epoch_is_saved_with_the_model(workspace, encoder
 def test_the_epoch_is_chosen_on_dev(workspace, encoder, monkeypatch):
     scores, seen = iter([0.2, 0.9, 0.5]), []
 
-    def score_dev(tuner):
-        seen.append(tuner.reader.encoder.embeddings.LayerNorm.bias.detach().clone())
-        return next(scores)
+    def score_dev(trainer):
+        seen.append(trainer.module.reader.encoder.embeddings.LayerNorm.bias.detach().clone())
+        return next(scores), 0
 
-    monkeypatch.setattr(Tuner, "score_dev", score_dev)
+    monkeypatch.setattr(Trainer, "score_dev", score_dev)
     workspace.table(text_rows()).set(finetuned(encoder)).run(*TEXT)
     saved = AutoModel.from_pretrained(workspace.folders.extractor("text") / "fold0").embeddings.LayerNorm.bias
     assert [torch.equal(saved, bias) for bias in seen] == [False, True, False]
+
+
+@pytest.mark.parametrize(("device", "has_dropout"), [("cpu", False), ("cuda", True), ("cuda:1", True)])
+def test_attention_loses_its_dropout_on_the_cpu_alone(encoder, device, has_dropout):
+    torch.manual_seed(0)
+    network, ids = AutoModel.from_pretrained(encoder, hidden_dropout_prob=0).train(), torch.arange(12)[None]
+    speed_up_dropout(network, device)
+    assert torch.equal(network(ids).last_hidden_state, network(ids).last_hidden_state) != has_dropout
+
+
+def test_the_cpus_dropout_drops_its_share_and_keeps_the_mean(encoder):
+    torch.manual_seed(0)
+    speed_up_dropout(network := AutoModel.from_pretrained(encoder).train(), "cpu")
+    dropped = network.embeddings.dropout(torch.ones(100_001))
+    assert [(dropped == 0).float().mean().item(), dropped.mean().item()] == pytest.approx([0.1, 1], abs=0.005)
 
 
 def test_frozen_layers_stay_as_they_are_and_the_rest_learn(workspace, encoder):
@@ -126,15 +142,17 @@ def test_frozen_layers_stay_as_they_are_and_the_rest_learn(workspace, encoder):
 def test_an_interrupted_fit_resumes_to_the_same_weights_and_test_changes_none(
     workspace, encoder, cache, monkeypatch, capsys
 ):
-    monkeypatch.setattr(Tuner, "score_dev", lambda tuner: float(tuner.optimizer.state[tuner.heads[0].bias]["step"]))
+    monkeypatch.setattr(Trainer, "score_dev", lambda trainer: (len(trainer.history), 0))  # the last epoch is kept
     whole = weights(workspace.table(text_rows()).set(finetuned(encoder)).run(*TEXT))
     shutil.rmtree(cache)
     workspace.table(
         [row | {"emotion": "joy", "text": "fear"} if row["split"] == "test" else row for row in text_rows()]
     )
-    train_epoch = Tuner.train_epoch
+    train_epoch = Trainer.train_epoch
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Tuner, "train_epoch", lambda tuner, epoch: 1 / 0 if epoch == 2 else train_epoch(tuner, epoch))
+        patch.setattr(
+            Trainer, "train_epoch", lambda trainer, epoch: 1 / 0 if epoch == 3 else train_epoch(trainer, epoch)
+        )
         workspace.run(*TEXT)
     assert weights(workspace.run(*TEXT)) == whole and "Resuming after epoch 2" in capsys.readouterr().out
     assert "fitting" not in (workspace.run(*TEXT), capsys.readouterr().out)[1]

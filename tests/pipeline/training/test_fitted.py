@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from scmm.extractors.text.bilstm import BiLstm, BiLstmOptions
+from scmm.pipeline.training.loop import Trainer
 from tests.workspace import text_rows
 
 OPTIONS = {"embedding": 8, "hidden": 8, "epochs": 12, "learning_rate": 0.05, "dropout": 0}
@@ -37,6 +38,23 @@ def test_it_is_fitted_once_and_on_nothing_of_test(workspace, cache, capsys):
     assert weights_with("test") == original and capsys.readouterr().out.count("fitting") == 1
     shutil.rmtree(cache)
     assert weights_with("test") == original
+
+
+def test_an_interrupted_fit_resumes_to_the_same_weights(workspace, cache, monkeypatch, capsys):
+    def weights():
+        return (workspace.run(*TEXT).folders.extractor("text") / "fold0/weights.safetensors").read_bytes()
+
+    workspace.table(text_rows(40)).set({**BILSTM, "text.bilstm": OPTIONS | {"epochs": 3, "dropout": 0.5}})
+    whole, train_epoch = weights(), Trainer.train_epoch
+    shutil.rmtree(cache)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            Trainer, "train_epoch", lambda trainer, epoch: 1 / 0 if epoch == 2 else train_epoch(trainer, epoch)
+        )
+        weights()
+    assert weights() == whole
+    resumed = capsys.readouterr().out.partition("Resuming after epoch 1")[2]
+    assert " *" in resumed  # so the weights are those of an epoch after the interruption
 
 
 @pytest.mark.parametrize("fold", [0, 1])

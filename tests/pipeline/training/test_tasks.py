@@ -22,7 +22,7 @@ def with_relevance(shuffled_split=None):
 
 
 @pytest.mark.parametrize("model", ["scmm", "cmma_trunk"])
-def test_ram_learns_from_trains_relevance_and_never_reads_tests(workspace, cache, model):
+def test_ram_learns_from_trains_relevance_and_never_reads_that_of_test(workspace, cache, model):
     def predictions(shuffled_split):
         shutil.rmtree(cache, ignore_errors=True)
         changes = {**BOTH, "train.multitask": "ram", "model.name": model}

@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 from sklearn import metrics
 
 from scmm import ScmmError
-from scmm.pipeline.training.trainer import Trainer
+from scmm.pipeline.training.loop import Trainer
 from tests.workspace import read_csv, text_rows
 
 
@@ -21,14 +21,15 @@ def test_the_same_seed_gives_the_same_result_and_another_seed_does_not(workspace
 
 
 def test_the_test_split_changes_no_weight_but_a_train_label_does(workspace, cache):
-    def weights_with(split, changes):
+    def weights_with(dialogue, changes):
         shutil.rmtree(cache, ignore_errors=True)
-        rows = [row | changes if row["split"] == split else row for row in text_rows()]
+        rows = [row | changes if row["dialogue"] == dialogue else row for row in text_rows()]
         return workspace.table(rows).set({"train.class_weighting": 1}).run().weights
 
-    original = weights_with("test", {})
-    assert weights_with("test", {"emotion": "joy", "text": "quite other words"}) == original
-    assert weights_with("train", {"speaker": "x", "text": "joy"}) != original
+    in_train, in_test = "d0", "d3"
+    original = weights_with(in_test, {})
+    assert weights_with(in_test, {"emotion": "joy", "text": "quite other words"}) == original
+    assert weights_with(in_train, {"emotion": "joy"}) != original
 
 
 def test_standardisation_comes_from_the_train_rows_that_have_the_modality(workspace):
@@ -109,14 +110,20 @@ def test_an_interrupted_training_resumes_to_the_same_weights(workspace, cache, m
     assert epochs == [1, 2, 3, 3, 4, 5]
 
 
-def test_a_damaged_checkpoint_is_trained_again(workspace, cache):
+def test_a_damaged_cached_model_is_trained_again(workspace, cache, capsys):
     expected = workspace.table(text_rows()).run().weights
     (checkpoint,) = cache.rglob("finished.safetensors")
     checkpoint.write_bytes(checkpoint.read_bytes()[:-40] + b"\x01" * 40)
-    assert workspace.run("train").weights == expected
+    assert workspace.run("train").weights == expected and "is damaged" in capsys.readouterr().out
 
 
-def test_the_model_folder_names_its_classes_and_extractors(workspace):
+def test_a_finished_training_comes_from_the_cache_with_its_history(workspace, monkeypatch):
+    weights, runs = workspace.table(text_rows()).run().weights, (workspace.folders.model / "runs.json").read_text()
+    monkeypatch.delattr(Trainer, "fit")
+    assert workspace.run("train").weights == weights and (workspace.folders.model / "runs.json").read_text() == runs
+
+
+def test_the_model_folder_has_its_classes_and_a_copy_of_the_plugin(workspace):
     model = workspace.table(text_rows()).run().folders.model
     assert json.loads((model / "model.json").read_text())["classes"] == {"emotion": ["anger", "fear", "joy"]}
     extractor = json.loads((model / "extractors/text/extractor.json").read_text())

@@ -1,0 +1,78 @@
+"""The network of the `bilstm` extractor, and its training under a linear head a task."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save
+from torch import Tensor, nn
+from torch.nn.utils import rnn
+
+from scmm.extractors.fitted import Examples
+from scmm.extractors.trainable import ExtractorTraining, LoopSettings
+
+# Chinese and Japanese have no spaces, so each of their characters is a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+_UNKNOWN = 0
+_MAX_WORDS = 512
+_BATCH_SIZE = 64
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())[:_MAX_WORDS]
+
+
+class WordLstm(nn.Module):
+    """From texts to the maximum of the LSTM's states over their words."""
+
+    def __init__(self, options: Any, words: list[str]) -> None:
+        super().__init__()
+        self.vocabulary = {word: number for number, word in enumerate(words, 1)}
+        self.embedding = nn.Embedding(len(words) + 1, options.embedding)
+        self.dropout = nn.Dropout(options.dropout)
+        self.lstm = nn.LSTM(options.embedding, options.hidden, batch_first=True, bidirectional=True)
+
+    def forward(self, texts: list[str]) -> Tensor:
+        ids = [torch.tensor([self.vocabulary.get(word, _UNKNOWN) for word in _words(text) or [""]]) for text in texts]
+        embedded = self.dropout(self.embedding(rnn.pad_sequence(ids, True).to(self.embedding.weight.device)))
+        packed = rnn.pack_padded_sequence(embedded, torch.tensor([len(one) for one in ids]), True, enforce_sorted=False)
+        return self.dropout(rnn.pad_packed_sequence(self.lstm(packed)[0], True, padding_value=-1)[0].amax(1))
+
+
+class WordLstmTraining(ExtractorTraining):
+    def __init__(self, options: Any, train: Examples, dev: Examples, device: str) -> None:
+        self.settings = LoopSettings(section="text.bilstm", epochs=options.epochs, select_by="loss", patience=2)
+        self.texts, self.dev = train.texts, dev
+        self.labels = torch.from_numpy(np.stack(list(train.labels.values()))).to(device)
+        counts = Counter(word for text in self.texts for word in _words(text))
+        self.words = sorted(word for word, count in counts.items() if count > 1)  # the rest teach it the unknown word
+        torch.manual_seed(options.seed)
+        encoder = WordLstm(options, self.words)
+        heads = nn.ModuleList(nn.Linear(2 * options.hidden, len(names)) for names in train.classes.values())
+        self.module = nn.ModuleDict({"encoder": encoder, "heads": heads}).to(device)
+        self.optimizer = torch.optim.Adam(self.module.parameters(), options.learning_rate)
+
+    def batches(self, epoch: int) -> list[list[int]]:
+        return [rows.tolist() for rows in torch.randperm(len(self.texts)).split(_BATCH_SIZE)]
+
+    def loss(self, rows: list[int]) -> Tensor:
+        vectors = self.module.encoder([self.texts[row] for row in rows])
+        terms = [
+            nn.functional.cross_entropy(head(vectors), labels, ignore_index=-1, reduction="none").sum()
+            for head, labels in zip(self.module.heads, self.labels[:, rows], strict=True)
+        ]
+        return torch.stack(terms).sum() / _BATCH_SIZE
+
+    def dev_logits(self, module: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+        texts = self.dev.texts
+        vectors = torch.cat([module.encoder(texts[at : at + _BATCH_SIZE]) for at in range(0, len(texts), _BATCH_SIZE)])
+        return list(zip((head(vectors).cpu().numpy() for head in module.heads), self.dev.labels.values(), strict=True))
+
+    def save(self, folder: Path, dev_scores: list[float]) -> None:
+        (folder / "words.json").write_text(json.dumps(self.words, ensure_ascii=False), encoding="utf-8")
+        (folder / "weights.safetensors").write_bytes(save(self.module.encoder.cpu().state_dict()))

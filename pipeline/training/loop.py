@@ -1,0 +1,153 @@
+"""The one training loop: epochs, selection on dev, weight averaging, mixed precision, checkpoints and resuming."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from scmm.errors import ScmmError
+from scmm.extractors.trainable import Trainable
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
+from scmm.pipeline.training.scores import score_logits
+
+# A slow checkpoint is skipped while it would take over a fifth of the time, as for a huge model on a fast GPU.
+_SLOW_CHECKPOINT_SECONDS = 0.5
+_TRAINING_TO_CHECKPOINT_RATIO = 4
+_PROGRESS_SECONDS = 30
+
+
+class MovingAverage(AveragedModel):
+    def __init__(self, model: nn.Module, decay: float) -> None:
+        super().__init__(model)
+        self.module.to(next(model.parameters()).device)  # packs a copied RNN's weights for cuDNN again
+        self.decay, self.pairs = decay, (list(self.parameters()), list(model.parameters()))
+
+    def update_parameters(self, model: nn.Module) -> None:
+        """The inherited method moves `n_averaged` between the host and the GPU, which waits at every step."""
+        steps = int(self.n_averaged.add_(1))
+        # The decay warms up, or the random start would linger on a small corpus.
+        get_ema_multi_avg_fn(min(self.decay, steps / (steps + 9)))(*self.pairs, steps)
+
+
+class Trainer:
+    def __init__(self, trainable: Trainable) -> None:
+        self.trainable, self.settings = trainable, trainable.settings
+        self.module, self.optimizer = trainable.module, trainable.optimizer
+        self.parameters = [weight for weight in self.module.parameters() if weight.requires_grad]
+        self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.average = MovingAverage(self.module, self.settings.averaging) if self.settings.averaging else None
+        self.scored = self.average.module if self.average else self.module
+        self.device, mixed = self.parameters[0].device, self.settings.mixed_precision
+        # GPUs before Ampere have only float16, whose gradients need scaling.
+        half = mixed and self.device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+        self.autocast = torch.autocast(self.device.type, torch.float16 if half else torch.bfloat16, mixed)
+        self.scaler = torch.GradScaler(enabled=half)
+        self.history: list[dict[str, float]] = []
+        self.best_epoch = 0
+        self.best_weights: dict[str, Tensor] = {}
+
+    def fit(self, checkpoint: Path) -> None:
+        """Resumes from `checkpoint` if it exists, and leaves the best epoch's weights in `module`."""
+        if state := load_checkpoint(checkpoint):
+            self._restore(state)
+            say(f"  Resuming after epoch {len(self.history)}.")
+        del state
+        unsaved_seconds = save_seconds = 0.0
+        while len(self.history) < min(self.settings.epochs, self.best_epoch + self.settings.patience):
+            epoch, started = len(self.history) + 1, time.perf_counter()
+            loss, (score, dev_loss) = self.train_epoch(epoch), self.score_dev()
+            seconds = time.perf_counter() - started
+            self.history.append({"train_loss": loss, "dev_loss": dev_loss, "dev_score": score, "seconds": seconds})
+            if epoch == 1 or self._beats_best(score, dev_loss):
+                self.best_epoch = epoch
+                self.best_weights = {name: one.to("cpu", copy=True) for name, one in _unfrozen(self.scored).items()}
+            unsaved_seconds += seconds
+            if (
+                save_seconds < _SLOW_CHECKPOINT_SECONDS
+                or unsaved_seconds > _TRAINING_TO_CHECKPOINT_RATIO * save_seconds
+            ):
+                started = time.perf_counter()
+                save_checkpoint(checkpoint, self._state())
+                unsaved_seconds, save_seconds = 0.0, time.perf_counter() - started
+            dev, mark = f"dev {self.settings.select_by} {score:.4f}", " *" * (self.best_epoch == epoch)
+            say(f"  epoch {epoch:>3}  loss {loss:7.4f}  {dev}  {seconds:.1f} s{mark}")
+        self.module.load_state_dict(self.best_weights, strict=False)
+
+    def train_epoch(self, epoch: int) -> float:
+        """The mean loss."""
+        self.module.train()
+        batches, losses, reported = self.trainable.batches(epoch), [], time.monotonic()
+        for step, batch in enumerate(batches):
+            if warmup := self.settings.warmup:
+                done = ((epoch - 1) * len(batches) + step + 0.5) / (self.settings.epochs * len(batches))
+                for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+                    group["lr"] = peak * min(done / warmup, (1 - done) / (1 - warmup))
+            losses.append(self.train_step(batch))
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
+                reported = time.monotonic()
+                say(f"    step {step + 1:,} of {len(batches):,} in epoch {epoch}")
+        if not math.isfinite(loss := torch.stack(losses).mean().item()):
+            raise ScmmError(f"The loss is not finite in epoch {epoch}. Lower {self.settings.section}.learning_rate.")
+        return loss
+
+    def train_step(self, batch: Any) -> Tensor:
+        """Never waits for the device."""
+        self.optimizer.zero_grad()
+        with self.autocast:
+            loss = self.trainable.loss(batch)
+        self.scaler.scale(loss).backward()
+        if self.settings.clip_norm:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm, foreach=True)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        if self.average:
+            self.average.update_parameters(self.module)
+        return loss.detach()
+
+    @torch.no_grad()
+    def score_dev(self) -> tuple[float, float]:
+        """The measure that selects, and the cross-entropy."""
+        for averaged, current in zip(self.scored.buffers(), self.module.buffers(), strict=True):
+            averaged.copy_(current)
+        with self.autocast:
+            return score_logits(self.trainable.dev_logits(self.scored.eval()), self.settings.select_by)
+
+    def _beats_best(self, score: float, loss: float) -> bool:
+        best = self.history[self.best_epoch - 1]
+        if score == best["dev_score"]:
+            return loss < best["dev_loss"] - self.settings.tie_margin
+        return score < best["dev_score"] if self.settings.select_by == "loss" else score > best["dev_score"]
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "progress": [self.history, self.best_epoch, self.best_weights],
+            "module": _unfrozen(self.module),
+            "average": self.average.state_dict() if self.average else None,
+            "optimizer": list(self.optimizer.state_dict()["state"].items()),
+            "scaler": self.scaler.state_dict(),
+            "cpu_rng": torch.get_rng_state(),
+            "cuda_rng": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """The checkpoint may come from another device."""
+        self.history, self.best_epoch, self.best_weights = state["progress"]
+        self.module.load_state_dict(state["module"], strict=False)
+        if self.average:
+            self.average.load_state_dict(state["average"])
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(state["optimizer"])})
+        self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
+        torch.set_rng_state(state["cpu_rng"])
+        if self.device.type == "cuda" and state["cuda_rng"] is not None:
+            torch.cuda.set_rng_state(state["cuda_rng"], self.device)
+
+
+def _unfrozen(module: nn.Module) -> dict[str, Tensor]:
+    frozen = {name for name, weight in module.named_parameters() if not weight.requires_grad}
+    return {name: value for name, value in module.state_dict().items() if name not in frozen}

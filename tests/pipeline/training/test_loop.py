@@ -1,0 +1,112 @@
+"""The training loop, on one weight whose gradient and dev logits are given."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from sklearn import metrics
+
+from scmm import ScmmError
+from scmm.extractors.trainable import LoopSettings, Trainable
+from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
+from scmm.pipeline.training.loop import Trainer
+from scmm.pipeline.training.scores import score_logits
+
+
+class Slope(Trainable):
+    """Each of an epoch's five steps adds the learning rate × `gradient` to a weight that starts at 0."""
+
+    def __init__(self, margins=(1, 2, 3), gradient=1.0, **settings):
+        """By epoch, `margins` has how far the right class of the one dev row leads."""
+        self.module = torch.nn.ParameterDict({"weight": torch.zeros(()), "frozen": torch.zeros(9)})
+        self.module.frozen.requires_grad_(False)
+        self.optimizer = torch.optim.SGD([self.module.weight], 1)
+        self.settings = LoopSettings(**{"section": "toy", "epochs": len(margins), "select_by": "accuracy", **settings})
+        self.margins, self.gradient, self.rates = margins, gradient, []
+
+    def batches(self, epoch):
+        self.epoch = epoch
+        return range(5)
+
+    def loss(self, batch):
+        self.rates.append(self.optimizer.param_groups[0]["lr"])
+        return -self.gradient * self.module.weight
+
+    def dev_logits(self, module):
+        return [(np.array([[self.margins[self.epoch - 1], 0.0]]), np.array([0]))]
+
+
+@pytest.fixture
+def fit(tmp_path):
+    def fitted(trainable):
+        (trainer := Trainer(trainable)).fit(tmp_path / "checkpoint")
+        return trainer
+
+    return fitted
+
+
+@pytest.mark.parametrize(
+    ("settings", "best", "last"),
+    [
+        ({}, 2, 7),
+        ({"patience": 2}, 2, 4),
+        ({"tie_margin": 0.1}, 3, 7),
+        ({"select_by": "loss"}, 7, 7),
+        ({"select_by": "loss", "patience": 2}, 4, 6),
+    ],
+)
+def test_the_best_epoch_is_kept_and_patience_counts_from_it(fit, settings, best, last):
+    trainer = fit(Slope([-1, 1, 3, 3.1, -1, 2, 4], **settings))
+    assert (trainer.best_epoch, len(trainer.history), trainer.module.weight.item()) == (best, last, 5 * best)
+
+
+def test_the_rate_rises_and_then_falls_to_zero(fit):
+    rates = fit(Slope([1, 2], warmup=0.2)).trainable.rates
+    assert rates == pytest.approx([0.25, 0.75, *(np.arange(7.5, 0, -1) / 8)])
+
+
+def test_the_gradient_is_clipped(fit):
+    assert fit(Slope([1], gradient=100, clip_norm=2)).module.weight.item() == pytest.approx(10)
+
+
+def test_the_kept_weights_are_a_moving_average_whose_decay_warms_up(fit):
+    expected = 0
+    for weight, decay in enumerate([1 / 10, 2 / 11, 3 / 12, 0.3, 0.3], 1):
+        expected = decay * expected + (1 - decay) * weight
+    assert fit(Slope([1], averaging=0.3)).module.weight.item() == pytest.approx(expected)
+
+
+def test_a_loss_that_is_not_finite_names_the_setting_to_lower(fit):
+    with pytest.raises(ScmmError, match=r"epoch 1\. Lower toy\.learning_rate"):
+        fit(Slope(gradient=math.inf))
+
+
+def test_a_checkpoint_leaves_out_frozen_weights_and_a_damaged_one_is_not_resumed(fit, tmp_path, capsys):
+    fit(Slope())
+    checkpoint = tmp_path / "checkpoint"
+    assert list(load_checkpoint(checkpoint)["module"]) == ["weight"]
+    assert fit(Slope()).trainable.rates == []
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-1] + b"\x01")
+    assert len(fit(Slope()).trainable.rates) == 15 and "is damaged" in capsys.readouterr().out
+
+
+def test_a_checkpoint_takes_tied_weights_and_has_the_permissions_of_any_file(tmp_path):
+    tied = torch.arange(4.0)
+    state = {"weights": [tied, tied, tied[1:3]], "more": {"step": 3, "none": None}}
+    save_checkpoint(tmp_path / "checkpoint", state)
+    torch.testing.assert_close(load_checkpoint(tmp_path / "checkpoint"), state)
+    (tmp_path / "other").touch()
+    assert (tmp_path / "checkpoint").stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
+def test_dev_scores_are_scikit_learns_over_the_labelled_rows_and_tasks():
+    random = np.random.default_rng(0)
+    tasks = [(random.normal(size=(40, 3)), random.integers(lowest, 3, 40)) for lowest in (-1, 0)]
+    labelled = [(labels[labels >= 0], torch.tensor(logits[labels >= 0]).softmax(1).numpy()) for logits, labels in tasks]
+    f1 = np.mean([metrics.f1_score(labels, shares.argmax(1), average="macro") for labels, shares in labelled])
+    loss = np.mean([metrics.log_loss(*pair) for pair in labelled])
+    tasks.append((np.zeros((40, 2)), np.full(40, -1)))
+    assert score_logits(tasks, "macro_f1") == pytest.approx((f1, loss))
+    pooled = metrics.log_loss(*map(np.concatenate, zip(*labelled, strict=True)))
+    assert score_logits(tasks, "loss") == pytest.approx((pooled, loss))
