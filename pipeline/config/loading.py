@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, YAMLError
 
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.config.schema import Config, FullConfig
@@ -24,6 +23,8 @@ def make_config(settings: Any, source: str = "params.yaml") -> Config:
 
 
 def read_yaml(path: Path) -> Any:
+    from ruamel.yaml import YAML, YAMLError
+
     try:
         return YAML(typ="safe", pure=True).load(path.read_bytes())  # YAML 1.2, as DVC reads it
     except YAMLError as error:

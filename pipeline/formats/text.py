@@ -4,13 +4,12 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
-import chardet
-import ftfy
-
 from scmm.errors import ScmmError
 
 
 def read_text(path: Path) -> str:
+    import chardet
+
     raw = path.read_bytes()
     try:
         # Nobody saves UTF-7, and ASCII such as "+Shipping" passes for it.
@@ -29,4 +28,6 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
 
 def mended(text: str) -> str:
     """Text that once went through the wrong encoding, as it was meant."""
+    import ftfy
+
     return text if text.isascii() else ftfy.fix_encoding(text).replace("\xa0", " ").replace("\ufeff", "")
