@@ -12,7 +12,7 @@ from scmm.extractors.contract import Extractor
 from scmm.options import Options, option
 
 if TYPE_CHECKING:
-    from scmm.extractors.trainable import ExtractorTraining
+    from scmm.extractors.trainable import EncoderTraining
 
 
 class Turn(NamedTuple):
@@ -55,7 +55,7 @@ class FittedExtractor(Extractor):
 
     @classmethod
     @abstractmethod
-    def trainable(cls, options: Any, train: Examples, dev: Examples, device: str) -> "ExtractorTraining":
+    def trainable(cls, options: Any, train: Examples, dev: Examples, device: str) -> "EncoderTraining":
         """Declares what is to be fitted. The pipeline fits it."""
 
 

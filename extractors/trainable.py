@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, dropout
+
+Sample = tuple[Any, np.ndarray]  # an encoder's input, with the labels of the rows that it gives vectors: rows × tasks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +38,47 @@ class Trainable(ABC):
         """Epochs count from 1. All batches are held at once, so each names its rows and `loss` gathers them."""
 
     @abstractmethod
-    def loss(self, batch: Any, /) -> torch.Tensor: ...
+    def loss(self, batch: Any, /) -> Tensor: ...
 
     @abstractmethod
     def dev_logits(self, module: Any) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each task, the logits (rows × classes) and labels (-1 for none). `module` may be an averaged copy."""
 
 
-class ExtractorTraining(Trainable):
+class EncoderTraining(Trainable):
+    """An extractor's encoder under a linear head for each task. A batch is a list of samples."""
+
+    dev_batches: list[list[Sample]]
+    head_dropout = 0.0
+
+    def add_heads(self, encoder: nn.Module, width: int, classes: dict[str, tuple[str, ...]], device: str) -> None:
+        heads = nn.ModuleList(nn.Linear(width, len(names)) for names in classes.values())
+        self.module, self.device = nn.ModuleDict({"encoder": encoder, "heads": heads}).to(device), device
+        self.class_weights: list[Tensor | None] = [None] * len(heads)
+
+    def task_losses(self, batch: list[Sample]) -> Tensor:
+        """Each task's cross-entropy, summed over the rows."""
+        labels = torch.from_numpy(np.concatenate([some for _, some in batch]).T.copy()).to(self.device)
+        tasks = zip(self._logits(self.module, batch), labels, self.class_weights, strict=True)
+        return torch.stack([cross_entropy(*task, ignore_index=-1, reduction="none").sum() for task in tasks])
+
+    def dev_logits(self, module: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+        by_task = zip(*(self._logits(module, batch) for batch in self.dev_batches), strict=True)
+        labels = np.concatenate([some for batch in self.dev_batches for _, some in batch]).T
+        return [(torch.cat(parts).cpu().numpy(), some) for parts, some in zip(by_task, labels, strict=True)]
+
+    def _logits(self, module: Any, batch: list[Sample]) -> list[Tensor]:
+        vectors = module.encoder([given for given, _ in batch])
+        with torch.autocast(vectors.device.type, enabled=False):
+            return [head(dropout(vectors, self.head_dropout, module.training)) for head in module.heads]
+
     @abstractmethod
     def save(self, folder: Path, dev_scores: list[float]) -> None:
         """Write what the extractor loads. `module` now has the best epoch's weights; there is a score an epoch."""
+
+
+def in_batches(samples: list[Sample], size: int) -> list[list[Sample]]:
+    return [samples[first : first + size] for first in range(0, len(samples), size)]
 
 
 def seed_epoch(seed: int, epoch: int) -> np.random.Generator:

@@ -1,4 +1,4 @@
-"""The fine-tuning of a DialogueReader under a linear head a task."""
+"""The fine-tuning of a DialogueReader."""
 
 import json
 import math
@@ -12,14 +12,12 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from scmm.errors import ScmmError
-from scmm.extractors.finetuning.reader import DialogueReader, Window
+from scmm.extractors.finetuning.reader import DialogueReader
 from scmm.extractors.fitted import Examples
-from scmm.extractors.trainable import ExtractorTraining, LoopSettings, seed_epoch
+from scmm.extractors.trainable import EncoderTraining, LoopSettings, Sample, in_batches, seed_epoch
 
 _HEAD_LEARNING_RATE = 1e-3
 _BATCHES_PER_BUCKET = 12  # windows are sorted by length within a bucket, for little padding
-
-Sample = tuple[Window, np.ndarray]  # with its own turns' labels, turns × tasks
 
 
 class _CpuDropout(nn.Dropout):
@@ -54,9 +52,11 @@ def _freeze(encoder: Any, layers: int) -> None:
             weight.requires_grad_(False)
 
 
-class FineTuning(ExtractorTraining):
+class FineTuning(EncoderTraining):
+    head_dropout = 0.1
+
     def __init__(self, source: Path, options: Any, train: Examples, dev: Examples, device: str) -> None:
-        self.options, self.device = options, device
+        self.options = options
         self.settings = LoopSettings(
             section="text.finetuned",
             epochs=options.epochs,
@@ -69,35 +69,22 @@ class FineTuning(ExtractorTraining):
         self.reader = DialogueReader(source, options, device)
         speed_up_dropout(self.reader.encoder, device)
         _freeze(self.reader.encoder, options.frozen_layers)
-        heads = nn.ModuleList(nn.Linear(self.reader.width, len(names)) for names in train.classes.values())
-        self.module = nn.ModuleDict({"reader": self.reader, "heads": heads}).to(device)
+        self.add_heads(self.reader, self.reader.width, train.classes, device)
         self.optimizer = torch.optim.AdamW(self._parameter_groups(), fused=True)
-        self.train, self.dev, self.turn_count = self._samples(train), self._samples(dev), len(train.texts)
-        self.class_weights = [
-            self._class_weights(train.labels[task], len(train.classes[task])) for task in train.classes
-        ]
+        self.train, self.turn_count = self._samples(train), len(train.texts)
+        self.dev_batches = self._by_length(self._samples(dev))
+        self.class_weights = [self._class_weights(train, task) for task in train.classes]
 
     def batches(self, epoch: int) -> list[list[Sample]]:
-        random, size, batches = seed_epoch(self.options.seed, epoch - 1), self.options.batch_size, []
+        random = seed_epoch(self.options.seed, epoch - 1)
         shuffled = [self.train[number] for number in random.permutation(len(self.train))]
-        for first in range(0, len(shuffled), size * _BATCHES_PER_BUCKET):
-            batches += self._by_length(shuffled[first : first + size * _BATCHES_PER_BUCKET])
+        buckets = in_batches(shuffled, self.options.batch_size * _BATCHES_PER_BUCKET)
+        batches = [batch for bucket in buckets for batch in self._by_length(bucket)]
         return [batches[number] for number in random.permutation(len(batches))]
 
     def loss(self, batch: list[Sample]) -> Tensor:
         """Divided by a batch's mean number of turns, so that one in a short dialogue counts as any other."""
-        labels = torch.from_numpy(np.concatenate([some for _, some in batch]).T.copy()).to(self.device)
-        terms = [
-            nn.functional.cross_entropy(logits, some, weights, ignore_index=-1, reduction="none").sum()
-            for logits, some, weights in zip(self._logits(self.module, batch), labels, self.class_weights, strict=True)
-        ]
-        return torch.stack(terms).mean() * math.ceil(len(self.train) / self.options.batch_size) / self.turn_count
-
-    def dev_logits(self, module: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        batches = self._by_length(self.dev)
-        by_task = zip(*(self._logits(module, batch) for batch in batches), strict=True)
-        labels = np.concatenate([some for batch in batches for _, some in batch]).T
-        return [(torch.cat(parts).cpu().numpy(), some) for parts, some in zip(by_task, labels, strict=True)]
+        return self.task_losses(batch).mean() * math.ceil(len(self.train) / self.options.batch_size) / self.turn_count
 
     def save(self, folder: Path, dev_scores: list[float]) -> None:
         try:
@@ -107,14 +94,8 @@ class FineTuning(ExtractorTraining):
         self.reader.tokenizer.save_pretrained(folder)
         (folder / "epochs.json").write_text(json.dumps({f"dev_{self.options.select_by}": dev_scores}))
 
-    def _logits(self, module: Any, batch: list[Sample]) -> list[Tensor]:
-        vectors = module.reader([window for window, _ in batch])
-        with torch.autocast(vectors.device.type, enabled=False):
-            return [head(nn.functional.dropout(vectors, 0.1, module.training)) for head in module.heads]
-
     def _by_length(self, samples: list[Sample]) -> list[list[Sample]]:
-        ordered, size = sorted(samples, key=lambda sample: sample[0].length), self.options.batch_size
-        return [ordered[first : first + size] for first in range(0, len(ordered), size)]
+        return in_batches(sorted(samples, key=lambda sample: sample[0].length), self.options.batch_size)
 
     def _samples(self, examples: Examples) -> list[Sample]:
         windows = [window for dialogue in examples.dialogues for window in self.reader.windows(dialogue)]
@@ -124,8 +105,9 @@ class FineTuning(ExtractorTraining):
             return samples
         raise ScmmError("Fine-tuning needs rows with both text and a label, in train and in dev.")
 
-    def _class_weights(self, labels: np.ndarray, classes: int) -> Tensor:
-        counts = np.bincount(labels[labels >= 0], minlength=classes).clip(min=1)
+    def _class_weights(self, train: Examples, task: str) -> Tensor:
+        labels = train.labels[task]
+        counts = np.bincount(labels[labels >= 0], minlength=len(train.classes[task])).clip(min=1)
         weights = counts ** -float(self.options.class_weighting)
         return torch.tensor(weights / np.average(weights, weights=counts), dtype=torch.float32, device=self.device)
 

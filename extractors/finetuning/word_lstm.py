@@ -1,4 +1,4 @@
-"""The network of the `bilstm` extractor, and its training under a linear head a task."""
+"""The network of the `bilstm` extractor, and its training."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.utils import rnn
 
 from scmm.extractors.fitted import Examples
-from scmm.extractors.trainable import ExtractorTraining, LoopSettings
+from scmm.extractors.trainable import EncoderTraining, LoopSettings, Sample, in_batches
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -25,6 +25,10 @@ _BATCH_SIZE = 64
 
 def _words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())[:_MAX_WORDS]
+
+
+def _samples(examples: Examples) -> list[Sample]:
+    return list(zip(examples.texts, np.stack(list(examples.labels.values()), axis=1)[:, None], strict=True))
 
 
 class WordLstm(nn.Module):
@@ -44,34 +48,21 @@ class WordLstm(nn.Module):
         return self.dropout(rnn.pad_packed_sequence(self.lstm(packed)[0], True, padding_value=-1)[0].amax(1))
 
 
-class WordLstmTraining(ExtractorTraining):
+class WordLstmTraining(EncoderTraining):
     def __init__(self, options: Any, train: Examples, dev: Examples, device: str) -> None:
         self.settings = LoopSettings(section="text.bilstm", epochs=options.epochs, select_by="loss", patience=2)
-        self.texts, self.dev = train.texts, dev
-        self.labels = torch.from_numpy(np.stack(list(train.labels.values()))).to(device)
-        counts = Counter(word for text in self.texts for word in _words(text))
+        self.train, self.dev_batches = _samples(train), in_batches(_samples(dev), _BATCH_SIZE)
+        counts = Counter(word for text in train.texts for word in _words(text))
         self.words = sorted(word for word, count in counts.items() if count > 1)  # the rest teach it the unknown word
         torch.manual_seed(options.seed)
-        encoder = WordLstm(options, self.words)
-        heads = nn.ModuleList(nn.Linear(2 * options.hidden, len(names)) for names in train.classes.values())
-        self.module = nn.ModuleDict({"encoder": encoder, "heads": heads}).to(device)
+        self.add_heads(WordLstm(options, self.words), 2 * options.hidden, train.classes, device)
         self.optimizer = torch.optim.Adam(self.module.parameters(), options.learning_rate)
 
-    def batches(self, epoch: int) -> list[list[int]]:
-        return [rows.tolist() for rows in torch.randperm(len(self.texts)).split(_BATCH_SIZE)]
+    def batches(self, epoch: int) -> list[list[Sample]]:
+        return in_batches([self.train[row] for row in torch.randperm(len(self.train)).tolist()], _BATCH_SIZE)
 
-    def loss(self, rows: list[int]) -> Tensor:
-        vectors = self.module.encoder([self.texts[row] for row in rows])
-        terms = [
-            nn.functional.cross_entropy(head(vectors), labels, ignore_index=-1, reduction="none").sum()
-            for head, labels in zip(self.module.heads, self.labels[:, rows], strict=True)
-        ]
-        return torch.stack(terms).sum() / _BATCH_SIZE
-
-    def dev_logits(self, module: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        texts = self.dev.texts
-        vectors = torch.cat([module.encoder(texts[at : at + _BATCH_SIZE]) for at in range(0, len(texts), _BATCH_SIZE)])
-        return list(zip((head(vectors).cpu().numpy() for head in module.heads), self.dev.labels.values(), strict=True))
+    def loss(self, batch: list[Sample]) -> Tensor:
+        return self.task_losses(batch).sum() / _BATCH_SIZE
 
     def save(self, folder: Path, dev_scores: list[float]) -> None:
         (folder / "words.json").write_text(json.dumps(self.words, ensure_ascii=False), encoding="utf-8")

@@ -67,10 +67,7 @@ class Trainer:
                 self.best_epoch = epoch
                 self.best_weights = {name: one.to("cpu", copy=True) for name, one in _unfrozen(self.scored).items()}
             unsaved_seconds += seconds
-            if (
-                save_seconds < _SLOW_CHECKPOINT_SECONDS
-                or unsaved_seconds > _TRAINING_TO_CHECKPOINT_RATIO * save_seconds
-            ):
+            if save_seconds < max(_SLOW_CHECKPOINT_SECONDS, unsaved_seconds / _TRAINING_TO_CHECKPOINT_RATIO):
                 started = time.perf_counter()
                 save_checkpoint(checkpoint, self._state())
                 unsaved_seconds, save_seconds = 0.0, time.perf_counter() - started

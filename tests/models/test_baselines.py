@@ -268,6 +268,7 @@ def test_a_step_reads_no_value_of_a_tensor(name):
 
 
 @pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.slow
 def test_many_speakers_train_in_bfloat16(name):
     model, batch = build(name), make_batch([list(range(12)) * 3, [0, 1]])
     with torch.autocast("cpu", torch.bfloat16):

@@ -91,6 +91,7 @@ def test_a_bounded_history_gives_the_vectors_of_a_long_dialogue(encoder):
     np.testing.assert_allclose(live, extractor.extract([turns])[0], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"context": "past", "precision": "bfloat16"}])
 def test_it_learns_and_is_saved_with_the_model(workspace, encoder, options):
     workspace.table(text_rows(40)).set(finetuned(encoder, epochs=25, learning_rate=0.004, **options))
@@ -106,7 +107,7 @@ def test_the_epoch_is_chosen_on_dev(workspace, encoder, monkeypatch):
     scores, seen = iter([0.2, 0.9, 0.5]), []
 
     def score_dev(trainer):
-        seen.append(trainer.module.reader.encoder.embeddings.LayerNorm.bias.detach().clone())
+        seen.append(trainer.trainable.reader.encoder.embeddings.LayerNorm.bias.detach().clone())
         return next(scores), 0
 
     monkeypatch.setattr(Trainer, "score_dev", score_dev)

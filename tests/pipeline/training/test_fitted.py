@@ -15,6 +15,7 @@ BILSTM = {"text.extractor": "bilstm", "text.bilstm": OPTIONS}
 TEXT = ("prepare", "extract_text")
 
 
+@pytest.mark.slow
 def test_the_bilstm_learns_and_is_saved_with_the_model(workspace):
     workspace.table(text_rows(40)).set({**BILSTM, "train.epochs": 15, "train.learning_rate": 0.02}).run()
     assert workspace.metrics["test"]["emotion"]["accuracy"] == 1
