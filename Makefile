@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+# Two tests run at once, so idle threads must sleep rather than spin.
+PYTEST := OMP_WAIT_POLICY=PASSIVE "$(VENV)/bin/pytest" -n 2 --dist loadfile
 
 .PHONY: run test check gpu lint browser install params
 
@@ -8,10 +10,10 @@ run: install
 	"$(VENV)/bin/dvc" repro
 
 test: lint browser
-	"$(VENV)/bin/pytest" -n 2
+	$(PYTEST)
 
 check: lint
-	"$(VENV)/bin/pytest" -n 2 -m "not slow"
+	$(PYTEST) -m "not slow"
 
 gpu: install
 	"$(VENV)/bin/python" -m benchmarks.gpu

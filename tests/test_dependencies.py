@@ -11,8 +11,7 @@ import pytest
 CHECKOUT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 PACKAGE_OF_MODULE = {"cv2": "opencv-python-headless", "ruamel": "ruamel.yaml", "sklearn": "scikit-learn"}
-NOT_IMPORTED = {"dvc", "filelock"}  # dvc runs as a command
-NOT_DECLARED = {"torch-geometric"}
+NOT_IMPORTED = {"dvc"}  # dvc runs as a command
 
 
 def names(requirements):
@@ -37,7 +36,7 @@ def imported():
 
 
 def test_every_imported_package_is_declared(imported):
-    assert imported - DECLARED - NOT_DECLARED == set()
+    assert imported - DECLARED == set()
 
 
 def test_every_declared_package_is_used(imported):

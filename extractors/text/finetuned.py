@@ -31,6 +31,7 @@ class Finetuned(DialogueExtractor, HubExtractor):
     summary = "an encoder that reads the dialogue, fine-tuned on the train split"
     widths = "768 (base models)"
     licence = "MIT for the default; see each model's card"
+    libraries = ("transformers", "tokenizers")
     Options = FinetunedOptions
     batch_size = 1
 

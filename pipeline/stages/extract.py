@@ -53,8 +53,8 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         featurizer, folds = Featurizer(choice, saved), []
         root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
         for fold in range(manifest.fold_count if choice.is_fitted else 1):
-            if choice.is_fitted:
-                fit_for_fold(choice, manifest, fold, saved)
+            if weights := featurizer.fitted_weights(fold):
+                fit_for_fold(choice, manifest, fold, weights)
             folds.append(stack.enter_context(featurizer.featurize(manifest, root, fold)))
             featurizer.runners.clear()  # the next fold has weights of its own
         problems = list({problem.id: problem for fold in folds for problem in fold.problems}.values())

@@ -15,14 +15,13 @@ from scmm.pipeline.storage.files import copy, remove, replacing, write_text
 from scmm.pipeline.storage.hashing import path_digest
 
 
-def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, saved: Path) -> Path:
-    """The folder under `saved` that holds the fitted weights."""
+def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, target: Path) -> None:
+    """Puts the fitted weights in `target`."""
     train, dev = (_examples(manifest, choice.options.tasks, fold, split) for split in ("train", "dev"))
     seen = [
         [split.dialogues, {task: labels.tolist() for task, labels in split.labels.items()}, split.classes]
         for split in (train, dev)
     ]
-    target = saved / f"fold{fold}"
     with choice.cache_entry("fitted", lambda identity: [identity, seen], exclusive=True) as entry:
         weights, scratch, checksum = entry / "weights", entry / "scratch", entry / "checksum.txt"
         if not (checksum.exists() and weights.is_dir() and checksum.read_bytes() == path_digest(weights).encode()):
@@ -31,7 +30,6 @@ def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, saved: Path) -> 
             write_text(checksum, path_digest(weights))
         remove(scratch)
         copy(weights, target)
-    return target
 
 
 def _fit(choice: Choice, train: Examples, dev: Examples, checkpoint: Path, weights: Path) -> None:
