@@ -11,6 +11,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.download import fetch
 from scmm.options import Options, option
 
+CROP_VERSION = 1  # in the cache's keys: raise it when the detector or the crops change
 _FILE = "opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023mar.onnx"
 _CHECKSUM = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 _LONGEST_SIDE = 640  # pixels that the detector sees; it was trained on faces of about 10 to 300

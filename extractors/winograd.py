@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 _TILE, _PATCH = 4, 6  # a tile of the output, and the input that it depends on
-_FEWEST_CHANNELS = 128  # with fewer, the transforms cost more than they save
+_MIN_CHANNELS = 128  # with fewer, the transforms cost more than they save
 _POINTS = np.array([0, 1, -1, 2, -0.5])  # with infinity, where the polynomials are evaluated
 
 
@@ -47,5 +47,5 @@ def use_winograd(network: nn.Module) -> None:
         for name, child in parent.named_children():
             if type(child) is nn.Conv2d and child.padding_mode == "zeros":
                 shape = (child.kernel_size, child.stride, child.padding, child.dilation, child.groups)
-                if shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and child.in_channels >= _FEWEST_CHANNELS:
+                if shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and child.in_channels >= _MIN_CHANNELS:
                     setattr(parent, name, WinogradConv(child))

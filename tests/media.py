@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-GREY_A_SECOND = 20
+GREY_PER_SECOND = 20
 
 
 def tone(frequency, seconds, rate=16_000, loudness=0.5):
@@ -18,9 +18,9 @@ def clock_sound(seconds, rate=16_000):
 
 
 def clock_frames(seconds, fps=10, size=(64, 48)):
-    """Pairs of a time and a frame whose grey is GREY_A_SECOND times that time."""
+    """Pairs of a time and a frame whose grey is GREY_PER_SECOND times that time."""
     times = np.arange(round(seconds * fps)) / fps
-    return [(time, np.full((size[1], size[0], 3), round(time * GREY_A_SECOND), np.uint8)) for time in times]
+    return [(time, np.full((size[1], size[0], 3), round(time * GREY_PER_SECOND), np.uint8)) for time in times]
 
 
 def noise(seconds, rate=16_000):

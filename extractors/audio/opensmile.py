@@ -9,7 +9,7 @@ from scmm.options import Options, option
 
 _FEATURE_SETS = {"IS10": "IS10", "eGeMAPS": "eGeMAPSv02", "ComParE": "ComParE_2016"}
 # openSMILE returns NaN for less than about 1,400 samples.
-_FEWEST_SAMPLES = 2_400
+_MIN_SAMPLES = 2_400
 # It converts to 16 bits without saturating, so +1.0 would wrap around to -1.0.
 _LOUDEST = 32_767 / 32_768
 
@@ -37,7 +37,7 @@ class OpenSmile(Extractor):
         self.width = self.smile.num_features
 
     def preprocess(self, item: np.ndarray) -> np.ndarray:
-        return np.pad(item, (0, max(0, _FEWEST_SAMPLES - len(item)))).clip(-1, _LOUDEST)
+        return np.pad(item, (0, max(0, _MIN_SAMPLES - len(item)))).clip(-1, _LOUDEST)
 
     def extract(self, batch: list[np.ndarray]) -> list[np.ndarray]:
         return [self.smile(waveform, self.sample_rate).reshape(-1) for waveform in batch]

@@ -8,7 +8,7 @@ from scmm.extractors.inference import Precision, inference
 from scmm.extractors.pretrained import check_layer, load_pretrained
 from scmm.options import option
 
-_FEWEST_SAMPLES = 400  # what the convolutions need for one step
+_MIN_SAMPLES = 400  # what the convolutions need for one step
 
 
 class Wav2Vec2Options(HubOptions):
@@ -48,7 +48,7 @@ class Wav2Vec2(HubExtractor):
         self.sample_rate, self.width = self.front_end.sampling_rate, config.hidden_size
 
     def preprocess(self, item: np.ndarray) -> np.ndarray:
-        waveform = np.pad(item, (0, max(0, _FEWEST_SAMPLES - len(item))))
+        waveform = np.pad(item, (0, max(0, _MIN_SAMPLES - len(item))))
         return self.front_end(waveform, sampling_rate=self.sample_rate)["input_values"][0]
 
     def extract(self, batch: list[np.ndarray]) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from scmm.pipeline.config.schema import CorpusSection, normal_name
 from scmm.pipeline.corpora.corpus import Corpus
 from scmm.pipeline.formats.values import is_blank
 
-MOST_CLASSES = 1_000
+MAX_CLASSES = 1_000
 _FULL_WIDTH = re.compile("[０-９ａ-ｚ－．]+")  # as a Chinese or Japanese keyboard types them
 
 
@@ -42,8 +42,8 @@ def _settle(
     for name in relabel.keys() - {*known, *labels}:
         raise ScmmError(f'params.yaml, corpus.relabel.{task}: there is no "{name}". {list_choices(name, known)}')
     classes = tuple(dict.fromkeys(filter(None, (relabel.get(name, name) for name in known))))
-    if len(classes) > MOST_CLASSES:
-        raise ScmmError(f"{task} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Is it a label?")
+    if len(classes) > MAX_CLASSES:
+        raise ScmmError(f"{task} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a label?")
     for row, label in zip(rows, labels, strict=True):
         kept = relabel.get(label, label)
         if kept and kept not in classes:

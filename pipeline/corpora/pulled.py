@@ -6,7 +6,8 @@ DVC deletes a stage's outputs before it runs the stage, so they are found throug
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,19 @@ from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
-from scmm.pipeline.artifacts.manifest import MEDIA, read_manifest
+from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Utterance, read_manifest
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.schema import DEMO_ROOT, Config
+from scmm.pipeline.corpora.assembly import assemble
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
-from scmm.pipeline.runtime.environment import in_workspace
+from scmm.pipeline.runtime.environment import find_file, in_workspace
 from scmm.pipeline.storage.files import copy, read_json, replacing
 from scmm.pipeline.storage.hashing import path_digest
 from scmm.pipeline.storage.walking import walk
 
 _MANIFEST = WORKSPACE.manifest.as_posix()
-_NO_MEDIA = ("none", "precomputed")
+_LOCK = Path("dvc.lock")
+_NOTES = (".md", ".dvc")  # what git may hold of a corpus's folder
 
 
 @dataclass(frozen=True)
@@ -59,20 +62,29 @@ class Pulled:
 
 
 def pulled_manifest(config: Config) -> Pulled | None:
-    """None unless the corpus is absent, or has its tables alone, and was pulled with the same settings."""
-    root = in_workspace(config.corpus.root)
-    has_media = any(file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES for file in walk(root))
-    if has_media or root.is_file() or config.corpus.root == DEMO_ROOT:
+    """None unless the corpus, or the media that the run needs, is absent, and was pulled with the same settings."""
+    root, tables = in_workspace(config.corpus.root), None
+    if root.is_file() or config.corpus.root == DEMO_ROOT or not in_workspace(_LOCK).exists():
         return None
-    pulled = next((one for one in _records("prepare") if one.config.corpus == config.corpus), None)
-    if pulled and root.exists():
-        if all(
-            one.config.section(name).extractor in _NO_MEDIA for name in MEDIA for one in _records(f"extract_{name}")
-        ):
+    if any(file.suffix.lower() not in _NOTES and file.stem.lower() != "readme" for file in walk(root)):
+        reads_media = any(config.section(name).extractor not in ("none", "precomputed") for name in MEDIA)
+        if not reads_media or any(file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES for file in walk(root)):
             return None
-        clips = [clip for row in read_manifest(pulled.outputs[_MANIFEST]).utterances for clip in row.clips.values()]
-        return pulled if clips and not any((root / clip.file).exists() for clip in clips) else None
+        tables, _ = assemble(config.corpus, root, config.train.tasks)  # git may track them
+        if any(row.clips for row in tables.utterances):
+            return None
+    pulled = next((one for one in _records("prepare") if one.config.corpus == config.corpus), None)
+    if pulled and tables and _content(tables) != _content(read_manifest(pulled.outputs[_MANIFEST])):
+        raise ScmmError(f"The tables in {root} differ from the pulled manifest, and a new one needs the media.")
     return pulled
+
+
+def _content(manifest: Manifest) -> list[Utterance]:
+    """A table's labels are further columns where they are not learned."""
+    return [
+        replace(row, clips={}, origin="", problems=[], labels={}, extra=row.extra | row.labels)
+        for row in manifest.utterances
+    ]
 
 
 def pulled_features(config: Config, modality: str) -> Pulled | None:
@@ -94,31 +106,36 @@ def pulled_features(config: Config, modality: str) -> Pulled | None:
 
 def _is_same_extractor(pulled: Pulled, config: Config, modality: str) -> bool:
     """By its settings, and by those of its files that this clone has. The libraries here do not count."""
-    ours, theirs = getattr(config, modality), getattr(pulled.config, modality)
-    chosen = [(one.extractor, getattr(one, one.extractor, None), one.settings()) for one in (ours, theirs)]
-    if chosen[0] != chosen[1]:
+    ours, theirs = (
+        (one.extractor, getattr(one, one.extractor, None), one.settings(exclude={"timeout", "max_unusable"}))
+        for one in (getattr(config, modality), getattr(pulled.config, modality))
+    )
+    if ours != theirs:
         return False
     members = read_json(pulled.outputs[WORKSPACE.extractor(modality).as_posix()])
     about = read_json(_in_dvc_cache(next(one["md5"] for one in members if one["relpath"] == "extractor.json")))
-    block = config.section(modality).block(ours.extractor)
-    if about.get("fitted") and about["options"]["tasks"] != list(getattr(block, "tasks", about["options"]["tasks"])):
+    section = config.section(modality).model_dump(mode="json")
+    block = section[section["extractor"]]
+    if "tasks" in block and block["tasks"] != about["options"]["tasks"]:  # by default, those of train
         return False
-    named: dict[str, Any] = (
-        dict(block) | getattr(block, "options", {}) | dict.fromkeys(("plugin", "hash"), getattr(block, "file", None))
+    named = (
+        block
+        | block.get("options", {})
+        | {"plugin": block.get("file"), "faces": section.get("faces", {}).get("weights")}
     )
-    digests = about.get("files", {"hash": about.get("hash")})
-    files = {in_workspace(Path(named[key])): content for key, content in digests.items() if named.get(key)}
-    return all(path_digest(file) == content for file, content in files.items() if file.exists())
+    for key, content in about.get("files", {"file": about.get("hash"), "ids": about.get("ids")}).items():
+        with suppress(ScmmError):  # the file is not here
+            if content and named.get(key) and path_digest(find_file(Path(named[key]), key)) != content:
+                return False
+    return True
 
 
 def _records(stage: str) -> Iterator[Pulled]:
     """From dvc.lock, and then from its last commit, since an experiment may have left a modality out."""
-    lock = in_workspace(Path("dvc.lock"))
-    if lock.exists():
-        committed = subprocess.run(["git", "show", "HEAD:./dvc.lock"], cwd=lock.parent, capture_output=True).stdout
-        for text in (lock.read_bytes(), committed):
-            if record := _parsed(text).get("stages", {}).get(stage):
-                yield Pulled(record)
+    lock, show = in_workspace(_LOCK), ["git", "show", f"HEAD:./{_LOCK}"]
+    for read in (lock.read_bytes, lambda: subprocess.run(show, cwd=lock.parent, capture_output=True).stdout):
+        if record := _parsed(read()).get("stages", {}).get(stage):
+            yield Pulled(record)
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 from scmm.errors import ScmmError
 from scmm.extractors.catalog import built_in
 from scmm.extractors.contract import Extractor
-from scmm.extractors.faces import FaceOptions, locate_detector
+from scmm.extractors.faces import CROP_VERSION, FaceOptions, locate_detector
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
 from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.options import Options
@@ -25,7 +25,7 @@ from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
 FORMAT = 1
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.
-_NOT_IN_A_VECTOR = {"max_unusable": True, "timeout": True, "columns": True}
+_NOT_IN_THE_KEY = {"max_unusable": True, "timeout": True, "columns": True}
 _DETECTOR_PATH = {"faces": {"weights"}}
 _DECODER_LIBRARIES = {"text": (), "audio": ("av", "soxr"), "video": ("av",)}
 
@@ -68,26 +68,30 @@ class Choice:
         return found | ({"plugin": self.plugin} if self.plugin else {})
 
     @cached_property
+    def software(self) -> dict[str, Any]:
+        libraries = [*self.kind.libraries, *_DECODER_LIBRARIES[self.modality]]
+        versions = library_versions(libraries + ["opencv-python-headless"] * bool(self.faces))
+        return {
+            # A plugin has no golden test, so its file's content stands in for its version.
+            **({"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}),
+            **({"faces": CROP_VERSION} if self.faces else {}),
+            "decoder": DECODER_VERSIONS.get(self.modality),
+            # What follows a + names the build for a device.
+            "libraries": {name: version and version.partition("+")[0] for name, version in versions.items()},
+        }
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """Everything in a vector's key but the input. It has no path, worker count, device or source text.
 
         Defaults never change and are left out, so that an option added in a later release changes no key.
         """
-        libraries = (
-            *self.kind.libraries,
-            *_DECODER_LIBRARIES[self.modality],
-            *["opencv-python-headless"] * bool(self.faces),
-        )
         return {
             "extractor": self.name,
-            # A plugin has no golden test, so its file's content stands in for its version.
-            **({"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}),
-            "decoder": DECODER_VERSIONS.get(self.modality),
             "options": self.options.model_dump(mode="json", exclude=set(self.files), exclude_defaults=not self.plugin),
-            "settings": self.section.settings(exclude=_NOT_IN_A_VECTOR | _DETECTOR_PATH, exclude_defaults=True),
+            "settings": self.section.settings(exclude=_NOT_IN_THE_KEY | _DETECTOR_PATH, exclude_defaults=True),
             "files": {key: path_digest(path) for key, path in self.files.items()},
-            # What follows a + names the build for a device.
-            "libraries": {name: full and full.partition("+")[0] for name, full in library_versions(libraries).items()},
+            **self.software,
         }
 
     @property
@@ -104,7 +108,7 @@ class Choice:
     ) -> AbstractContextManager[Path]:
         """`key_of` adds to an identity whatever else the entry depends on."""
         key = digest(key_of(self.identity))
-        if released := released_identity(self.modality, self.identity, self.description):
+        if released := released_identity(self.modality, self.identity, self.description, self.kind.libraries):
             rename_entry(kind, digest(key_of(released)), key)
         return use_entry(kind, key, self.label, exclusive=exclusive)
 
@@ -158,7 +162,7 @@ def restore_extractor(modality: str, folder: Path) -> Choice:
     config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
     choice = choose_extractor(modality, config.section(modality))
     for library, trained in about["libraries"].items():
-        if (version := choice.identity["libraries"].get(library, trained)) != trained:
+        if (version := choice.software["libraries"].get(library, trained)) != trained:
             say(f"The model was trained with {library} {trained}, and this is {version}. Its vectors may differ.")
     return choice
 

@@ -27,7 +27,7 @@ class _ActorSettings:
 
     modality: str
     section: dict[str, Any]
-    identity: dict[str, Any]
+    software: dict[str, Any]
     fitted: Path | None
     device: str
     cores: int
@@ -48,7 +48,7 @@ class ClusterRunner:
         gpu_nodes = (node["Resources"] for node in self.ray.nodes() if node["Alive"] and "GPU" in node["Resources"])
         each = max(1, int(min(node.get("CPU", 0) // node["GPU"] for node in gpu_nodes))) if device == "cuda" else 1
         section, weights = choice.resolved_section(), fitted and fitted.absolute()
-        self.settings = _ActorSettings(choice.modality, section, choice.identity, weights, device, each)
+        self.settings = _ActorSettings(choice.modality, section, choice.software, weights, device, each)
         texts = _DIALOGUES_PER_TASK if choice.reads_dialogues else _TEXTS_PER_TASK
         self.task_size = texts if choice.modality == "text" else _CLIPS_PER_CORE * each
         self.place = f"Ray, with {self.actors} actors on {device}"
@@ -102,8 +102,8 @@ class _Actor:
         choice = choose_extractor(
             settings.modality, make_config({settings.modality: settings.section}).section(settings.modality)
         )
-        if choice.identity != settings.identity:  # its vectors would be cached under the driver's key
-            raise ScmmError("The extractor, its files or a library differs from the driver's. Use the same everywhere.")
+        if choice.software != settings.software:  # its vectors would be cached under the driver's key
+            raise ScmmError("scmm or a library differs from the driver's. Install the same versions everywhere.")
         return LocalRunner(choice, settings.fitted)
 
 

@@ -34,6 +34,7 @@ class Precomputed:
     def identity(self) -> dict[str, Any]:
         return {
             "extractor": "precomputed",
+            "version": 1,  # raised when a file comes to be read or pooled differently
             "hash": path_digest(self.file),
             "ids": self.ids and path_digest(self.ids),
             "key": self.key,

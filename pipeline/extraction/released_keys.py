@@ -4,7 +4,10 @@ That release hashed its source text and recorded no library's version. An entry 
 first used, and counts from then on as made by the libraries that are installed at that time.
 """
 
+from collections.abc import Iterable
 from typing import Any
+
+from scmm.pipeline.storage.hashing import library_versions
 
 _HUB = "model revision weights precision"
 # Each extractor's hash of source text, and the options that it had.
@@ -21,7 +24,9 @@ _RELEASED = {
 }
 
 
-def released_identity(modality: str, identity: dict[str, Any], description: dict[str, Any]) -> dict[str, Any] | None:
+def released_identity(
+    modality: str, identity: dict[str, Any], description: dict[str, Any], libraries: Iterable[str]
+) -> dict[str, Any] | None:
     """None where that release did not compute the same vectors."""
     name = identity["extractor"]
     if modality != "text" or name not in _RELEASED or identity.get("version", 1) != 1 or identity["settings"]:
@@ -31,5 +36,5 @@ def released_identity(modality: str, identity: dict[str, Any], description: dict
     if not identity["options"].keys() <= options.keys():  # a later option is in use
         return None
     same = {key: description[key] for key in ("extractor", "class", "files")}
-    libraries = identity["libraries"] if name == "plugin" else {}
-    return same | {"options": options, "settings": {}, "code": code, "libraries": libraries}
+    versions = library_versions(libraries if name == "plugin" else ())
+    return same | {"options": options, "settings": {}, "code": code, "libraries": versions}

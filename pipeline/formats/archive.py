@@ -19,9 +19,9 @@ from scmm.pipeline.storage.files import remove, replacing, write_text
 from scmm.pipeline.storage.hashing import digest, path_digest
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar")
-MOST_FILES = 2_000_000
+MAX_FILES = 2_000_000
 # Media hardly compresses and tables shrink about tenfold, so more than this is no corpus.
-MOST_GROWTH, ALWAYS_ALLOWED = 20, 1 << 30
+MAX_GROWTH, ALWAYS_ALLOWED = 20, 1 << 30
 _DEEPEST = 2  # MELD.Raw.tar.gz holds train.tar.gz
 _BLOCK = 1 << 20
 
@@ -89,10 +89,10 @@ class _Unpacker:
 
     def _count(self, size: int) -> None:
         self.files, self.written = self.files + 1, self.written + size
-        if self.files > MOST_FILES:
-            raise self._refusal(f"is past the limit of {MOST_FILES:,} files")
-        if self.written > max(ALWAYS_ALLOWED, MOST_GROWTH * self.size):
-            raise self._refusal(f"unpacks to more than the limit of {MOST_GROWTH} times its size")
+        if self.files > MAX_FILES:
+            raise self._refusal(f"is past the limit of {MAX_FILES:,} files")
+        if self.written > max(ALWAYS_ALLOWED, MAX_GROWTH * self.size):
+            raise self._refusal(f"unpacks to more than the limit of {MAX_GROWTH} times its size")
 
     def _write(self, content: IO[bytes], path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

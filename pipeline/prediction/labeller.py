@@ -17,6 +17,8 @@ from scmm.pipeline.extraction.featurizer import Featurizer, Where
 from scmm.pipeline.prediction.scenes import cut_for
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device
+from scmm.pipeline.storage.hashing import file_stamp
+from scmm.pipeline.storage.walking import walk
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,15 @@ class Labelling:
     problems: list[Problem]
 
 
+def stamps_of(folder: Path) -> list[str]:
+    return [file_stamp(file) for file in walk(folder)]
+
+
 class Labeller:
     def __init__(self, folder: Path) -> None:
         if not (folder / "model.json").is_file():
             raise ScmmError(f"{folder} has no model.json. Name a model folder, such as a workspace's data/model.")
+        self.stamps = stamps_of(folder)
         self.model = replace(read_model(folder.absolute()), networks={})
         self.blueprint, self.folds = self.model.blueprint, sorted({run.fold for run in self.model.runs})
         if self.blueprint.links and self.blueprint.settings.relevance == "annotated":

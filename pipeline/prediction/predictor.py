@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
 from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
-from scmm.pipeline.prediction.labeller import Labeller
+from scmm.pipeline.prediction.labeller import Labeller, stamps_of
 from scmm.pipeline.prediction.online import Conversation
 from scmm.pipeline.prediction.speech import Transcriber
 from scmm.pipeline.prediction.utterances import read_utterances
@@ -23,9 +23,16 @@ class Predictor:
     """
 
     def __init__(self, model: str | os.PathLike[str]) -> None:
+        self._folder, self._transcriber = Path(model).expanduser().absolute(), lru_cache(1)(Transcriber)
         with redirect_stdout(sys.stderr):
-            self._labeller = Labeller(Path(model).expanduser())
-        self._transcriber = lru_cache(1)(Transcriber)
+            self._labeller = Labeller(self._folder)
+
+    def _current(self) -> Labeller:
+        """A folder that was trained anew is read anew, or its parts would mix with those that are loaded."""
+        if self._labeller.stamps != stamps_of(self._folder):
+            with redirect_stdout(sys.stderr):
+                self._labeller = Labeller(self._folder)
+        return self._labeller
 
     @property
     def classes(self) -> dict[str, tuple[str, ...]]:
@@ -44,7 +51,7 @@ class Predictor:
 
         `transcript` is an .srt, a .vtt or a table. Without one, the model `whisper` finds the utterances.
         """
-        media, labeller = Path(media).expanduser().absolute(), self._labeller
+        media, labeller = Path(media).expanduser().absolute(), self._current()
         blueprint, root = labeller.blueprint, media if media.is_dir() else media.parent
         text = labeller.featurizers.get("text")
         listener = partial(self._transcriber, whisper, language) if text or media != root else None
@@ -67,7 +74,7 @@ class Predictor:
 
     def online(self) -> Conversation:
         """A new live conversation. The model must have been trained with `train.causal: true`."""
-        return Conversation(self._labeller)
+        return Conversation(self._current())
 
 
 def _tell_of_text(rows: list[Utterance], reads_names: bool) -> None:

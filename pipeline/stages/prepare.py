@@ -16,8 +16,6 @@ from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_manifest
 from scmm.pipeline.corpora.summary import describe
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.environment import in_workspace
-from scmm.pipeline.storage.walking import walk
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -26,7 +24,8 @@ def run(config: Config, folders: Folders) -> None:
         say(f"The media of {config.corpus.root} is absent, so this is the manifest from `dvc pull`.")
         pulled.restore(folders)
         manifest, problems = read_manifest(folders.manifest), read_problems(folders.problems("corpus"))
-        _check_pulled(config, manifest, tasks)
+        for task in set(tasks) - manifest.classes.keys():
+            raise ScmmError(f'The pulled manifest has no task "{task}". {list_choices(task, manifest.classes)}')
     else:
         with corpus_folder(config.corpus) as root:
             manifest, notes = assemble(config.corpus, root, tasks)
@@ -39,19 +38,6 @@ def run(config: Config, folders: Folders) -> None:
     if not pulled:
         write_manifest(folders.manifest, manifest)
         write_problems(folders.problems("corpus"), problems)
-
-
-def _check_pulled(config: Config, manifest: Manifest, tasks: tuple[str, ...]) -> None:
-    for task in set(tasks) - manifest.classes.keys():
-        raise ScmmError(f'The pulled manifest has no task "{task}". {list_choices(task, manifest.classes)}')
-    if (root := in_workspace(config.corpus.root)).is_dir() and any(walk(root)):  # git may track the tables
-        here, _ = assemble(config.corpus, root, tuple(manifest.classes))
-        rows = [
-            [(row.id, row.split, row.speaker, row.text, row.labels) for row in one.utterances]
-            for one in (here, manifest)
-        ]
-        if rows[0] != rows[1]:
-            raise ScmmError(f"The tables in {root} differ from the pulled manifest, and a new one needs the media.")
 
 
 def needed_tasks(config: Config) -> tuple[str, ...]:

@@ -3,11 +3,11 @@
 import ast
 import json
 import re
-import stat
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import distributions
 from importlib.util import find_spec
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,9 @@ from scmm.pipeline.storage.store import Store
 from scmm.pipeline.storage.walking import walk
 
 # What researchers edit to change a result, and what no golden test can hold. An edit there trains or evaluates again.
-_WATCHED = re.compile(r"scmm\.(models|pipeline\.(training|evaluation|report|artifacts\.blueprint))\b")
+_WATCHED = re.compile(
+    r"scmm\.(models|extractors\.trainable|pipeline\.(training|evaluation|report|artifacts\.blueprint))\b"
+)
 
 
 def digest(content: Any) -> str:
@@ -57,21 +59,23 @@ def library_versions(names: Iterable[str]) -> dict[str, str | None]:
     return {name: next((found.version for found in distributions(name=name)), None) for name in names}
 
 
+def file_stamp(path: Path) -> str:
+    """Changes whenever the file is written to or replaced."""
+    info = path.stat()
+    return digest([str(path), info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino])
+
+
 def file_digests(paths: Iterable[Path]) -> dict[Path, str]:
     """Each file's content hash. A file is read again only when its size, times or inode have changed."""
-    stamps, sizes = {}, {}
-    for path in set(paths):
-        info = path.stat()
-        if not stat.S_ISREG(info.st_mode):
-            raise OSError(f"{path} is not a regular file")
-        stamps[path] = digest([str(path), info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino])
-        sizes[path] = info.st_size
+    stamps = {path: file_stamp(path) for path in set(paths)}
+    for path in filterfalse(Path.is_file, stamps):
+        raise OSError(f"{path} is not a regular file")
     if not stamps:
         return {}
     with use_entry("hashes", "files", "content hashes of files") as folder, Store(folder) as store:
         known = store.get(stamps.values())
         fresh = [path for path, stamp in stamps.items() if stamp not in known]
-        with progress("hashing", sum(sizes[path] for path in fresh), "B") as bar:
+        with progress("hashing", sum(path.stat().st_size for path in fresh), "B") as bar:
             for path in sorted(fresh):
                 hasher = xxhash.xxh3_128()
                 with path.open("rb") as file:

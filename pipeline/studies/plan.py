@@ -17,7 +17,7 @@ from scmm.options import Options
 from scmm.pipeline.config.loading import make_config, merged, read_yaml, validated
 from scmm.pipeline.config.schema import Config
 
-MOST_TRIALS = 1_000
+MAX_TRIALS = 1_000
 _Name = Annotated[str, BeforeValidator(str)]  # YAML reads the name 0.5 as a number
 _Changes = Annotated[dict[str, Any], BeforeValidator(lambda changes: changes or {})]
 
@@ -35,8 +35,8 @@ class Study(Options):
             raise ValueError(
                 f'the reference "{self.reference}" is no variant. {list_choices(self.reference, self.variants)}'
             )
-        if (count := len(self.variants) * prod(map(len, self.grid.values()))) > MOST_TRIALS:
-            raise ValueError(f"the variants and the grid make {count:,} runs, and the limit is {MOST_TRIALS:,}.")
+        if (count := len(self.variants) * prod(map(len, self.grid.values()))) > MAX_TRIALS:
+            raise ValueError(f"the variants and the grid make {count:,} runs, and the limit is {MAX_TRIALS:,}.")
         return self
 
 

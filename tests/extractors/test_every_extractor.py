@@ -78,6 +78,7 @@ def long_clips(tmp_path_factory):
 
 
 @pytest.mark.parametrize("extractor", registered("audio"), indirect=True)
+@pytest.mark.slow
 def test_the_last_seconds_of_a_long_clip_count(extractor, long_clips):
     _, extractor = extractor
     decoder, encoder = Decoder("audio", MediaSection(extractor=extractor.name), extractor), Encoder(extractor)

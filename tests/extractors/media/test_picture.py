@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scmm.extractors.media import picture
 from scmm.extractors.media.span import Span, SpanEnd, UnusableMedia
-from tests.media import GREY_A_SECOND, clock_frames, moving_frames, tone, write_media
+from tests.media import GREY_PER_SECOND, clock_frames, moving_frames, tone, write_media
 
 
 def sample(path, *spans, fps=2):
@@ -23,7 +23,7 @@ def sample(path, *spans, fps=2):
 
 
 def times(frames):
-    return [frame.mean() / GREY_A_SECOND for frame in frames]
+    return [frame.mean() / GREY_PER_SECOND for frame in frames]
 
 
 def all_frames(path):

@@ -38,6 +38,7 @@ def test_a_doubtful_size_removes_nothing(filled, capsys, size):
     assert len(labels()) == 3 and "GB" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_downloaded_weights_serve_a_machine_that_is_offline(workspace, small_demo):
     workspace.set({"corpus.root": str(small_demo), "video.extractor": "resnet"}).run("prepare")
     hub = {"HF_HUB_CACHE": str(workspace.root / "hub")}

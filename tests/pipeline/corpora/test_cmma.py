@@ -6,7 +6,7 @@ import pytest
 from scmm import ScmmError
 from scmm.extractors.media import picture, sound
 from scmm.extractors.media.span import Span
-from tests.media import GREY_A_SECOND
+from tests.media import GREY_PER_SECOND
 from tests.pipeline.corpora.generated_cmma import CLASSES, generate_cmma
 from tests.pipeline.corpora.reading import read_corpus
 
@@ -113,7 +113,7 @@ def test_media_is_cut_accurately_and_each_file_is_decoded_once(workspace, monkey
     assert heard[:, 0] == pytest.approx([0.6] * len(written), abs=0.002)
     assert heard[:, 3] == pytest.approx([100 + 100 * turn.turn for turn in written], abs=2)
     # The frames at 0.2 to 0.7 s of each second.
-    assert seen[:, 0] / GREY_A_SECOND == pytest.approx([turn.start + 0.25 for turn in written], abs=0.1)
+    assert seen[:, 0] / GREY_PER_SECOND == pytest.approx([turn.start + 0.25 for turn in written], abs=0.1)
     assert seen[:, 4].tolist() == [64 + 2 * int(turn.dialogue[2:]) for turn in written]
     assert sorted(log.read_text().split()) == sorted(file.name for file in root.glob("*/*"))
 

@@ -27,6 +27,7 @@ def test_the_official_tables(workspace, shared):
     ]
 
 
+@pytest.mark.slow
 def test_asking_for_a_modality_that_no_utterance_has(workspace, shared):
     with pytest.raises(ScmmError, match=r"No utterance in .* has audio or video.*audio.extractor and video.extractor"):
         workspace.set({"corpus.root": str(shared / "meld-labels")}).run("prepare")

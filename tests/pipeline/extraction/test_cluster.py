@@ -25,6 +25,7 @@ ray.shutdown()
 # With the second, Ray keeps to loopback rather than ask the network for this machine's address.
 _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _PRIVATE |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

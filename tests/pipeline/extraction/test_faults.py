@@ -15,6 +15,8 @@ from scmm import ScmmError
 from scmm.extractors.media import sound
 from tests.pipeline.extraction.processes import cached_count, has_ended, start_stage, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def prepared(workspace, small_demo):

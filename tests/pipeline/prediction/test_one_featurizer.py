@@ -25,6 +25,7 @@ def scored(workspace, corpus):
 
 
 @pytest.mark.parametrize("text", [{}, {"text.extractor": "bilstm", "text.bilstm.epochs": 1}])
+@pytest.mark.slow
 def test_all_four_give_an_utterance_the_same_features_and_probabilities(workspace, cache, monkeypatch, text):
     noise = np.random.default_rng(0).normal(0, 0.1, 36 * 44_100)  # AAC codes noise with a random generator
     media = write_media(workspace.root / "corpus/talk.mp4", clock_frames(12), noise, rate=44_100)
@@ -52,6 +53,7 @@ def test_all_four_give_an_utterance_the_same_features_and_probabilities(workspac
     assert not cache.exists()  # a live turn leaves nothing behind
 
 
+@pytest.mark.slow
 def test_score_cuts_a_long_conversation_as_predict_does(recorded):
     recorded.run()
     rows = [recorded.turns[n % 12] | {"start": n / 20, "end": n / 20 + 0.04} for n in range(130)]
@@ -62,6 +64,7 @@ def test_score_cuts_a_long_conversation_as_predict_does(recorded):
     assert {line["dialogue"] for line in lines} == {"d3"}
 
 
+@pytest.mark.slow
 def test_a_second_predict_and_a_conversation_load_nothing(recorded, cache, monkeypatch):
     class Deaf:
         def __init__(self, *_):
@@ -84,3 +87,12 @@ def test_a_second_predict_and_a_conversation_load_nothing(recorded, cache, monke
         predictor.predict(recorded.recording, transcript)
     predictor.online().add("joy", media=recorded.recording, end=1)
     assert sorted(loaded) == ["Blueprint"] * 2 + ["LocalRunner"] * 3 + ["Transcriber"]
+
+
+def test_a_predictor_follows_a_folder_that_is_trained_anew(recorded, cache):
+    recorded.set({"text.extractor": "bilstm", "text.bilstm.epochs": 1}).run()
+    predictor, given = scmm.Predictor("data/model"), (recorded.recording, "corpus/utterances.csv")
+    predictor.predict(*given)
+    recorded.set({"text.bilstm.seed": 1}).run()
+    shutil.rmtree(cache)
+    np.testing.assert_allclose(shares(predictor.predict(*given)), evaluated(recorded), atol=1e-5)

@@ -14,6 +14,7 @@ from tests.pipeline.prediction.conftest import evaluated, shares
 from tests.workspace import read_csv, write_table
 
 TINY = "openai/whisper-tiny"
+pytestmark = pytest.mark.slow
 
 
 def clip_of(shared, row):

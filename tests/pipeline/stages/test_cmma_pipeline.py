@@ -4,10 +4,12 @@ import pytest
 from sklearn.metrics import f1_score
 
 from scmm.pipeline.cli import main
-from tests.media import GREY_A_SECOND
+from tests.media import GREY_PER_SECOND
 from tests.pipeline.corpora.generated_cmma import CLASSES, generate_cmma
 from tests.pipeline.stages.test_dvc import run
 from tests.workspace import Workspace
+
+pytestmark = pytest.mark.slow
 
 
 def test_dvc_takes_raw_media_to_six_tasks(tmp_path):
@@ -28,7 +30,7 @@ def test_dvc_takes_raw_media_to_six_tasks(tmp_path):
 
     heard, seen = (workspace.features(modality).vectors for modality in ("audio", "video"))
     assert heard[:, 3] == pytest.approx([100 + 100 * turn.turn for turn in written], abs=2)
-    assert seen[:, 0] / GREY_A_SECOND == pytest.approx([turn.turn - 0.5 for turn in written], abs=0.2)
+    assert seen[:, 0] / GREY_PER_SECOND == pytest.approx([turn.turn - 0.5 for turn in written], abs=0.2)
     tested = {turn.id: turn for turn in written if turn.split == "test"}
     for task in CLASSES:
         lines = (line for line in workspace.predictions if (line["split"], line["task"]) == ("test", task))

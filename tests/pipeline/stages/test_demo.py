@@ -8,6 +8,8 @@ from scmm.extractors.catalog import MODALITIES
 from scmm.models.catalog import MODELS
 from tests.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

@@ -12,7 +12,7 @@ import pytest
 from scmm import ScmmError
 from scmm.pipeline.cli import main
 from tests.pipeline.stages.commands import CHECKOUT, copy_source, run
-from tests.workspace import TOYS, Workspace, read_csv
+from tests.workspace import NO_MEDIA, TOYS, Workspace, read_csv
 
 pytestmark = pytest.mark.slow
 
@@ -118,12 +118,18 @@ def test_a_clone_gets_pulled_features_only_for_the_settings_and_files_that_made_
 
 def test_a_clone_with_the_tables_alone_uses_the_pulled_manifest_while_they_agree(clone, copied, monkeypatch):
     monkeypatch.chdir(clone.root)
-    tables = shutil.copytree(copied.root / "data/meld", "data/meld", ignore=shutil.ignore_patterns("*.mp4", "*.wav"))
+    (tables := Path("data/meld")).mkdir()
+    (tables / "README.md").write_text("Ask the author.")
+    assert clone.run("prepare").folders.manifest.read_bytes() == copied.folders.manifest.read_bytes()
+    for file in copied.root.glob("data/meld/*.csv"):
+        shutil.copy(file, tables)
     assert clone.run("prepare").folders.manifest.read_bytes() == copied.folders.manifest.read_bytes()
     table = Path(tables, "test_sent_emo.csv")
     table.write_text(table.read_text().replace("joy", "fear"))
     with pytest.raises(ScmmError, match="differ from the pulled manifest"):
         clone.run("prepare")
+    rows = clone.set(NO_MEDIA).run("prepare").manifest.utterances  # the tables are then the whole corpus
+    assert "joy" not in {row.labels["emotion"] for row in rows if row.split == "test"}
 
 
 def test_a_comment_in_every_source_file_runs_nothing_again(copied, tmp_path):

@@ -41,6 +41,7 @@ def test_overconfidence_is_the_share_of_noise_that_dev_has_and_train_lacks(works
     assert overconfidence(dataset, ["emotion"]) == pytest.approx(noise, abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_guard_is_on_for_a_fitted_extractor_beside_another_modality(workspace, small_demo):
     def share(changes):
         return json.loads((workspace.set(changes).run().folders.model / "runs.json").read_text())[0]["text_swap"]

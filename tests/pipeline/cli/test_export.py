@@ -1,16 +1,17 @@
 import pickle
+from argparse import Namespace
 
 import numpy as np
 import pytest
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.export import export_features
+from scmm.pipeline.cli.export import run
 from tests.pipeline.formats.samples import iemocap, nine_fields, precomputed, write_pickle
 from tests.workspace import NO_MEDIA, text_rows
 
 
 def export(workspace, name):
-    export_features(workspace.config, workspace.folders, workspace.root / name)
+    run(Namespace(output=workspace.root / name))
     return workspace.root / name
 
 
@@ -63,7 +64,7 @@ def test_iemocap_in_both_forms(workspace):
 @pytest.mark.parametrize(("name", "message"), [("out.csv", "ends in .npz or .pkl"), ("out.npz", "Run `dvc repro`")])
 def test_a_wrong_suffix_or_an_empty_workspace_is_refused(workspace, name, message):
     with pytest.raises(ScmmError, match=message):
-        export(workspace, name)
+        export(workspace.set({}), name)
 
 
 def test_fitted_vectors_come_with_a_warning_and_never_from_folds(workspace, capsys):
