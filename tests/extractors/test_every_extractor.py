@@ -23,6 +23,7 @@ INPUTS = {
     "audio": [tone(220, 2.5) + NOISE, tone(900, 1.1), np.zeros(16_000, np.float32), NOISE[:3_200], NOISE[:1]],
     "video": [picture(0), picture(1, (301, 177)), np.zeros((48, 64, 3), np.uint8), picture(2, (1, 1))],
 }
+pytestmark = pytest.mark.slow
 
 
 def registered(*modalities):
@@ -78,7 +79,6 @@ def long_clips(tmp_path_factory):
 
 
 @pytest.mark.parametrize("extractor", registered("audio"), indirect=True)
-@pytest.mark.slow
 def test_the_last_seconds_of_a_long_clip_count(extractor, long_clips):
     _, extractor = extractor
     decoder, encoder = Decoder("audio", MediaSection(extractor=extractor.name), extractor), Encoder(extractor)

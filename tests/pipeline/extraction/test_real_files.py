@@ -6,6 +6,8 @@ import pytest
 from tests.media import tone, write_media
 from tests.workspace import text_rows
 
+pytestmark = pytest.mark.slow
+
 
 def with_media(rows, **columns):
     return [row | columns for row in rows]
@@ -37,7 +39,6 @@ def test_a_video_without_one_stream_keeps_the_other(workspace, has, lacks, cause
     assert cause in (workspace.folders.results / "problems.csv").read_text()
 
 
-@pytest.mark.slow
 def test_a_dialogue_of_a_thousand_turns_is_trained_on_and_scored(workspace):
     workspace.table(text_rows(4, 1_000)).set({"train.epochs": 1}).run()
     assert workspace.metrics["test"]["emotion"]["support"] == 1_000

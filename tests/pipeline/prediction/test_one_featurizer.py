@@ -16,6 +16,7 @@ from tests.pipeline.prediction.conftest import evaluated, shares
 from tests.workspace import read_csv, text_rows, write_table
 
 MODALITIES = ("text", "audio", "video")
+pytestmark = pytest.mark.slow
 
 
 def scored(workspace, corpus):
@@ -25,7 +26,6 @@ def scored(workspace, corpus):
 
 
 @pytest.mark.parametrize("text", [{}, {"text.extractor": "bilstm", "text.bilstm.epochs": 1}])
-@pytest.mark.slow
 def test_all_four_give_an_utterance_the_same_features_and_probabilities(workspace, cache, monkeypatch, text):
     noise = np.random.default_rng(0).normal(0, 0.1, 36 * 44_100)  # AAC codes noise with a random generator
     media = write_media(workspace.root / "corpus/talk.mp4", clock_frames(12), noise, rate=44_100)
@@ -53,7 +53,6 @@ def test_all_four_give_an_utterance_the_same_features_and_probabilities(workspac
     assert not cache.exists()  # a live turn leaves nothing behind
 
 
-@pytest.mark.slow
 def test_score_cuts_a_long_conversation_as_predict_does(recorded):
     recorded.run()
     rows = [recorded.turns[n % 12] | {"start": n / 20, "end": n / 20 + 0.04} for n in range(130)]
@@ -64,7 +63,6 @@ def test_score_cuts_a_long_conversation_as_predict_does(recorded):
     assert {line["dialogue"] for line in lines} == {"d3"}
 
 
-@pytest.mark.slow
 def test_a_second_predict_and_a_conversation_load_nothing(recorded, cache, monkeypatch):
     class Deaf:
         def __init__(self, *_):

@@ -12,6 +12,7 @@ from tests.pipeline.prediction.conftest import evaluated, shares
 from tests.workspace import text_rows
 
 CAUSAL = {"train": {"causal": True, "history": 3}, "model.scmm": {"speakers": 3, "positions": True}}
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(params=["frozen", "finetuned"])
@@ -64,7 +65,6 @@ def test_a_model_that_looks_ahead_is_refused(recorded):
 
 
 @pytest.mark.parametrize("is_network", [False, True])
-@pytest.mark.slow
 def test_sound_is_encoded_beside_the_picture_unless_by_a_network(recorded, monkeypatch, is_network):
     conversation = scmm.Predictor(recorded.set(CAUSAL).run().folders.model).online()
     monkeypatch.setattr(conversation._featurizers["audio"].choice.kind, "uses_device", is_network)

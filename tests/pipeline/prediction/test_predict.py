@@ -15,6 +15,8 @@ from tests.media import clock_frames, clock_sound, write_media
 from tests.pipeline.prediction.conftest import evaluated, shares
 from tests.workspace import TOYS, read_csv, text_rows, write_table
 
+pytestmark = pytest.mark.slow
+
 
 def write_transcript(workspace, name="talk.srt"):
     path = workspace.root / name
@@ -38,7 +40,6 @@ def write_transcript(workspace, name="talk.srt"):
         ("talk.csv", {"text.extractor": "bilstm", "train": {"tasks": ["emotion", "mood"], "multitask": "stl"}}),
     ],
 )
-@pytest.mark.slow
 def test_a_copied_model_gives_what_evaluate_gave(recorded, cache, tmp_path_factory, monkeypatch, transcript, changes):
     plugin = shutil.copy(TOYS, recorded.root / "mine.py")
     expected = evaluated(recorded.set({"audio.plugin.file": "mine.py", **changes}).run())
@@ -100,7 +101,6 @@ def test_a_model_gets_no_context_that_it_cannot_use(longest, causal, sizes):
     assert list(Counter(row.dialogue for row in rows).values()) == sizes
 
 
-@pytest.mark.slow
 def test_every_kind_of_output(recorded, open_page):
     recorded.turns[1]["text"] = text = "=1 < 2 & <script>document.title = 1</script> 你好"
     command = ["predict", str(recorded.recording), "--model", str(recorded.run().folders.model)]

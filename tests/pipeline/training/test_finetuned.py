@@ -21,6 +21,7 @@ from tests.workspace import text_rows
 
 TEXT = ("prepare", "extract_text")
 TURNS = [Turn("s0", "joy word1"), Turn("s1", "fear"), Turn("s0", "anger word2 turn1"), Turn("", "joy joy")]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +92,6 @@ def test_a_bounded_history_gives_the_vectors_of_a_long_dialogue(encoder):
     np.testing.assert_allclose(live, extractor.extract([turns])[0], atol=1e-5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"context": "past", "precision": "bfloat16"}])
 def test_it_learns_and_is_saved_with_the_model(workspace, encoder, options):
     workspace.table(text_rows(40)).set(finetuned(encoder, epochs=25, learning_rate=0.004, **options))

@@ -11,6 +11,7 @@ from tests.workspace import text_rows
 
 LINK = "relevance.emotion.mood"
 BOTH = {"train.tasks": ["emotion", "mood"]}
+pytestmark = pytest.mark.slow
 
 
 def with_relevance(shuffled_split=None):
