@@ -10,6 +10,7 @@ from scmm.models.causal import encode_causally
 from scmm.models.contract import Batch, Encoding, Model
 from scmm.models.heads import HeadOutput, LinearHeads
 
+MAX_TEMPERATURE = 8
 # openSMILE's functionals reach hundreds of standard deviations on odd clips.
 _MAX_Z_SCORE = 6.0
 

@@ -36,7 +36,7 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"The disk is full ({error}). Free some space (see `scmm cache`), {resume}"
     if isinstance(error, sqlite3.OperationalError):
-        return f"The cache cannot be used ({error}). Check SCMM_CACHE and its free space, {resume}"
+        return f"The cache cannot be used ({error}). Check that SCMM_CACHE is writable and has free space, {resume}"
     if isinstance(error, OSError):
         return str(error)
     return None

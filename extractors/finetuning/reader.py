@@ -46,6 +46,8 @@ class DialogueReader(nn.Module):
         self.options, self.device = options, device
         self.encoder = load_pretrained(AutoModel, folder, options.model, unused=("pooler.",)).to(device)
         self.tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):  # transformers makes up an empty one
+            raise ScmmError(f"{folder} lacks its tokenizer's vocabulary, such as tokenizer.json. Copy it again.")
         if None in (self.tokenizer.cls_token_id, self.tokenizer.sep_token_id, self.tokenizer.mask_token_id):
             raise ScmmError(f"text.finetuned.model is {options.model}, but must be an encoder such as BERT or RoBERTa.")
         config = self.encoder.config

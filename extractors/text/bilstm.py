@@ -8,6 +8,7 @@ import numpy as np
 
 from scmm.extractors.fitted import Examples, FittedExtractor, FittedOptions
 from scmm.extractors.inference import inference
+from scmm.extractors.weights import load_weights
 from scmm.options import option
 
 
@@ -29,12 +30,10 @@ class BiLstm(FittedExtractor):
 
     def __init__(self, options: BiLstmOptions, device: str, folder: Path) -> None:
         super().__init__(options, device, folder)
-        from safetensors.torch import load_file
-
         from scmm.extractors.finetuning.word_lstm import WordLstm
 
         self.encoder = WordLstm(options, json.loads((folder / "words.json").read_text(encoding="utf-8")))
-        self.encoder.load_state_dict(load_file(folder / "weights.safetensors"))
+        load_weights(self.encoder, folder / "weights.safetensors", "a BiLSTM over words.json")
         self.encoder.to(device).eval()
         self.width = 2 * options.hidden
 

@@ -1,18 +1,21 @@
 """The model folder: all that it takes to rebuild the networks and their extractors elsewhere."""
 
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
 from scmm.models.heads import Relevance
-from scmm.models.network import Network
+from scmm.models.network import MAX_TEMPERATURE, Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
+from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksums
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.model_choice import choose_model
+from scmm.pipeline.config.named_files import copy_of, with_copies
 from scmm.pipeline.storage.files import check_format, copy, damaged, read_json, require, write_json
 from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.tensors import save_tensors
@@ -63,12 +66,28 @@ class SavedModel:
             return kept.to(device)
         network, file = self.blueprint.build(run.tasks), self.weights_file(run)
         try:
-            network.load_state_dict(load_file(require(file)))
-        except SafetensorError as error:
-            raise damaged(file, error) from error
+            network.load_state_dict(weights := load_file(require(file)))
+        except (SafetensorError, RuntimeError) as error:
+            raise damaged(file, f"it does not fit model.json: {' '.join(str(error).split())[:200]}") from error
+        if any(tensor.isnan().any() for tensor in weights.values()):
+            raise damaged(file, "it has values that are not numbers")
         if self.networks is not None:
             self.networks[self.run_name(run)] = network
         return network.to(device)
+
+    def calibration_caveats(self) -> list[str]:
+        capped = {
+            task: None
+            for run in self.runs
+            for task, temperature in zip(run.tasks, self._temperatures(run), strict=True)
+            if not 1 / MAX_TEMPERATURE < temperature < MAX_TEMPERATURE
+        }
+        limits = f"The temperature reached its limit ({MAX_TEMPERATURE}, or 1/{MAX_TEMPERATURE})"
+        return [f"{limits} for {', '.join(capped)}, so those probabilities are not calibrated."] * bool(capped)
+
+    def _temperatures(self, run: Run) -> list[float]:
+        with blaming(file := self.weights_file(run)), safe_open(require(file), "pt") as weights:
+            return [round(one, 4) for one in weights.get_tensor("temperatures").tolist()]
 
     def extractor(self, modality: str) -> dict[str, Any]:
         return read_json(self.folder / "extractors" / modality / "extractor.json")
@@ -79,9 +98,13 @@ class SavedModel:
             copy(require(source), self.folder / "extractors" / modality)
         if blueprint.model.plugin:
             copy(blueprint.model.plugin, self.folder / _PLUGIN)
+        for key, path in blueprint.model.files.items():
+            copy(path, self.folder / copy_of(key, path))
+        write_json(self.folder / "runs.json", [asdict(run) for run in self.runs])
         about = {
             "format": FORMAT,
             "model": blueprint.model.identity,
+            "copies": {key: copy_of(key, path) for key, path in blueprint.model.files.items()},
             "train": blueprint.settings.model_dump(mode="json"),
             "widths": blueprint.widths,
             "classes": blueprint.classes,
@@ -89,8 +112,7 @@ class SavedModel:
             "longest_dialogue": blueprint.longest_dialogue,
             "versions": self.versions,
         }
-        write_json(self.folder / "model.json", about)
-        write_json(self.folder / "runs.json", [asdict(run) for run in self.runs])
+        write_json(self.folder / "model.json", with_checksums(about, self.folder))
 
 
 def new_model(folder: Path, blueprint: Blueprint) -> SavedModel:
@@ -98,20 +120,25 @@ def new_model(folder: Path, blueprint: Blueprint) -> SavedModel:
 
 
 def read_model(folder: Path) -> SavedModel:
-    path = folder / "model.json"
-    about = read_json(path)
-    check_format(path, about.get("format"), FORMAT)
-    name, block = about["model"]["name"], about["model"]["options"]
-    if name == "plugin":
-        block = {"file": (folder / _PLUGIN).absolute(), "name": about["model"]["class"], "options": block}
-    config = make_config({"model": {"name": name, name: block}, "train": about["train"]}, str(path))
-    blueprint = Blueprint(
-        choose_model(config.model),
-        config.train,
-        about["widths"],
-        {task: tuple(classes) for task, classes in about["classes"].items()},
-        tuple(Relevance(**link) for link in about["relevance"]),
-        about["longest_dialogue"],
-    )
-    runs = [Run(**{**run, "tasks": tuple(run["tasks"])}) for run in read_json(folder / "runs.json")]
-    return SavedModel(folder, blueprint, runs, about["versions"])
+    """It is checked before any of it is used, a plugin above all."""
+    with blaming(path := folder / "model.json"):
+        about = read_json(path)
+        check_format(path, about["format"], FORMAT)
+        check_whole(folder, about)
+        name = about["model"]["name"]
+        block = with_copies(about["model"]["options"], about.get("copies", {}), folder.absolute())
+        if name == "plugin":
+            block = {"file": (folder / _PLUGIN).absolute(), "name": about["model"]["class"], "options": block}
+        config = make_config({"model": {"name": name, name: block}, "train": about["train"]}, str(path))
+        classes = {task: tuple(about["classes"][task]) for task in config.train.tasks}
+        links, versions = tuple(Relevance(**link) for link in about["relevance"]), about["versions"]
+        widths, longest = about["widths"], int(about["longest_dialogue"])
+    blueprint = Blueprint(choose_model(config.model), config.train, widths, classes, links, longest)
+    with blaming(path := folder / "runs.json"):
+        runs = [Run(**{**run, "tasks": tuple(run["tasks"])}) for run in read_json(path)]
+        expected = product(range(runs[-1].fold + 1), config.train.seeds, blueprint.task_groups)
+        model = SavedModel(folder, blueprint, runs, versions)
+        unlisted = set(folder.glob("weights/fold*.safetensors")) - set(map(model.weights_file, runs))
+        if unlisted or [(run.fold, run.seed, run.tasks) for run in runs] != list(expected):
+            raise damaged(path, "its runs are not those of model.json and the weights")
+    return model

@@ -10,7 +10,7 @@ from scmm.pipeline.config.schema import CorpusSection, normal_name
 from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.corpora.labels import settle_classes
 from scmm.pipeline.corpora.location import corpus_folder
-from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics
+from scmm.pipeline.evaluation.metrics import majority_caveats, score_all, summary_lines, write_metrics
 from scmm.pipeline.evaluation.predictions import write_predictions
 from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.prediction.labeller import Labeller
@@ -38,13 +38,14 @@ def run(options: Namespace) -> None:
     if not (scores := score_all(found.predictions, manifest)):
         raise ScmmError(f"No row to score in {root} has a label.")
     caveats = ["The corpus is synthetic."] * manifest.synthetic
+    caveats += majority_caveats(scores, manifest, labeller.blueprint.settings.select_by)
     for modality, present in found.present.items():
         if not present.all():
             caveats.append(f"{(~present).sum():,} of the {len(present):,} rows had no {modality}.")
     for line in (*summary_lines(scores), *caveats):
         say(line)
     if output:
-        write_metrics(output, scores, caveats)
+        write_metrics(output, scores, caveats + labeller.caveats)
         write_predictions(output / "predictions.csv", found.predictions, manifest)
         write_problem_table(output / "problems.csv", found.problems)
 

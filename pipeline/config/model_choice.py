@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.models.catalog import MODELS
+from scmm.pipeline.config.named_files import named_files, portable, with_found_files
 from scmm.pipeline.config.plugins import load_plugin
 from scmm.pipeline.config.schema import ModelSection
 from scmm.pipeline.storage.hashing import code_digest, path_digest
@@ -26,11 +27,17 @@ class ModelChoice:
         return getattr(import_module(MODELS[self.name].module), MODELS[self.name].class_name)
 
     @cached_property
+    def files(self) -> dict[str, Path]:
+        """Those that a plugin's options name."""
+        return named_files(self.options)
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "class": self.plugin_class.__name__ if self.plugin else MODELS[self.name].class_name,
-            "options": self.options.model_dump(mode="json"),
+            "options": portable(self.options),
+            "files": {key: path_digest(path) for key, path in self.files.items()},
             "code": path_digest(self.plugin) if self.plugin else code_digest(MODELS[self.name].module),
         }
 
@@ -41,4 +48,4 @@ def choose_model(section: ModelSection) -> ModelChoice:
     from scmm.models.contract import Model
 
     kind, options, file = load_plugin(section.block("plugin"), Model, "model.plugin")
-    return ModelChoice("plugin", options, file, kind)
+    return ModelChoice("plugin", with_found_files(options, "model.plugin", required=False), file, kind)

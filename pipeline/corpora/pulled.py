@@ -118,16 +118,22 @@ def _is_same_extractor(pulled: Pulled, config: Config, modality: str) -> bool:
     block = section[section["extractor"]]
     if "tasks" in block and block["tasks"] != about["options"]["tasks"]:  # by default, those of train
         return False
-    named = (
-        block
-        | block.get("options", {})
-        | {"plugin": block.get("file"), "faces": section.get("faces", {}).get("weights")}
-    )
-    for key, content in about.get("files", {"file": about.get("hash"), "ids": about.get("ids")}).items():
+    recorded = {*about.get("files", {}).values(), about.get("hash"), about.get("ids")}
+    keys = {key.partition(".")[0] for key in about.get("files", ())} | {"file", "ids"}
+    named = [value for key, value in (block | block.get("options", {})).items() if key in keys]
+    for name in _strings([named, section["faces"]["weights"] if "faces" in keys else None]):
         with suppress(ScmmError):  # the file is not here
-            if content and named.get(key) and path_digest(find_file(Path(named[key]), key)) != content:
+            if path_digest(find_file(Path(name), modality)) not in recorded:
                 return False
     return True
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _strings(member)
+    elif value and isinstance(value, str):
+        yield value
 
 
 def _records(stage: str) -> Iterator[Pulled]:

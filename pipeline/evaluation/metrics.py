@@ -22,10 +22,11 @@ class TaskScores:
     classes: tuple[str, ...]
     seeds: tuple[int, ...]
     confusions: np.ndarray  # seeds × folds × classes × classes
+    repeats: int  # how many folds scored the very same rows, as on another corpus
 
     @property
     def support(self) -> int:
-        return int(self.confusions[0].sum())
+        return int(self.confusions[0].sum()) // self.repeats
 
     @property
     def by_seed(self) -> dict[str, np.ndarray]:
@@ -43,30 +44,43 @@ class TaskScores:
     @property
     def by_class(self) -> dict[str, np.ndarray]:
         """Means over seeds, with the folds pooled."""
-        return {name: values.mean(0) for name, values in class_scores(self.confusions.sum(1)).items()}
+        means = {name: values.mean(0) for name, values in class_scores(self.confusions.sum(1)).items()}
+        return means | {"support": means["support"] / self.repeats}
 
 
 def score_all(predictions: list[Predictions], manifest: Manifest) -> list[TaskScores]:
     """A split or a fold without labels has predictions, but no scores."""
-    grouped: dict[tuple[str, str], dict[int, list[np.ndarray]]] = {}
+    grouped: dict[tuple[str, str], dict[int, list[Predictions]]] = {}
     for some in predictions:
         if (some.labels >= 0).any():
-            grouped.setdefault((some.split, some.task), {}).setdefault(some.seed, []).append(some.confusion)
-    return [
-        TaskScores(split, task, manifest.classes[task], tuple(by_seed), np.array(list(by_seed.values())))
-        for (split, task), by_seed in grouped.items()
-    ]
+            grouped.setdefault((some.split, some.task), {}).setdefault(some.seed, []).append(some)
+    scores = []
+    for (split, task), by_seed in grouped.items():
+        confusions = np.array([[some.confusion for some in folds] for folds in by_seed.values()])
+        repeats = confusions.shape[1] if manifest.fold_count == 1 else 1
+        scores.append(TaskScores(split, task, manifest.classes[task], tuple(by_seed), confusions, repeats))
+    return scores
 
 
 def majority_scores(scores: TaskScores, manifest: Manifest) -> dict[str, float]:
-    """Of always answering the train split's commonest class."""
+    """Of always answering the train split's commonest class, or without such a split the corpus's."""
     labels, count = np.array(manifest.class_numbers(scores.task)), len(scores.classes)
     confusions = []
     for splits in (np.array(manifest.splits(fold)) for fold in range(manifest.fold_count)):
-        commonest = np.bincount(labels[(splits == "train") & (labels >= 0)]).argmax()
+        known = labels[splits == "train"] if "train" in splits else labels
+        commonest = np.bincount(known[known >= 0]).argmax()
         confusions.append(confusion_matrix(labels[splits == scores.split], commonest, count))
     by_fold = overall_scores(np.array([confusion for confusion in confusions if confusion.any()]))
     return {measure: float(values.mean()) for measure, values in by_fold.items()}
+
+
+def majority_caveats(scores: list[TaskScores], manifest: Manifest, measure: str) -> Iterator[str]:
+    for one in scores:
+        if (ours := one.means[measure]) <= (majority := majority_scores(one, manifest)[measure]) + 1e-9:
+            yield (
+                f"On {one.split}, {one.task} is no better than always answering the majority class: "
+                f"its {measure} is {ours:.4f}, against {majority:.4f}."
+            )
 
 
 def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
@@ -96,7 +110,7 @@ def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) ->
     write_json(folder / "metrics.json", means)
     write_json(folder / "metrics_by_seed.json", {"caveats": caveats, **details})
     rows = (
-        [one.split, one.task, name, *(round(float(value), 6) for value in values), int(support)]
+        [one.split, one.task, name, *(round(float(value), 6) for value in values), round(support)]
         for one in scores
         for name, *values, support in zip(one.classes, *one.by_class.values(), strict=True)
     )

@@ -22,7 +22,7 @@ class Resampled:
 
     @property
     def interval(self) -> tuple[float, float]:
-        low, high = np.quantile(self.scores, [0.025, 0.975])
+        low, high = np.quantile(self.scores, [0.025, 0.975]).clip(0, 1)  # widening for few seeds can pass them
         return float(low), float(high)
 
 

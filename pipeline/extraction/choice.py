@@ -7,23 +7,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from scmm.errors import ScmmError
 from scmm.extractors.catalog import built_in
 from scmm.extractors.contract import Extractor
 from scmm.extractors.faces import CROP_VERSION, FaceOptions, locate_detector
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
 from scmm.extractors.media.span import DECODER_VERSIONS
-from scmm.options import Options
+from scmm.pipeline.artifacts.integrity import blaming
 from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.config.named_files import copy_of, named_files, portable, with_copies, with_found_files
 from scmm.pipeline.config.plugins import load_plugin
 from scmm.pipeline.extraction.released_keys import released_identity
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.environment import find_file
 from scmm.pipeline.storage.entries import rename_entry, use_entry
 from scmm.pipeline.storage.files import check_format, copy, read_json, write_json
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
 FORMAT = 1
+PROBE_FILE = "probe.npy"
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.
 _NOT_IN_THE_KEY = {"max_unusable": True, "timeout": True, "columns": True}
 _DETECTOR_PATH = {"faces": {"weights"}}
@@ -62,7 +65,7 @@ class Choice:
     @cached_property
     def files(self) -> dict[str, Path]:
         """The local files that shape the vectors, by the key that names them."""
-        found = {name: value for name, value in self.options if isinstance(value, Path)}
+        found = named_files(self.options)
         if self.faces and self.faces.weights:
             found["faces"] = self.faces.weights
         return found | ({"plugin": self.plugin} if self.plugin else {})
@@ -88,7 +91,7 @@ class Choice:
         """
         return {
             "extractor": self.name,
-            "options": self.options.model_dump(mode="json", exclude=set(self.files), exclude_defaults=not self.plugin),
+            "options": portable(self.options, exclude=set(self.files), exclude_defaults=not self.plugin),
             "settings": self.section.settings(exclude=_NOT_IN_THE_KEY | _DETECTOR_PATH, exclude_defaults=True),
             "files": {key: path_digest(path) for key, path in self.files.items()},
             **self.software,
@@ -99,7 +102,7 @@ class Choice:
         """The identity with every option and setting written out."""
         return self.identity | {
             "class": self.kind.__name__,
-            "options": self.options.model_dump(mode="json", exclude=set(self.files)),
+            "options": portable(self.options, exclude=set(self.files)),
             "settings": self.section.settings(exclude=_DETECTOR_PATH),
         }
 
@@ -111,6 +114,12 @@ class Choice:
         if released := released_identity(self.modality, self.identity, self.description, self.kind.libraries):
             rename_entry(kind, digest(key_of(released)), key)
         return use_entry(kind, key, self.label, exclusive=exclusive)
+
+    def check_files_unchanged(self) -> None:
+        """After the extractor has loaded them, and before its vectors are cached under their earlier content."""
+        for key, path in self.files.items():
+            if path_digest(path) != self.identity["files"][key]:
+                raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
 
     def resolved_section(self) -> dict[str, Any]:
         """The section with pinned revisions and absolute paths, from which another process makes this choice."""
@@ -125,13 +134,15 @@ class Choice:
         if self.faces:
             locate_detector(self.faces)
 
-    def save(self, folder: Path, width: int) -> None:
+    def save(self, folder: Path, width: int, probe: np.ndarray | None) -> None:
         """Writes what it takes to build this extractor again on another machine."""
-        copies = {key: f"files/{key}/{path.name}" for key, path in self.files.items()}
+        copies = {key: copy_of(key, path) for key, path in self.files.items()}
         for key, path in self.files.items():
             copy(path, folder / copies[key])
         about = {"format": FORMAT, **self.description, "copies": copies, "width": width, "fitted": self.is_fitted}
         write_json(folder / "extractor.json", about)
+        if probe is not None:
+            np.save(folder / PROBE_FILE, probe)
 
 
 def choose_extractor(modality: str, section: Any) -> Choice:
@@ -142,34 +153,32 @@ def choose_extractor(modality: str, section: Any) -> Choice:
     else:
         kind, options = built_in(modality)[name], section.block(name)
     if faces := _faces_of(section):
-        section = section.model_copy(update={"faces": _with_found_files(faces, f"{modality}.faces")})
-    return Choice(modality, section, kind, kind.pin(_with_found_files(options, key)), plugin)
+        section = section.model_copy(update={"faces": with_found_files(faces, f"{modality}.faces")})
+    return Choice(modality, section, kind, kind.pin(with_found_files(options, key)), plugin)
 
 
 def restore_extractor(modality: str, folder: Path) -> Choice:
     """From what `Choice.save` wrote."""
-    about = read_json(file := folder / "extractor.json")
-    check_format(file, about.get("format"), FORMAT)
-    if (name := about["extractor"]) == "precomputed":
-        raise ScmmError(f"{folder.parents[1]} was trained on precomputed {modality}, so it cannot read raw media.")
-    copies = {key: str(folder / path) for key, path in about["copies"].items()}
-    settings, plugin = dict(about["settings"]), copies.pop("plugin", None)
-    if "faces" in copies:
-        settings["faces"] = {**settings["faces"], "weights": copies.pop("faces")}
-    block = about["options"] | copies
-    if plugin:
-        block = {"file": plugin, "name": about["class"], "options": block}
-    config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
+    with blaming(file := folder / "extractor.json"):
+        about = read_json(file)
+        check_format(file, about["format"], FORMAT)
+        if (name := about["extractor"]) == "precomputed":
+            raise ScmmError(f"{folder.parents[1]} was trained on precomputed {modality}, so it cannot read raw media.")
+        copies = {key: str(folder / path) for key, path in about["copies"].items() if "." not in key}
+        settings, plugin, libraries = dict(about["settings"]), copies.pop("plugin", None), about["libraries"].items()
+        if "faces" in copies:
+            settings["faces"] = {**settings["faces"], "weights": copies.pop("faces")}
+        block = with_copies(about["options"], about["copies"], folder) | copies
+        if plugin:
+            block = {"file": plugin, "name": about["class"], "options": block}
+        config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
     choice = choose_extractor(modality, config.section(modality))
-    for library, trained in about["libraries"].items():
+    if any(about.get(part, 1) != choice.software.get(part, 1) for part in ("version", "faces")):
+        say(f"The model was trained with another version of {choice.label}. Its vectors may differ.")
+    for library, trained in libraries:
         if (version := choice.software["libraries"].get(library, trained)) != trained:
             say(f"The model was trained with {library} {trained}, and this is {version}. Its vectors may differ.")
     return choice
-
-
-def _with_found_files(options: Options, key: str) -> Any:
-    paths = {name: find_file(value, f"{key}.{name}") for name, value in options if isinstance(value, Path)}
-    return options.model_copy(update=paths)
 
 
 def _faces_of(section: Any) -> FaceOptions | None:

@@ -3,7 +3,7 @@
 import logging
 import os
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from scmm.errors import ScmmError, explain
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.extraction.choice import Choice, choose_extractor
 from scmm.pipeline.extraction.local import LocalRunner
-from scmm.pipeline.extraction.messages import Outcome
+from scmm.pipeline.extraction.messages import Outcome, Outcomes
 from scmm.pipeline.runtime.environment import ray_address, requested_device
 
 _RETRIES = 3
@@ -53,7 +53,7 @@ class ClusterRunner:
         self.task_size = texts if choice.modality == "text" else _CLIPS_PER_CORE * each
         self.place = f"Ray, with {self.actors} actors on {device}"
 
-    def run(self, jobs: Iterable[Any]) -> Iterator[list[Outcome]]:
+    def run(self, jobs: Iterable[Any]) -> Outcomes:
         remaining, data = iter(jobs), self.ray.data
         tasks = [{"jobs": pickle.dumps(some)} for some in iter(lambda: list(islice(remaining, self.task_size)), [])]
         results = data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
@@ -108,6 +108,8 @@ class _Actor:
 
 
 def _connect(address: str) -> Any:
+    from unittest.mock import patch
+
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
@@ -115,7 +117,10 @@ def _connect(address: str) -> Any:
     except ImportError as error:
         raise ScmmError("RAY_ADDRESS is set, but Ray is not installed. Install scmm[ray], or unset it.") from error
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, ignore_reinit_error=True)
+        # For the address `local`. Even with the dashboard and statistics off, Ray's API server asks the clouds'
+        # metadata addresses where it runs, and no setting stops that.
+        with patch("ray._private.node.Node.start_api_server"):
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, ignore_reinit_error=True)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise ScmmError(f"Cannot join the Ray cluster at RAY_ADDRESS ({address}): {error}") from error
     ray.data.DataContext.get_current().enable_progress_bars = False

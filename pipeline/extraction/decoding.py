@@ -11,6 +11,7 @@ import numpy as np
 from scmm.extractors.contract import Extractor
 from scmm.extractors.faces import FaceDetector
 from scmm.extractors.media.span import SpanEnd, UnusableMedia
+from scmm.extractors.memory import check_memory
 from scmm.pipeline.extraction.messages import Job, Outcome, Piece
 
 
@@ -46,6 +47,8 @@ class Decoder:
         for key, content in decoded:
             if isinstance(content, SpanEnd):
                 followers.pop(key, None)
+                if content.problem:
+                    check_memory()
                 yield Outcome(key, problem=content.problem)
                 continue
             if self.faces:

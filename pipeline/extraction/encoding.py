@@ -7,6 +7,7 @@ import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.extractors.contract import Extractor
+from scmm.extractors.memory import check_memory
 from scmm.pipeline.extraction.messages import Outcome, Piece
 
 
@@ -54,6 +55,7 @@ class Encoder:
 
     def _pooled(self, key: str, summary: "_Summary") -> Outcome:
         if not np.isfinite(summary.mean.astype(np.float32)).all():
+            check_memory()
             return Outcome(key, problem="the extractor gave values that are not finite")
         spread = np.sqrt(summary.squares / summary.count)
         parts = {"mean": [summary.mean], "max": [summary.peak], "mean_std": [summary.mean, spread]}

@@ -1,7 +1,7 @@
 """The one way from a manifest to a modality's features: for the stage, `predict`, `score` and online use."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ from scmm.pipeline.extraction.cluster import ClusterRunner
 from scmm.pipeline.extraction.inputs import Clips, Keys, Texts
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.extraction.messages import Outcome
+from scmm.pipeline.extraction.probe import take_probe
 from scmm.pipeline.extraction.vectors import Vectors
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import ray_address
@@ -75,10 +76,22 @@ class Featurizer:
         def compute(missing: list[str]) -> Iterator[list[Outcome]]:
             jobs = inputs.jobs(missing)
             if where == "live":
-                return self.runner(fold).run_in_process(jobs)
+                yield from self.runner(fold).run_in_process(jobs)
+                return
             runner = ClusterRunner(choice, fitted) if where == "ray" else self.runner(fold)
             say(f"{choice.label}: running on {runner.place}. Licence: {choice.kind.licence or 'not stated'}.")
-            return runner.run(jobs)
+            with closing(runner.run(jobs)) as results:
+                for outcomes in results:
+                    if isinstance(inputs, Clips):
+                        inputs.check_unchanged(outcome.key for outcome in outcomes)
+                    yield outcomes
+
+        def probe() -> np.ndarray | None:
+            if where != "pool":
+                return None
+            runner = self.runner(fold)
+            choice.check_files_unchanged()
+            return take_probe(choice, runner.run)
 
         def key_of(identity: dict) -> dict:
             return identity | {"fitted": path_digest(fitted)} if fitted else identity
@@ -88,7 +101,7 @@ class Featurizer:
             Store(entry) as store,
         ):
             vectors = Vectors(store, None if where == "live" else choice.label)
-            vectors.fill(list(dict.fromkeys(key for column in inputs.keys for key in column if key)), compute)
+            vectors.fill(list(dict.fromkeys(key for column in inputs.keys for key in column if key)), compute, probe)
             problems = []
             for row, key in zip(manifest.utterances, inputs.keys[0], strict=True):
                 if key in vectors.problems:

@@ -1,7 +1,7 @@
 """What a manifest gives an extractor to read: each row's cache key, and the jobs that compute missing keys."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from scmm.errors import ScmmError
@@ -9,7 +9,7 @@ from scmm.extractors.fitted import Turn
 from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Manifest
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.messages import Job, TextJob
-from scmm.pipeline.storage.hashing import digest, file_digests
+from scmm.pipeline.storage.hashing import digest, file_digests, file_stamp
 
 Keys = list[list[str | None]]  # by column, then by row; None where a row has no such input
 
@@ -56,11 +56,18 @@ class Clips:
             jobs.setdefault(clip.hash, Job(self._root() / clip.file, {}, clip.decoded)).spans[key] = clip.span
         if "" in jobs:  # a live clip, which is neither hashed nor cached
             return list(jobs.values())
+        self._stamps = {content: (job.path, file_stamp(job.path)) for content, job in jobs.items()}
         now = file_digests(job.path for job in jobs.values())
         for content, job in jobs.items():
             if now[job.path] != content:  # its vectors would be cached under the old content
                 raise ScmmError(f"{job.path} has changed since `prepare` read it. Run `dvc repro` again.")
         return sorted(jobs.values(), key=lambda job: -job.path.stat().st_size)
+
+    def check_unchanged(self, keys: Iterable[str]) -> None:
+        """After these clips were read, and before what came of them is cached."""
+        for path, stamp in {self._stamps[self._clips[key].hash] for key in keys}:
+            if not path.exists() or file_stamp(path) != stamp:
+                raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
 
 
 def _key(clip: Clip) -> str:

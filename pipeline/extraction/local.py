@@ -1,7 +1,7 @@
 """Computes vectors on this machine."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from scmm.errors import ScmmError
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Outcome, Piece
+from scmm.pipeline.extraction.messages import Outcome, Outcomes, Piece
 from scmm.pipeline.extraction.pool import Pool
 from scmm.pipeline.runtime.environment import choose_device, requested_device, worker_count
 
@@ -27,7 +27,7 @@ class LocalRunner:
             raise ScmmError(f"{kind.__name__} must set `width` to the length of its vectors.")
         self.decoder = None if choice.modality == "text" else Decoder(choice.modality, choice.section, self.extractor)
 
-    def run(self, jobs: Iterable[Any]) -> Iterator[list[Outcome]]:
+    def run(self, jobs: Iterable[Any]) -> Outcomes:
         """On every core: clips in a pool of workers, and texts on PyTorch's threads."""
         if self.decoder:
             return Pool(self.decoder, self._encoder(), worker_count(), self.choice.section.timeout).run(jobs)
@@ -35,7 +35,7 @@ class LocalRunner:
             torch.set_num_threads(worker_count())
         return self.run_in_process(jobs)
 
-    def run_in_process(self, jobs: Iterable[Any]) -> Iterator[list[Outcome]]:
+    def run_in_process(self, jobs: Iterable[Any]) -> Outcomes:
         encoder = self._encoder()
         for job in jobs:
             if self.decoder:

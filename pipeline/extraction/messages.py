@@ -1,6 +1,6 @@
 """What passes between the featurizer, the decoders and the extractor."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,3 +45,6 @@ class Outcome:
     vector: np.ndarray | None = None
     problem: str | None = None
     lasting: bool = True  # False for a hang or a crash, which another run may not meet
+
+
+Outcomes = Generator[list[Outcome], None, None]  # a few at a time; closing it stops the work

@@ -10,7 +10,7 @@ import os
 import signal
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -18,7 +18,7 @@ from pathlib import Path
 from scmm.errors import ScmmError
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job, Outcome, Piece
+from scmm.pipeline.extraction.messages import Job, Outcome, Outcomes, Piece
 from scmm.pipeline.extraction.worker import READY, Decoded, Failure, serve
 
 _FORK = multiprocessing.get_context("fork")  # the libraries and weights are loaded once, and shared
@@ -71,7 +71,7 @@ class Pool:
         self.faults: Counter[Path] = Counter()
         self.losses: Counter[str] = Counter()
 
-    def run(self, jobs: Iterable[Job]) -> Iterator[list[Outcome]]:
+    def run(self, jobs: Iterable[Job]) -> Outcomes:
         """Outcomes as they come, and an empty list at least twice a second."""
         self.jobs = deque(jobs)
         gc.freeze()  # or each worker's collector would copy every page that it shares

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.pipeline.extraction import probe
 from scmm.pipeline.extraction.messages import Outcome
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.store import Store
@@ -22,9 +23,23 @@ class Vectors:
         self.width = 0
         self.problems: dict[str, str] = {}  # by key
 
-    def fill(self, keys: Sequence[str], compute: Callable[[list[str]], Any]) -> None:
-        """Computes what is missing. `compute` yields lists of outcomes, and is called only if needed."""
-        missing = self._missing(keys)
+    @property
+    def probe(self) -> np.ndarray | None:
+        """The probe's vector when this entry's vectors were computed."""
+        found = self.store.get([probe.KEY])
+        return np.frombuffer(found[probe.KEY], "<f4", offset=1) if found else None
+
+    def fill(
+        self, keys: Sequence[str], compute: Callable[[list[str]], Any], take_probe: Callable[[], np.ndarray | None]
+    ) -> None:
+        """Computes what is missing. `compute` yields lists of outcomes. Both are called only if needed."""
+        if (missing := self._missing(keys)) and (now := take_probe()) is not None:
+            if probe.has_moved(self.probe, now):
+                say(f"{self.label}: its output is not what it was, so its cached vectors are dropped.")
+                self.store.clear()
+                self.problems, missing = {}, list(keys)
+            if self.probe is None:
+                self._keep(Outcome(probe.KEY, now))
         if self.label:
             say(f"{self.label}: {len(keys) - len(missing):,} cached, {len(missing):,} to compute.")
         for _ in range(2):  # again, if the store turned out to be damaged meanwhile

@@ -1,10 +1,12 @@
 """Labels a conversation as it happens."""
 
 import os
+import sys
 import warnings
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, Utterance
+from scmm.pipeline.extraction.probe import take_probe
 from scmm.pipeline.formats.tables import clean_cell
 from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
 from scmm.pipeline.prediction.labeller import Labeller
@@ -38,6 +41,9 @@ class Conversation:
             labeller.model.load_network(run, choose_device())
             for featurizer in self._featurizers.values():
                 featurizer.runner(run.fold)
+        with redirect_stdout(sys.stderr):
+            for modality, featurizer in self._featurizers.items():
+                labeller.compare_probe(modality, take_probe(featurizer.choice, featurizer.runner().run_in_process))
 
     def add(
         self,

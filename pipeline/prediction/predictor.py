@@ -19,7 +19,7 @@ from scmm.pipeline.runtime.console import say
 class Predictor:
     """Labels new media with the very extractors, preprocessing and statistics that trained a model folder.
 
-    It loads each network when it is first needed, and keeps it for later calls.
+    It loads each extractor when it is first needed, and keeps it for later calls.
     """
 
     def __init__(self, model: str | os.PathLike[str]) -> None:

@@ -8,7 +8,7 @@ from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problem_table
 from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.evaluation.metrics import score_all, summary_lines, write_metrics, write_withheld
+from scmm.pipeline.evaluation.metrics import majority_caveats, score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
 from scmm.pipeline.evaluation.predictions import Predictions, predict_all, write_predictions
 from scmm.pipeline.report.report import write_report
@@ -31,6 +31,7 @@ def run(config: Config, folders: Folders) -> None:
     predictions = predict()
     withheld = {name: score_all(predict(name), manifest) for name in modalities if len(modalities) > 1}
     scores, caveats = score_all(predictions, manifest), _caveats(manifest, model)
+    caveats += [*model.calibration_caveats(), *majority_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
     with replacing(folders.results) as results:
         write_metrics(results, scores, caveats)

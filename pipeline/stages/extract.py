@@ -65,7 +65,7 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         _check_unusable_share(config, modality, manifest, absent + problems)
         ids = [row.id for row in manifest.utterances]
         write_features(folders.features(modality), ids, present, width, [fold.blocks() for fold in folds])
-    choice.save(saved, width)
+        choice.save(saved, width, folds[0].vectors.probe)
     say(f"{choice.label}: {len(ids):,} rows of width {width}; {len(problems):,} unusable.")
     return problems
 

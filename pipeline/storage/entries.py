@@ -1,5 +1,6 @@
 """The cache is a set of folders, each locked while a run uses it and removed only as a whole."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from filelock import ReadWriteLock, Timeout
 
+from scmm.errors import ScmmError
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import cache_root
 
@@ -35,6 +37,7 @@ def entry_folder(kind: str, key: str) -> Path:
 def use_entry(kind: str, key: str, label: str, *, exclusive: bool = False) -> Iterator[Path]:
     """The entry's folder, safe from pruning. With `exclusive`, other runs wait their turn."""
     folder = entry_folder(kind, key)
+    _check_writable(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with _lock_of(folder) as lock:
         if not _acquire(lock, exclusive):
@@ -69,6 +72,7 @@ def list_entries() -> list[Entry]:
 
 def remove_entry(entry: Entry) -> bool:
     """False if a run is using it."""
+    _check_writable(entry.folder)
     with _lock_of(entry.folder) as lock:
         if not _acquire(lock, exclusive=True):
             return False
@@ -79,6 +83,17 @@ def remove_entry(entry: Entry) -> bool:
             entry.folder.rename(doomed)
         shutil.rmtree(doomed)
     return True
+
+
+def _check_writable(folder: Path) -> None:
+    """Even a run that only reads takes a lock, and notes when the entry was used."""
+    above = next(parent for parent in folder.parents if os.path.exists(parent))  # noqa: PTH110 - Path's may raise
+    for path in (above, *filter(os.path.exists, (folder.with_suffix(".lock"), folder, folder / _LABEL))):
+        if not (os.access(path, os.W_OK) and above.is_dir()):
+            raise ScmmError(
+                f"The cache {cache_root()} cannot be written to, since {path} is read-only or not a folder. "
+                "Set SCMM_CACHE to a folder that you may write to, such as a copy of this one."
+            )
 
 
 def _lock_of(folder: Path) -> closing[ReadWriteLock]:

@@ -87,8 +87,8 @@ def require(path: Path) -> Path:
     return path
 
 
-def damaged(path: Path, error: Exception) -> ScmmError:
-    return ScmmError(f"{path} is damaged ({error}). Run `dvc repro` to write it again.")
+def damaged(path: Path, cause: object) -> ScmmError:
+    return ScmmError(f"{path} is damaged ({cause}). Copy it again, or run `dvc repro` to write it anew.")
 
 
 def check_format(path: Path, found: Any, supported: int) -> None:

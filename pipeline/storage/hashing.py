@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import time
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import distributions
@@ -75,6 +76,7 @@ def file_digests(paths: Iterable[Path]) -> dict[Path, str]:
     with use_entry("hashes", "files", "content hashes of files") as folder, Store(folder) as store:
         known = store.get(stamps.values())
         fresh = [path for path, stamp in stamps.items() if stamp not in known]
+        _wait_for_a_new_tick(fresh)
         with progress("hashing", sum(path.stat().st_size for path in fresh), "B") as bar:
             for path in sorted(fresh):
                 hasher = xxhash.xxh3_128()
@@ -85,6 +87,13 @@ def file_digests(paths: Iterable[Path]) -> dict[Path, str]:
                 known[stamps[path]] = hasher.digest()
                 store.put(stamps[path], hasher.digest())
     return {path: known[stamp].hex() for path, stamp in stamps.items()}
+
+
+def _wait_for_a_new_tick(paths: list[Path]) -> None:
+    """A second write within one tick of the file system's clock would leave a file's stamp as it is."""
+    newest = max((path.stat().st_ctime for path in paths), default=0)
+    tick = 2 if newest % 1 == 0 else 0.02  # seconds; some file systems count only whole ones
+    time.sleep(min(tick, max(0, newest + tick - time.time())))
 
 
 def path_digest(path: Path) -> str:

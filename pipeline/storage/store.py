@@ -50,6 +50,9 @@ class Store:
         self.pending.append((key, value, _checksum(key, value)))
         self.commit_if_due()
 
+    def clear(self) -> None:
+        self._run(lambda db: db.execute("DELETE FROM entries"))
+
     def commit_if_due(self) -> None:
         if time.monotonic() - self.committed_at > _SECONDS_BETWEEN_COMMITS:
             self.commit()

@@ -2,7 +2,6 @@
 
 import io
 import os
-import subprocess
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -14,6 +13,7 @@ from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.config.rendering import render_params
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import progress, say
+from scmm.pipeline.runtime.processes import run_to_end
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.storage.files import write_text
 from scmm.pipeline.studies.plan import Plan, plan_study
@@ -56,7 +56,7 @@ def run_study(name: str, base: Config) -> None:
     lay_out(plan, folder)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
     command = [sys.executable, "-m", "dvc", "repro", str(folder / "dvc.yaml")]
-    if subprocess.run(command, env={**os.environ, "PATH": path}).returncode:
+    if run_to_end(command, {**os.environ, "PATH": path}):
         raise ScmmError("The study stopped, for the reason above. Run it again to go on from there.")
     say(
         "\n"

@@ -29,7 +29,10 @@ def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
     split = "test" if all("test" in outcome.metrics for outcome in outcomes) else "dev"
     rows = list(_rows(chosen, plan.reference, split))
     cells = [_cells(row, chosen[row["variant"]], split) for row in rows]
-    table, caption = [list(cells[0]), *(list(row.values()) for row in cells)], _caption(plan, outcomes, split)
+    table, caption = (
+        [list(cells[0]), *(list(row.values()) for row in cells)],
+        _caption(plan, list(chosen.values()), split),
+    )
     unrounded = pd.DataFrame(rows, dtype=object).fillna("")
     write_csv(target / "table.csv", list(unrounded), unrounded.to_numpy())
     tried = ((one.trial.variant, one.trial.point, one.score("dev"), one.trial.folder_name) for one in outcomes)
@@ -85,7 +88,11 @@ def _caption(plan: Plan, outcomes: list[TrialOutcome], split: str) -> str:
         f'The reference, "{plan.reference}", has {modalities}.',
         f"The interval, the difference to the reference and its paired test are on {split}, from {RESAMPLES:,} "
         f"resamples of dialogues and seeds. Training time is for one seed, on {' and '.join(devices)}.",
-        *dict.fromkeys(caveat for outcome in outcomes for caveat in outcome.metrics["caveats"]),
+        *dict.fromkeys(
+            f'"{outcome.trial.variant}": ' * any(caveat not in other.metrics["caveats"] for other in outcomes) + caveat
+            for outcome in outcomes
+            for caveat in outcome.metrics["caveats"]
+        ),
         *plan.notes,
     ]
     return " ".join(filter(None, sentences))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from scmm.models.network import Network
+from scmm.models.network import MAX_TEMPERATURE, Network
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.inference import infer
 
-_TEMPERATURES = np.geomspace(1 / 8, 8, 241)
+_TEMPERATURES = np.geomspace(1 / MAX_TEMPERATURE, MAX_TEMPERATURE, 241)
 
 
 def calibrate(network: Network, dataset: Dataset) -> None:

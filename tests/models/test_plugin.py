@@ -52,3 +52,16 @@ def test_editing_the_file_changes_the_train_fingerprint_alone(workspace, file):
 def test_a_mistyped_option_is_named(workspace, file):
     with pytest.raises(ScmmError, match=r'model\.plugin\.options.*"hiden".*Did you mean "hidden"'):
         workspace.set({"model.plugin.options": {"hiden": 8}}).run("configure")
+
+
+def test_a_file_that_an_option_names_is_watched_and_saved(workspace, file):
+    source = file.read_text().replace("hidden: int = 64", "hidden: int = 64\n        scales: list[Path] = []")
+    scaled = "batch.concatenated() * float(self.options.scales[0].read_text())"
+    file.write_text("from pathlib import Path\n" + source.replace("batch.concatenated()", scaled))
+    (scale := workspace.root / "scale.txt").write_text("1")
+    weights = workspace.set({"model.plugin.options.scales": ["scale.txt"], "train.epochs": 1}).run().weights
+    scale.write_text("2")
+    assert workspace.run().weights != weights
+    predictions = workspace.predictions
+    scale.unlink()
+    assert workspace.run("evaluate").predictions == predictions

@@ -34,7 +34,7 @@ def wait_until(condition, seconds=90):
 def cached_count(cache):
     for store in cache.glob("*/vectors/*/store.sqlite"):
         with suppress(sqlite3.OperationalError), closing(sqlite3.connect(store)) as database:
-            return database.execute("SELECT count(*) FROM entries").fetchone()[0]
+            return database.execute("SELECT count(*) FROM entries WHERE key != 'probe'").fetchone()[0]
     return 0
 
 

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,9 +14,11 @@ import pytest
 from scmm import ScmmError
 from scmm.extractors.catalog import built_in
 from scmm.extractors.media.span import DECODER_VERSIONS
+from scmm.pipeline.cli import main
+from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.storage import hashing
 from tests.media import tone, write_media
-from tests.workspace import TOYS
+from tests.workspace import TOYS, text_rows
 
 
 @pytest.fixture
@@ -130,7 +133,7 @@ def test_a_damaged_entry_is_computed_again(extracted, computed, cache):
     before = extracted.features("audio").vectors
     (store,) = cache.glob("*/vectors/*/store.sqlite")
     with closing(sqlite3.connect(store)) as database, database:
-        database.execute("UPDATE entries SET value = CAST('v' || zeroblob(16) AS BLOB) WHERE rowid <= 3")
+        database.execute("UPDATE entries SET value = CAST('v' || zeroblob(16) AS BLOB) WHERE rowid IN (2, 3, 4)")
     assert computed() == 3
     np.testing.assert_array_equal(extracted.features("audio").vectors, before)
 
@@ -166,3 +169,68 @@ def test_a_fully_cached_stage_loads_no_library_even_with_a_corrupt_clip(extracte
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "80 cached, 0 to compute" in output and "1 unusable" in output
     assert not {"opensmile", "av", "torch"} & set(output.splitlines()[-1].split())
+
+
+LEXICONS = """
+import os
+from pathlib import Path
+import scmm
+
+class Inner(scmm.Options):
+    file: Path | None = None
+
+class Lexicons(scmm.Extractor):
+    class Options(scmm.Options):
+        listed: list[Path] = []
+        mapped: dict[str, tuple[Path, ...]] = {}
+        inner: Inner = Inner()
+
+    width, uses_device = 2, False
+
+    def extract(self, batch):
+        options = self.options
+        files = [*options.listed, *options.mapped.get("a", ()), options.inner.file]
+        size = sum(len(file.read_text()) for file in files if file and file.exists())
+        return [[size, len(text) * int(os.environ.get("UNTRACKED", 1))] for text in batch]
+"""
+
+
+@pytest.fixture
+def with_lexicons(workspace):
+    (workspace.root / "mine.py").write_text(LEXICONS)
+    (workspace.root / "a.txt").write_text("123")
+    return workspace.table(text_rows()).set({"text.plugin": {"file": "mine.py", "name": "Lexicons"}})
+
+
+@pytest.mark.parametrize(
+    "options", [{"listed": ["absent.txt", "a.txt"]}, {"mapped": {"a": ["a.txt"]}}, {"inner": {"file": "a.txt"}}]
+)
+def test_a_file_inside_an_option_is_watched_and_travels_with_the_model(with_lexicons, cache, options):
+    workspace = with_lexicons.set({"text.plugin.options": options})
+    assert workspace.run("prepare", "extract_text").features("text").vectors[0, 0] == 3
+    (workspace.root / "a.txt").write_text("12345")
+    assert workspace.run().features("text").vectors[0, 0] == 5
+    (workspace.root / "a.txt").unlink(), shutil.rmtree(cache)
+    labeller = Labeller(shutil.move(workspace.folders.model, workspace.root / "moved"))
+    assert labeller.featurize("text", workspace.manifest, workspace.root)[0][0].vectors[0, 0] == 5
+
+
+def test_vectors_from_before_an_untracked_change_are_not_mixed_with_later_ones(with_lexicons, monkeypatch):
+    before = with_lexicons.run("prepare", "extract_text").features("text").vectors
+    monkeypatch.setenv("UNTRACKED", "3")
+    rows = [*text_rows(), text_rows(13)[-1]]
+    after = with_lexicons.table(rows).run("prepare", "extract_text").features("text").vectors
+    np.testing.assert_array_equal(after[:-1, 1], 3 * before[:, 1])
+
+
+@pytest.mark.parametrize("command", [["stage", "extract_audio"], ["stage", "prepare"], ["cache", "--prune-to", "0"]])
+def test_a_read_only_cache_is_named_as_the_cause(extracted, cache, monkeypatch, capsys, command):
+    monkeypatch.setattr(os, "access", lambda path, _: cache not in Path(path).parents)  # root may write anywhere
+    assert main(command) == 1
+    assert f"The cache {cache} cannot be written to" in capsys.readouterr().err
+
+
+def test_a_cache_that_is_a_file_is_named_as_the_cause(extracted, monkeypatch):
+    monkeypatch.setenv("SCMM_CACHE", "params.yaml")
+    with pytest.raises(ScmmError, match=r"params\.yaml is read-only or not a folder\. Set SCMM_CACHE"):
+        extracted.run("extract_audio")

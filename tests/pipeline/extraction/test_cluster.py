@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -95,3 +96,14 @@ def test_a_gpu_that_the_cluster_lacks_is_an_error(prepared, cluster):
 def test_an_address_without_ray_names_the_extra(prepared):
     stage = start_stage("extract_audio", "import sys; sys.modules['ray'] = None", RAY_ADDRESS="auto")
     assert "Install scmm[ray]" in stage.communicate()[0]
+
+
+def test_a_local_ray_starts_no_process_that_would_ask_for_cloud_metadata(prepared, tmp_path):
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # so that even a failing test sends nothing
+    with tempfile.TemporaryDirectory() as folder:
+        private = {**_PRIVATE, "HOME": str(tmp_path), "RAY_TMPDIR": folder}
+        output = start_stage("extract_text", RAY_ADDRESS="local", **private).communicate()[0]
+        logs = [file.name for file in Path(folder).glob("ray/session_2*/logs/*")]
+    assert "running on Ray" in output and prepared.features("text").present.all()
+    # Ray's API server asks, and it logs to dashboard.log even where there is no dashboard.
+    assert "raylet.out" in logs and "dashboard.log" not in logs

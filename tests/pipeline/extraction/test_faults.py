@@ -3,9 +3,12 @@
 import errno
 import os
 import re
+import resource
 import shutil
 import signal
+import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -13,6 +16,7 @@ import pytest
 
 from scmm import ScmmError
 from scmm.extractors.media import sound
+from scmm.extractors.media.span import SpanEnd, UnusableMedia
 from tests.pipeline.extraction.processes import cached_count, has_ended, start_stage, wait_until
 
 pytestmark = pytest.mark.slow
@@ -173,3 +177,50 @@ def test_the_number_of_workers_changes_no_vector(prepared, cache, monkeypatch):
         assert "80 to compute" in stage.communicate()[0]
         results.append(prepared.features("video").vectors)
     np.testing.assert_allclose(*results, atol=1e-4)
+
+
+@pytest.mark.parametrize("content", ["another clip", "rubbish", "nothing"])
+def test_clips_overwritten_and_workers_killed_during_a_run_leave_nothing_wrong(
+    prepared, expected, monkeypatch, content
+):
+    clip = prepared.root / "meld/train_splits/dia0_utt1.wav"
+    original, decode = clip.read_bytes(), sound.decode_sound
+    other = {"another clip": clip.with_stem("dia0_utt0").read_bytes(), "rubbish": b"rubbish", "nothing": b""}[content]
+
+    def disturbed(path, *arguments):
+        with suppress(FileExistsError):
+            (prepared.root / "killed").touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+        if path != clip:
+            return decode(path, *arguments)
+        try:
+            clip.write_bytes(other)
+            return list(decode(path, *arguments))
+        finally:
+            clip.write_bytes(original)  # so that the next run sees the very content that was hashed
+
+    def lazily(*arguments):
+        yield from disturbed(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(ScmmError, match=r"dia0_utt1\.wav changed while it was"):
+        patch.setattr(sound, "decode_sound", lazily)
+        prepared.run("extract_audio")
+    assert (prepared.root / "killed").exists()
+    features = prepared.run("prepare", "extract_audio").features("audio")
+    assert features.present.all() and prepared.problems("audio") == []
+    np.testing.assert_array_equal(features.vectors, expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+@pytest.mark.parametrize("symptom", ["a decoder's error", "values that are not numbers"])
+def test_a_fault_while_memory_is_short_is_not_cached_as_the_clips(prepared, expected, monkeypatch, symptom):
+    def starved(*_):
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (50 << 20), -1))
+        if symptom == "a decoder's error":
+            raise UnusableMedia("the file cannot be decoded (Invalid data found when processing input)")
+        yield from ((0, np.full(800, np.nan, np.float32)), (0, SpanEnd()))
+
+    with monkeypatch.context() as patch, pytest.raises(ScmmError, match="Out of memory"):
+        patch.setattr(sound, "decode_sound", starved)
+        prepared.run("extract_audio")
+    np.testing.assert_array_equal(prepared.run("extract_audio").features("audio").vectors, expected)

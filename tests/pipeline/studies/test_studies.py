@@ -1,7 +1,10 @@
 import json
 import re
+import sys
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 from scipy.stats import bootstrap
 
@@ -15,6 +18,7 @@ from scmm.pipeline.storage.files import write_json
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
 from scmm.pipeline.studies.running import folders_of, run_study
 from scmm.pipeline.studies.tables import write_tables
+from tests.pipeline.extraction.processes import has_ended, wait_until
 from tests.workspace import read_csv, text_rows, write_table
 
 
@@ -192,3 +196,24 @@ def test_the_test_is_paired_and_counts_the_spread_of_seeds(tmp_path):
 
 def test_holms_correction():
     assert holm({"a": 0.04, "b": 0.01, "c": 0.03}) == pytest.approx({"a": 0.06, "b": 0.03, "c": 0.06})
+
+
+@pytest.mark.slow
+def test_sigterm_ends_all_of_a_studys_processes(workspace, small_demo):
+    assert main(["init", "."]) == 0
+    changes = {"text.extractor": "none", "video.extractor": "none", "audio.plugin.options.pause": 600}
+    workspace.set({"corpus.root": str(small_demo), **changes})
+    command = [sys.executable, "-m", "scmm", "study", write_study(workspace, variants={"a": {}})]
+    with psutil.Popen(command) as study:
+
+        def extracting():
+            with suppress(psutil.Error):
+                return any(
+                    "extract_audio" in one.cmdline() and one.children() for one in study.children(recursive=True)
+                )
+
+        wait_until(extracting)
+        processes = study.children(recursive=True)
+        study.terminate()
+        assert study.wait(30) == 143
+    assert len(processes) >= 3 and wait_until(lambda: all(map(has_ended, processes)), 10)
