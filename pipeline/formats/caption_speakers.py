@@ -21,11 +21,13 @@ _LABEL = re.compile(rf"(?:- ?)?((?:[^:：()\[\]]|{_BRACKETED}){{1,150}}?){_CLOCK
 _AFFILIATION = re.compile(
     rf"(?<=.)(?:{_BRACKETED})|(?: ?[@|（]| [-–—/·•] |, (?![a-z])| (?:from|of|at) (?=(?:the )?[A-Z])).*"
 )
-_NAME = re.compile(r"\d\d?|[^\W\d][^!?\"“”«»…,;，。！？、]{0,49}(?<![说是])")
+# A number, a caller's telephone number, or words without a sentence's punctuation.
+_NAME = re.compile(r"\d\d?|\+?\d[\d *-]{6,18}|[^\W\d][^!?\"“”«»…,;，。！？、]{0,49}(?<![说是])")
 _PARTICLES = re.compile(r"\b(?:al|bin|d[aeiou]|de[lnr]|d[ao]s|el|l[ae]|te[nr]|v[ao]n|y|zu)\b")
 _HEADING = re.compile(
     r"(?i:note|warning|step|chapter|part|rule|tip|lesson|number|example|reason|option|update|look|listen|remember"
-    r"|first|second|third|finally|okay|ok|well|yes|no|so|now|wait|see|again|one|two|three|p\.?s\.?)(?: \w+)?"
+    r"|first|second|third|finally|okay|ok|well|yes|no|so|now|wait|see|again|and|but|one|two|three|p\.?s\.?)"
+    r"(?: (?:\d+|[a-z]+|One|Two|Three))?"
 )
 _SPEECH = re.compile(
     r"(?i)\b(?:i|you|he|she|it|we|they|me|my|the|this|that|here|there|what|is|are|was|says?|said|and|but|to|in|at|for)\b"
@@ -101,9 +103,9 @@ def _labelled(piece: _Piece) -> _Piece:
 def _person(label: str) -> str:
     """The label without pronouns or a company. Empty if that is plainly speech."""
     person = _AFFILIATION.sub("", label).strip()
-    is_heading = _HEADING.fullmatch(person) and not re.fullmatch(r"So [A-Z]\w+", person)
-    is_speech = _SPEECH.search(person) and not (person.istitle() and " " in person)
-    return person if _NAME.fullmatch(person) and len(person.split()) <= 6 and not is_heading and not is_speech else ""
+    is_phrase = " " in person and not person.istitle() and _SPEECH.search(person.removeprefix("THE "))
+    is_speech = is_phrase or _HEADING.fullmatch(person) or len(person.split()) > 6
+    return person if _NAME.fullmatch(person) and not is_speech else ""
 
 
 def _is_name(label: str) -> bool:

@@ -11,8 +11,8 @@ MARKUP = re.compile(
     r"|\{(?:\\[^{}]*|/?[biu]|y:[biu]+)\}",
     re.IGNORECASE,
 )
-# Marks of direction and of possible breaks. The joiners U+200C and U+200D are part of a word's spelling.
-INVISIBLE = re.compile("[\0\x1a\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# A terminal's colours, and marks of direction or of possible breaks. U+200C and U+200D are part of a word's spelling.
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\x1a\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _LINE_BREAK = re.compile(r"<(?i:/?br) ?/?>|\\N|(?<!\b[C-Z]:)\\n")  # but not in C:\new
 _HARD_SPACE = re.compile(r"(?<!\b[C-Z]:)\\h")
 # A reading printed above a word. Its closing tag is optional.

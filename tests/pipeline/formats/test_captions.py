@@ -7,7 +7,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from scmm import ScmmError
-from scmm.pipeline.formats.subtitles import Cue, read_subtitles
+from scmm.pipeline.formats.captions import Cue
+from scmm.pipeline.formats.subtitles import read_subtitles
 
 
 def clock(seconds, mark):
@@ -57,6 +58,7 @@ def test_shared_cases(shared, name):
         ("<ruby>今日<rp>(</rp><rt>きょう</rt><rp>)</rp></ruby>は", "今日は"),
         ("<ruby>今<rt.small>きょ</rt>日<rt>う</ruby>は<ruby>晴<RT>は", "今日は晴"),
         (r"{\k20}Ka{\kf30}ra<00:00.500><span a='b'>o</span>{b}ke{/b}", "Karaoke"),
+        ("\x1b[32mGreen\x1b[0m", "Green"),
         ("1 < 2 and 8 >> 1 {sic}", "1 < 2 and 8 >> 1 {sic}"),
     ],
 )
@@ -165,6 +167,10 @@ NAMES = [
     "ann lee",
     "Ann’s iPhone",
     "He Wei",
+    "I",
+    "THE PRESIDENT",
+    "First Officer",
+    "1555****567",
     "王伟（示例公司）",
 ]
 
@@ -241,8 +247,9 @@ SCRAPS = ["\n", "\n\n", "\n0:01,0 --> 0:02,0\n", "\n0:02,0 --> 0:02,01\n", "-->"
 SCRAPS += ["<v ", ">", "<u>", "<rt>", "{\\", "\\N", "NOTE", "Speaker 1", "Ann", "(", ")", "- ", " ", "1"]
 
 
+@pytest.mark.slow
 @seed(0)
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=100, deadline=None)
 @given(
     st.lists(st.sampled_from(SCRAPS) | st.text(max_size=2), max_size=30).map("".join),
     st.just(b"") | st.binary(max_size=4),

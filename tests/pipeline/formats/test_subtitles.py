@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scmm import ScmmError
-from scmm.pipeline.formats.subtitles import Cue, read_subtitles
+from scmm.pipeline.formats.captions import Cue
+from scmm.pipeline.formats.subtitles import read_subtitles
 from scmm.pipeline.prediction.answers import Prediction
 from scmm.pipeline.prediction.outputs import write_output
 
