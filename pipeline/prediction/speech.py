@@ -11,12 +11,13 @@ from scmm.extractors.inference import inference
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span, UnusableMedia
 from scmm.extractors.pretrained import load_pretrained
-from scmm.pipeline.formats.subtitles import Cue
+from scmm.pipeline.formats.captions import Cue
+from scmm.pipeline.prediction.voice_activity import RATE, VoiceDetector
 from scmm.pipeline.runtime.environment import choose_device
 
 LONGEST_RECORDING = 24 * 3_600  # seconds
-_RATE, _WINDOW = 16_000, 30
-_SILENCE = 1e-3  # Whisper invents words for a window that never gets louder
+# In seconds: the most that Whisper hears at once, what it hears around speech, and how much of that a cue may keep.
+_WINDOW, _CONTEXT, _MARGIN = 30, 1.0, 0.5
 
 
 class Transcriber:
@@ -32,24 +33,34 @@ class Transcriber:
         self.device = choose_device()
         self.model = load_pretrained(WhisperForConditionalGeneration, folder, model).to(self.device)
         self.processor = WhisperProcessor.from_pretrained(folder, local_files_only=True)
+        self.detector = VoiceDetector()
 
     def cues(self, path: Path) -> Iterator[Cue]:
         """None for a file without usable sound."""
         offset, held = 0.0, np.zeros(0, np.float32)
         for block in _blocks(path):
             held = np.concatenate([held, block])
-            while len(held) > _WINDOW * _RATE:
-                cues = self._hear(held[: _WINDOW * _RATE], offset)
+            while len(held) > _WINDOW * RATE:
+                cues = self._hear(held[: _WINDOW * RATE], offset)
                 # The last one may be cut by the window's end, so it is heard again at the start of the next.
                 again = cues.pop().start - offset if cues and cues[-1].start - offset >= _WINDOW / 3 else _WINDOW
                 yield from cues
-                offset, held = offset + again, held[round(again * _RATE) :]
+                offset, held = offset + again, held[round(again * RATE) :]
         yield from self._hear(held, offset)
 
     def _hear(self, waveform: np.ndarray, offset: float) -> list[Cue]:
-        if np.abs(waveform).max(initial=0) < _SILENCE:
-            return []
-        heard = self.processor(waveform, sampling_rate=_RATE, return_tensors="pt", return_attention_mask=True)
+        """Whisper is given only speech, since it invents words for hum, noise and silence."""
+        cues = []
+        for first, last in self.detector.stretches(waveform):
+            lead = max(0, first - _CONTEXT)
+            for start, end, text in self._segments(waveform[round(lead * RATE) : round((last + _CONTEXT) * RATE)]):
+                start, end = max(lead + start, first - _MARGIN), min(lead + end, last + _MARGIN)
+                if text and start < min(end, last) and end > first:
+                    cues.append(Cue(round(offset + start, 2), round(offset + end, 2), text))
+        return cues
+
+    def _segments(self, waveform: np.ndarray) -> Iterator[tuple[float, float, str]]:
+        heard = self.processor(waveform, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True)
         spoken = {"task": "transcribe", "language": self.language}
         with inference(self.device):
             output = self.model.generate(
@@ -62,13 +73,9 @@ class Transcriber:
                 logprob_threshold=-1.0,
                 temperature=0.0,
             )
-        cues = []
         for segment in output["segments"][0]:
-            start, end = float(segment["start"]), min(float(segment["end"]), len(waveform) / _RATE)
             text = self.processor.tokenizer.decode(segment["tokens"], skip_special_tokens=True).strip()
-            if text and end > start:
-                cues.append(Cue(round(offset + start, 2), round(offset + end, 2), text))
-        return cues
+            yield float(segment["start"]), min(float(segment["end"]), len(waveform) / RATE), text
 
 
 def _download(model: str) -> Path:
@@ -82,6 +89,6 @@ def _download(model: str) -> Path:
 def _blocks(path: Path) -> Iterator[np.ndarray]:
     spans = [Span(start, start + _WINDOW) for start in range(0, LONGEST_RECORDING, _WINDOW)]
     try:
-        yield from (content for _, content in decode_sound(path, spans, _RATE) if isinstance(content, np.ndarray))
+        yield from (content for _, content in decode_sound(path, spans, RATE) if isinstance(content, np.ndarray))
     except UnusableMedia:  # the audio extractor reports why
         return

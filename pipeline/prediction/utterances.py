@@ -12,8 +12,9 @@ from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.assembly import put_in_order
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from scmm.pipeline.corpora.table import attach_media
+from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
-from scmm.pipeline.formats.subtitles import Cue, read_subtitles
+from scmm.pipeline.formats.subtitles import read_subtitles
 from scmm.pipeline.formats.tables import SUFFIXES as TABLE_SUFFIXES
 from scmm.pipeline.formats.tables import Row, read_table
 from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in

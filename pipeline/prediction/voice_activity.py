@@ -1,0 +1,36 @@
+"""Where a waveform has speech, by Silero's voice activity detector."""
+
+import warnings
+
+import numpy as np
+
+RATE = 16_000
+_SILENCE = 1e-3  # a waveform that never gets louder is not worth a pass
+# In seconds. The onset of a tone passes for speech for a moment, and "Hey!" lasts about 0.25 s.
+_SHORTEST_SPEECH, _LONGEST_PAUSE = 0.2, 3.0
+
+
+class VoiceDetector:
+    def __init__(self) -> None:
+        import torch
+
+        threads = torch.get_num_threads()
+        import silero_vad
+
+        torch.set_num_threads(threads)  # that import sets it to 1 for the whole process
+        with warnings.catch_warnings(action="ignore"):  # of deprecated calls in its loader
+            self.model = silero_vad.load_silero_vad()
+
+    def stretches(self, waveform: np.ndarray) -> list[tuple[float, float]]:
+        """The start and end, in seconds, of each stretch of speech without a long pause."""
+        from silero_vad import get_speech_timestamps
+
+        if np.abs(waveform).max(initial=0) < _SILENCE:
+            return []
+        groups: list[list[tuple[float, float]]] = []
+        for found in get_speech_timestamps(waveform, self.model, min_speech_duration_ms=0, speech_pad_ms=0):
+            if not groups or found["start"] / RATE - groups[-1][-1][1] > _LONGEST_PAUSE:
+                groups.append([])
+            groups[-1].append((found["start"] / RATE, found["end"] / RATE))
+        shortest = min(_SHORTEST_SPEECH, len(waveform) / RATE / 3)  # a clip may be cut close around one word
+        return [(group[0][0], group[-1][1]) for group in groups if any(end - start > shortest for start, end in group)]
