@@ -104,6 +104,8 @@ def _table(path: Path, required: tuple[str, ...], aliases: dict[str, str]) -> li
         )
     rows = read_table(path, required, _COLUMNS, aliases).rows
     refuse_doubtful_times(rows, ("start", "end"))
+    if not any(row["text"] for row in rows):
+        say(f"{path.name} has no words under the header text or utterance, so its utterances have none.")
     for column in ("dialogue", "turn"):
         if (empty := [row for row in rows if is_blank(row[column])]) and len(empty) < len(rows):
             raise empty[0].refuse(column, "Fill it in on every row, or remove the column.")

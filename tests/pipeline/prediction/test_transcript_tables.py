@@ -29,6 +29,11 @@ def test_folders_tell_recordings_of_one_name_apart(tmp_path):
     assert [row.text for row in rows] == ["t1", "t2"]
 
 
+def test_words_under_another_header_are_not_lost_in_silence(tmp_path, capsys):
+    read(tmp_path, {"text": "", "wording": "Hello."})
+    assert "no words under the header text" in "".join(capsys.readouterr())
+
+
 def test_an_answer_names_its_row(tmp_path):
     rows = read(tmp_path, {"start": 8, "end": 9, "id": "late"}, {})
     assert [answer(row, {}, {}, ()).id for row in rows] == ["t.csv, row 3", "late"]
