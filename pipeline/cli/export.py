@@ -14,7 +14,8 @@ from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import WORKSPACE
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance, read_manifest
 from scmm.pipeline.config.loading import load_config
-from scmm.pipeline.formats.fields import CLASSES, FORMAT, NINE, SUFFIXES, UNLABELLED
+from scmm.pipeline.formats.fields import CLASSES, FORMAT, SUFFIXES, UNLABELLED
+from scmm.pipeline.formats.layouts import NINE
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.files import read_json, replacing
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.corpus import Corpus, Source
-from scmm.pipeline.formats.fields import CLASSES, SUFFIXES, UNLABELLED, Dialogue, Fields
-from scmm.pipeline.formats.text import mended
+from scmm.pipeline.formats.fields import CLASSES, MELD_SENTIMENTS, SUFFIXES, UNLABELLED, Dialogue, Fields, as_text
 from scmm.pipeline.runtime.console import some
 
 
@@ -30,33 +30,42 @@ def read(source: Source) -> Corpus:
         raise ScmmError(f"{file.path} lists none of its dialogues as train or test.")
     if file.supplement:
         return _restored(rows, file.supplement, file.path)
-    numbers = [_number(label, file, dialogue) for dialogue in dialogues for label in file.column("labels", dialogue)]
-    usual = CLASSES.get(file.corpus or "", ())
-    # Three classes or fewer are sentiment, whose numbering varies. IEMOCAP's four are the first of its six.
-    if 3 <= max(numbers) < len(usual):
-        task, names = "emotion", dict(enumerate(usual[: 4 if max(numbers) == 3 and len(usual) == 6 else None]))
-    else:
-        task, names = source.tasks[0], {number: str(number) for number in sorted(set(numbers) - {UNLABELLED})}
-    for row, number in zip(rows, numbers, strict=True):
-        row.labels[task] = names.get(number, "")
     unlisted = [dialogue.name for dialogue in file.dialogues if not dialogue.split]
     notes = [f"Dialogues in neither train nor test, which are left out: {some(unlisted)}."] if unlisted else []
-    if -1 in names:  # negative sentiment in some files, and no label in others
-        notes.append(f"The label -1 is a class. If it means unlabelled, set corpus.relabel.{task} to {{-1: null}}.")
-    return Corpus(rows, {task: tuple(names.values())}, notes)
+    corpus = Corpus(rows, {}, notes)
+    for field in [name for name in ("labels", "sentiments") if name in file.fields]:
+        numbers = [_number(label, file, dialogue) for dialogue in dialogues for label in file.column(field, dialogue)]
+        task, usual = _task(file, field, max(numbers), source.tasks[0])
+        names = dict(enumerate(usual)) or {number: str(number) for number in sorted(set(numbers) - {UNLABELLED})}
+        for row, number in zip(rows, numbers, strict=True):
+            row.labels[task] = names.get(number, "")
+        corpus.classes[task] = tuple(names.values())
+        if -1 in names:  # negative sentiment in some files, and no label in others
+            notes.append(f"The label -1 is a class. If it means unlabelled, set corpus.relabel.{task} to {{-1: null}}.")
+    return corpus
+
+
+def _task(file: Fields, field: str, highest: int, wanted: str) -> tuple[str, tuple[str, ...]]:
+    """The task that a field holds, and the names of its numbers where they are known."""
+    if field == "sentiments":
+        return "sentiment", MELD_SENTIMENTS if file.corpus == "meld" and highest < 3 else ()
+    usual, is_emotion = CLASSES.get(file.corpus or "", ()), "sentiments" in file.fields
+    # Alone, three classes or fewer are sentiment, whose numbering varies. IEMOCAP's four are the first of its six.
+    if (is_emotion or highest >= 3) and highest < len(usual):
+        return "emotion", usual[: 4 if highest == 3 and len(usual) == 6 else None]
+    return "emotion" if is_emotion else wanted, ()
 
 
 def _utterances(file: Fields, dialogue: Dialogue) -> Iterator[Utterance]:
-    columns = dialogue.ids, dialogue.turns, file.column("speakers", dialogue), file.column("sentences", dialogue)
+    columns = dialogue.ids, dialogue.turns, file.column("speakers", dialogue), file.sentences(dialogue)
     for name, turn, speaker, sentence in zip(*columns, strict=True):
-        row = Utterance(name, dialogue.split, dialogue.name, turn, origin=f"{file.path.name}, {name}")
-        row.text = "" if sentence is None else str(sentence) if file.supplement else mended(str(sentence)).strip()
+        row = Utterance(name, dialogue.split, dialogue.name, turn, text=sentence, origin=f"{file.path.name}, {name}")
         if np.ndim(speaker):  # one-hot, and numbered anew in each dialogue
             row.speaker = f"{dialogue.name}/{np.argmax(speaker)}"
         elif file.corpus == "iemocap":
-            row.speaker = f"{dialogue.name[:5]}_{speaker}"
+            row.speaker = f"{dialogue.name[:5]}_{as_text(speaker)}"
         else:
-            row.speaker = str(speaker)
+            row.speaker = normalize("NFC", as_text(speaker))
         if file.corpus == "iemocap":
             row.extra["session"] = dialogue.name[4]
         yield row

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from scmm.pipeline.artifacts.features import write_features
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pickle import find_pickle
+from scmm.pipeline.extraction.pickled import from_pickle
+from scmm.pipeline.extraction.unusable import splits_past_limit
 from scmm.pipeline.formats.arrays import from_folder, from_npy, from_npz
 from scmm.pipeline.formats.csd import read_sequences
-from scmm.pipeline.formats.fields import SUFFIXES, Fields
-from scmm.pipeline.runtime.console import say
+from scmm.pipeline.formats.fields import SUFFIXES
+from scmm.pipeline.runtime.console import say, some
 from scmm.pipeline.runtime.environment import find_file, in_workspace
 from scmm.pipeline.storage.hashing import path_digest
 
@@ -29,12 +32,13 @@ class Precomputed:
     ids: Path | None
     pooling: str
     max_unusable: float
+    tasks: tuple[str, ...]
 
     @property
     def identity(self) -> dict[str, Any]:
         return {
             "extractor": "precomputed",
-            "version": 1,  # raised when a file comes to be read or pooled differently
+            "version": 2,  # raised when a file comes to be read or pooled differently
             "hash": path_digest(self.file),
             "ids": self.ids and path_digest(self.ids),
             "key": self.key,
@@ -45,13 +49,14 @@ class Precomputed:
         """Writes the feature file, and returns its width and the rows that were masked or mended."""
         vectors, causes = self._join(manifest)
         rows = manifest.utterances
+        lacking = {row.id for row in rows} - vectors.keys()
+        for split, lost, count in splits_past_limit(rows, lacking, self.tasks, self.max_unusable):
+            raise ScmmError(
+                f"{self.file.name} has {self.modality} for only {count - len(lost):,} of the {count:,} rows in {split} "
+                f"that need it, and lacks {some(lost, 3)}. "
+                f"Check its ids, or raise {self.modality}.max_unusable ({self.max_unusable:g})."
+            )
         found, total = Counter(row.split for row in rows if row.id in vectors), Counter(row.split for row in rows)
-        for split, count in total.items():
-            if count - found[split] > self.max_unusable * count:
-                raise ScmmError(
-                    f"{self.file.name} has {self.modality} for only {found[split]:,} of the {count:,} rows in {split}. "
-                    f"Check its ids, or raise {self.modality}.max_unusable ({self.max_unusable:g})."
-                )
         absent = np.zeros_like(next(iter(vectors.values())))
         present = np.array([row.id in vectors for row in rows])
         blocks = (vectors.get(row.id, absent) for row in rows)
@@ -65,15 +70,15 @@ class Precomputed:
         ]
 
     def _join(self, manifest: Manifest) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-        wanted = {row.id for row in manifest.utterances}
+        wanted = {normalize("NFC", row.id): row.id for row in manifest.utterances}  # macOS decomposes accents
         seen: dict[str, None] = {}
         vectors: dict[str, np.ndarray] = {}
         causes = {}
-        for name, given in self._entries(manifest):
-            if name in seen:
-                raise ScmmError(f'{self.ids or self.file} has the id "{name}" twice. Remove one.')
-            seen[name] = None
-            if name not in wanted or not (values := _numbers(given, f"{self.file}, {name}")).size:
+        for written, given in self._entries(manifest):
+            if (composed := normalize("NFC", written)) in seen:
+                raise ScmmError(f'{self.ids or self.file} has the id "{composed}" twice. Remove one.')
+            seen[composed] = None
+            if not (name := wanted.get(composed)) or not (values := _numbers(given, f"{self.file}, {name}")).size:
                 continue
             if flawed := np.count_nonzero(~np.isfinite(values)):
                 remedy = "masked" if flawed == values.size else "set to 0" if values.ndim == 1 else "left out"
@@ -88,7 +93,7 @@ class Precomputed:
                     )
         if not seen:
             raise ScmmError(f"{self.file} holds no vectors.")
-        if wanted.isdisjoint(seen):
+        if wanted.keys().isdisjoint(seen):
             raise ScmmError(
                 f'No id in {self.ids or self.file} is in the corpus. It has ids such as "{next(iter(seen))}", and '
                 f'the corpus such as "{manifest.utterances[0].id}".'
@@ -107,10 +112,7 @@ class Precomputed:
             return from_npz(self.file, self.key, self.modality)
         if suffix == ".csd":
             return _frames_by_id(self.file, self.key, self.modality, manifest)
-        ids = defaultdict(list)
-        for row in manifest.utterances:
-            ids[row.dialogue].append(row.id)
-        return Fields(self.file).vectors(self.key or self.modality, ids)
+        return from_pickle(self.file, self.key or self.modality, self.modality, manifest)
 
 
 def choose_precomputed(config: Config, modality: str) -> Precomputed:
@@ -128,9 +130,8 @@ def choose_precomputed(config: Config, modality: str) -> Precomputed:
     if suffix == ".npy" and not options.ids:
         raise ScmmError(f"params.yaml, {key}.ids: name a text file with an id a line, for the rows of {file.name}.")
     ids = find_file(options.ids, f"{key}.ids") if suffix == ".npy" else None
-    return Precomputed(
-        modality, file, options.key, ids, getattr(section, "pooling", "mean"), getattr(section, "max_unusable", 1)
-    )
+    pooling, max_unusable = getattr(section, "pooling", "mean"), getattr(section, "max_unusable", 1)
+    return Precomputed(modality, file, options.key, ids, pooling, max_unusable, config.train.tasks)
 
 
 @np.errstate(over="ignore")
@@ -166,9 +167,9 @@ def _frames_by_id(path: Path, key: str | None, modality: str, manifest: Manifest
     spans = defaultdict(list)
     for row in manifest.utterances:
         recording, start, end = _span(row, modality)
-        spans[recording].append((row.id, start, end))
+        spans[recording and normalize("NFC", recording)].append((row.id, start, end))
     for name, features, intervals in read_sequences(path, key):
-        if name not in spans:  # a file that the SDK has aligned has an entry for each utterance
+        if (name := normalize("NFC", name)) not in spans:  # once aligned by the SDK, an entry is an utterance
             yield name, features
         for utterance, start, end in spans.get(name, ()):
             yield utterance, features[(intervals[:, 1] > start) & (intervals[:, 0] < end)]

@@ -1,7 +1,7 @@
-"""The pickle of nine fields in which most researchers keep a corpus and its features."""
+"""The pickled lists of fields in which most researchers keep a corpus and its features."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.formats.layouts import is_text, name_fields, unknown_layout
+from scmm.pipeline.formats.text import mended
 from scmm.pipeline.formats.unpickling import load_pickles
 from scmm.pipeline.storage.files import check_format
 
@@ -20,9 +22,7 @@ CLASSES = {
     "meld": ("neutral", "surprise", "fear", "sadness", "joy", "disgust", "anger"),
     "iemocap": ("happy", "sad", "neutral", "angry", "excited", "frustrated"),
 }
-NINE = ("ids", "speakers", "labels", "text", "audio", "video", "sentences", "train", "test")
-_TWELVE = (*NINE[:4], "text2", "text3", "text4", *NINE[4:])
-_LAYOUTS = {9: NINE, 10: NINE, 12: _TWELVE, 13: _TWELVE}  # a last, further field goes unused
+MELD_SENTIMENTS = ("neutral", "positive", "negative")
 _MELD_STARTS = {"test": 1153, "dev": 1039, "train": 0}
 
 
@@ -32,29 +32,25 @@ class Dialogue:
     name: str  # as the corpus's own reader has it
     split: str
     turns: list[int]
-    ids: list[str]
+    ids: list[str]  # made from the turns' places, if the file has none
 
 
 class Fields:
     def __init__(self, path: Path) -> None:
         self.path = path
         content, *further = load_pickles(path)
-        if not isinstance(content, list | tuple) or len(content) not in _LAYOUTS:
-            found = f"{len(content)} fields" if isinstance(content, list | tuple) else f"a {type(content).__name__}"
-            raise self._not_the_layout(f"it holds {found}")
-        self.fields = dict(zip(_LAYOUTS[len(content)], content, strict=False))
-        for name, field in self.fields.items():
-            if not isinstance(field, list | tuple | set | frozenset | np.ndarray if name in NINE[-2:] else dict):
-                raise self._not_the_layout(f"its field for {name} is a {type(field).__name__}")
         self.supplement = next((part for part in further if isinstance(part, dict) and "scmm" in part), None)
         if self.supplement:
             check_format(path, self.supplement["scmm"], FORMAT)
         try:
-            self.splits = {key: split for split in ("train", "test") for key in self.fields[split]}
+            self.fields = name_fields(content, path)
+            if self.fields.keys() >= {"dev", "video"}:
+                self._check_dev_before_test()
+            self.splits = {key: split for split in ("train", "dev", "test") for key in self.fields.get(split, ())}
             self.corpus = self._recognise()
             self.dialogues = self._name_dialogues()
         except (TypeError, ValueError) as error:
-            raise self._not_the_layout(f"its ids cannot be read: {error}") from error
+            raise unknown_layout(path, f"its ids cannot be read: {error}") from error
 
     def column(self, name: str, dialogue: Dialogue) -> Any:
         """A field's entry for each utterance of the dialogue."""
@@ -62,44 +58,68 @@ class Fields:
         count = len(entries) if isinstance(entries, list | tuple) or np.ndim(entries) else 0
         if count != len(dialogue.ids):
             raise ScmmError(
-                f"{self.path}, dialogue {dialogue.key}: there are {len(dialogue.ids)} ids, "
-                f"but {count} entries in {name}."
+                f"{self.path}, dialogue {dialogue.key}: there are {len(dialogue.ids)} "
+                f"{'ids' if 'ids' in self.fields else 'speakers'}, but {count} entries in {name}."
             )
         return entries
 
-    def vectors(self, key: str, ours: dict[str, list[str]]) -> Iterator[tuple[str, Any]]:
-        """Each utterance's id and vector. `ours` has the ids of each dialogue of the corpus."""
+    def sentences(self, dialogue: Dialogue) -> list[str]:
+        sentences = []
+        for entry in self.column("sentences", dialogue):
+            if np.ndim(entry) and not is_text(entry):
+                raise unknown_layout(self.path, "its field for sentences does not hold text")
+            text = " ".join(map(as_text, entry)) if np.ndim(entry) else "" if entry is None else as_text(entry)
+            sentences.append(text if self.supplement else mended(text).strip())
+        return sentences
+
+    def check_key(self, key: str, modality: str) -> None:
         choices = [name for name in self.fields if name.startswith(("text", "audio", "video"))]
+        if key == modality and key not in choices:
+            raise ScmmError(
+                f"{self.path} has no {modality} vectors: it has {', '.join(choices) or 'labels and sentences only'}. "
+                f"Name another file in {modality}.precomputed.file, or set {modality}.extractor to none."
+            )
         if key not in choices:
             raise ScmmError(f'{self.path} has no vectors under the key "{key}". {list_choices(key, choices)}')
-        for dialogue in self.dialogues:
-            ids, own = dialogue.ids, ours.get(dialogue.name, [])
-            # MELD's utterance numbers have gaps. A file that counts straight through them goes by position.
-            if self.corpus == "meld" and dialogue.turns == list(range(len(own))):
-                ids = own
-            for name, vector in zip(ids, self.column(key, dialogue), strict=True):
-                is_zero_meant = self.supplement and key in self.supplement["rows"].get(name, {}).get("present", ())
-                yield name, vector if is_zero_meant or not _is_zero(vector) else ()
+
+    def vectors(self, key: str, dialogue: Dialogue) -> list[Any]:
+        """Empty for an utterance that has none."""
+        if dialogue.key not in self.fields[key]:
+            return [()] * len(dialogue.ids)
+        kept = self.supplement["rows"] if self.supplement else {}  # an export says which zeros are meant
+        return [
+            vector if key in kept.get(name, {}).get("present", ()) or not _is_zero(vector) else ()
+            for name, vector in zip(dialogue.ids, self.column(key, dialogue), strict=True)
+        ]
+
+    def _check_dev_before_test(self) -> None:
+        """COGMEN lists train, dev, test, and other code train, test, dev."""
+        train, second, third = (set(self.fields[split]) for split in ("train", "dev", "test"))
+        if second and _are_meld_keys(train | (third - second), second):  # whose numbers say which are dev
+            self.fields |= {"train": train | third, "test": second}
+            del self.fields["dev"]
+        elif second & third or (second and all(as_text(key).startswith("Ses05") for key in second)):
+            raise unknown_layout(self.path, "it is unclear which of its last two lists of dialogues is test")
 
     def _recognise(self) -> str | None:
-        keys = self.fields["ids"]
-        if all(re.match(r"Ses0\d[FM]_", str(key)) for key in keys):
+        keys = self.fields.get("ids", self.fields["speakers"])
+        if all(re.match(r"Ses0\d[FM]_", as_text(key)) for key in keys):
             return "iemocap"
-        if all(isinstance(key, int) for key in keys) and all(
-            (key >= _MELD_STARTS["test"]) == (split == "test") for key, split in self.splits.items()
-        ):
+        test = set(self.fields["test"])
+        if all(isinstance(key, int) for key in keys) and _are_meld_keys(self.splits.keys() - test, test):
             return "meld"
         return None
 
     def _name_dialogues(self) -> list[Dialogue]:
-        given = {key: [str(name) for name in names] for key, names in self.fields["ids"].items()}
+        named = self.fields.get("ids") or {key: range(len(turns)) for key, turns in self.fields["speakers"].items()}
+        given = {key: list(map(as_text, names)) for key, names in named.items()}
         are_unique = len({name for names in given.values() for name in names}) == sum(map(len, given.values()))
         dialogues = []
         for key, ids in given.items():
-            name, split, turns = str(key), self.splits.get(key, ""), list(range(len(ids)))
+            name, split, turns = as_text(key), self.splits.get(key, ""), list(range(len(ids)))
             if self.corpus == "meld":
                 part, start = next((part, start) for part, start in _MELD_STARTS.items() if key >= start or not start)
-                name, split = f"{part}/dia{key - start}", split and part
+                name, split = f"{part}/dia{key - start}", split if "dev" in self.fields else split and part
                 turns = [int(re.split(r"\D", one)[-1]) for one in ids]
                 ids = [f"{name}_utt{turn}" for turn in turns]
             elif not are_unique:
@@ -107,11 +127,18 @@ class Fields:
             dialogues.append(Dialogue(key, name, split, turns, ids))
         return dialogues
 
-    def _not_the_layout(self, cause: str) -> ScmmError:
-        return ScmmError(
-            f"{self.path} is not a pickle of features: {cause}. Expected are the nine fields {', '.join(NINE)}; "
-            "MMGCN's ten; or SDT's twelve or thirteen."
-        )
+
+def as_text(value: Any) -> str:
+    """Bytes are read as Python 2's strings are."""
+    return mended(value.decode("latin1")) if isinstance(value, bytes) else str(value)
+
+
+def _are_meld_keys(others: Iterable[Any], test: Iterable[Any]) -> bool:
+    return all(
+        isinstance(key, int | np.integer) and (key >= _MELD_STARTS["test"]) == is_test
+        for keys, is_test in ((others, False), (test, True))
+        for key in keys
+    )
 
 
 def _is_zero(vector: Any) -> bool:

@@ -1,6 +1,5 @@
 """The stages extract_text, extract_audio and extract_video."""
 
-from collections import Counter
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -17,6 +16,7 @@ from scmm.pipeline.corpora.pulled import pulled_features
 from scmm.pipeline.extraction.choice import FORMAT, choose_extractor
 from scmm.pipeline.extraction.featurizer import Featurizer
 from scmm.pipeline.extraction.precomputed import choose_precomputed
+from scmm.pipeline.extraction.unusable import splits_past_limit
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.files import replacing, write_json
 from scmm.pipeline.training.fitting import fit_for_fold
@@ -71,15 +71,12 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
 
 
 def _check_unusable_share(config: Config, modality: str, manifest: Manifest, problems: list[Problem]) -> None:
-    """Counted in each split, since a corpus that lacks all of its test clips has only lost a fifth."""
     limit = getattr(config.section(modality), "max_unusable", 1)
     causes = {problem.id: problem.cause for problem in problems}
-    expected = Counter(row.split for row in manifest.utterances if modality in row.clips or row.id in causes)
-    for split, total in expected.items():
-        lost = [causes[row.id] for row in manifest.utterances if row.split == split and row.id in causes]
-        if len(lost) > limit * total:
-            raise ScmmError(
-                f"{len(lost):,} of the {total:,} {modality} clips in {split} are unusable, which is more than "
-                f"{modality}.max_unusable ({limit:g}). Mend the corpus, or raise that share. The first:\n  "
-                + "\n  ".join(lost[:5])
-            )
+    expected = [row for row in manifest.utterances if modality in row.clips or row.id in causes]
+    for split, lost, total in splits_past_limit(expected, causes, config.train.tasks, limit):
+        raise ScmmError(
+            f"{len(lost):,} of the {total:,} {modality} clips in {split} are unusable, which is more than "
+            f"{modality}.max_unusable ({limit:g}). Mend the corpus, or raise that share. The first:\n  "
+            + "\n  ".join(causes[name] for name in lost[:5])
+        )

@@ -123,3 +123,12 @@ def test_media_that_is_not_needed_is_not_listed_as_missing(workspace):
     np.savez("a.npz", ids=list(workspace.rows), audio=np.ones((12, 2)))
     workspace.set(precomputed("audio", "a.npz")).run()
     assert workspace.problems("corpus") and read_csv(workspace.folders.results / "problems.csv") == []
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("é", "e\u0301"), ("e\u0301", "é")])
+def test_ids_match_however_their_accents_are_composed(workspace, ours, theirs):
+    workspace.table([row | {"id": f"{ours}{number}"} for number, row in enumerate(text_rows(4, 3))]).run("prepare")
+    np.savez("a.npz", ids=[f"{theirs}0"], audio=ROWS[:1])
+    Path("b").mkdir()
+    np.save(f"b/{theirs}0.npy", ROWS[0])
+    assert [next(iter(extract(workspace, file).values())) for file in ("a.npz", "b")] == [[1, 2]] * 2
