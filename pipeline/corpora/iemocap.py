@@ -18,6 +18,7 @@ _UNLABELLED = ("sur", "fea", "dis", "oth", "xxx")
 _DIALOGUE = r"Ses0[1-5][FM]_[a-z]+\d+[a-z]?(?:_\d+[a-z]?)?"
 _TURN = rf"{_DIALOGUE}_[FM]\d+"
 _LABEL_LINE = re.compile(rf"\[\s*(\d+\.?\d*)\s*-\s*(\d+\.?\d*)\s*\]\s+({_TURN})\s+(\w+)\s+\[[^\]]*\]")
+_RATED_TURN = re.compile(rf"\]\W+{_TURN}")
 _TEXT_LINE = re.compile(rf"({_TURN})\s*\[[^\]]*\]\s*:(.*)")
 _LEFT, _RIGHT = (0.0, 0.0, 0.5, 1.0), (0.5, 0.0, 0.5, 1.0)
 _LARGEST_GAP = 0.1  # the share of a dialogue's turns that one of its two files may lack
@@ -81,7 +82,7 @@ def _read_dialogue(dialogue: str, files: Files, root: Path) -> tuple[list[_Turn]
 
 def _turns(path: Path) -> Iterator[_Turn]:
     for origin, line in read_lines(path):
-        if not line.startswith("["):  # the header, or one evaluator's own rating
+        if not line.startswith("[") and not _RATED_TURN.search(line):  # the header, or one evaluator's own rating
             continue
         if not (match := _LABEL_LINE.match(line)):
             raise ScmmError(f'{origin}: "{line[:80]}" is not `[start - end] turn emotion [v, a, d]`. Is it cut off?')

@@ -25,6 +25,11 @@ _FOLDS = {"standard_train_fold": "train", "standard_valid_fold": "dev", "standar
 _IN_THE_PAPER = {"train": (2_247, 16_261), "dev": (300, 1_868), "test": (675, 4_640)}  # SCMM's Table 1
 _LINE = re.compile(r".+?___\d+___(-?\d+\.?\d*)___(-?\d+\.?\d*)___(.*)")  # names and text may have underscores too
 _SAME_TIME = 0.02  # seconds
+_LABELS_ADDRESS = "http://immortal.multicomp.cs.cmu.edu/CMU-MOSEI/labels/CMU_MOSEI_Labels.csd"
+_FOLDS_ADDRESS = (
+    "https://raw.githubusercontent.com/CMU-MultiComp-Lab/CMU-MultimodalSDK/main/"
+    "mmsdk/mmdatasdk/dataset/standard_datasets/CMU_MOSEI/cmu_mosei_std_folds.py"
+)
 
 
 def read(source: Source) -> Corpus:
@@ -32,7 +37,7 @@ def read(source: Source) -> Corpus:
     labels = find_table(files, root, "CMU_MOSEI_Labels", (".csd",))
     if labels is None:
         raise ScmmError(
-            f"{root} has no CMU_MOSEI_Labels.csd. Fetch it with the CMU Multimodal SDK, "
+            f"{root} has no CMU_MOSEI_Labels.csd. Fetch it from {_LABELS_ADDRESS}, which is often down, "
             "or set corpus.format to what this corpus is."
         )
     splits = _read_folds(files, root)
@@ -69,10 +74,7 @@ def _read_folds(files: list[Path], root: Path) -> dict[str, str]:
     """Each video's split. The file is Python, which is parsed and never run."""
     path = find_table(files, root, "cmu_mosei_std_folds", (".py",))
     if path is None:
-        raise ScmmError(
-            f"{root} has no cmu_mosei_std_folds.py, which lists the splits. Copy it there from "
-            "mmsdk/mmdatasdk/dataset/standard_datasets/CMU_MOSEI in github.com/CMU-MultiComp-Lab/CMU-MultimodalSDK."
-        )
+        raise ScmmError(f"{root} has no cmu_mosei_std_folds.py, which lists the splits. Fetch it from {_FOLDS_ADDRESS}")
     splits: dict[str, str] = {}
     try:
         for node in ast.parse(path.read_bytes()).body:

@@ -79,6 +79,7 @@ def test_files_saved_on_windows(workspace, encoding):
     [
         (0, lambda file: file.write_text(file.read_text()[:80]), r"impro01.txt, line 3: .* cut off"),
         (0, lambda file: file.write_text(file.read_text().replace("hap", "joy")), 'line 3: the emotion is "joy"'),
+        (0, lambda file: file.write_text(file.read_text().replace("[1.0", '"[1.0')), r"line 19: .* is not `\[start"),
         (0, lambda file: file.write_text(""), "EmoEvaluation/Ses01F_impro01.txt seems cut off"),
         (1, cut, "transcriptions/Ses01F_impro01.txt seems cut off"),
         (0, lambda file: file.unlink(), "lacks Session1/dialog/EmoEvaluation/Ses01F_impro01.txt"),

@@ -67,7 +67,7 @@ def test_an_aligned_file_is_joined_by_id(workspace):
         ("*.csd", lambda file: file.unlink(), "has no CMU_MOSEI_Labels.csd"),
         ("*.py", lambda file: cut(file, 0.95), "std_folds.py is cut off"),
         ("*.py", lambda file: file.write_text("standard_train_fold = ['xyz']"), "no list standard_valid_fold"),
-        ("*.py", lambda file: file.unlink(), "Copy it there from mmsdk/"),
+        ("*.py", lambda file: file.unlink(), "https://.*/CMU_MOSEI/cmu_mosei_std_folds.py"),
         ("xyz.txt", lambda file: cut(file, 0.1), "xyz.txt, line 1"),
     ],
 )
