@@ -20,6 +20,7 @@ text:
     model: sentence-transformers/all-MiniLM-L6-v2  # any sentence-transformers model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
+    prompt: null                # put before each text, as E5's 'query: '; null: the model's default, if any
     precision: float32          # float32, bfloat16
   bilstm:                       # a BiLSTM over words, trained on the train split
     tasks: null                 # the labels that it learns from; null: train.tasks

@@ -1,7 +1,9 @@
 """Weights from Hugging Face, always at an exact commit."""
 
+import glob
 import json
 import re
+from collections.abc import Iterator
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -12,8 +14,9 @@ from scmm.extractors.contract import Extractor
 from scmm.options import Options, option
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
-# Many repositories hold the same weights again for other runtimes.
-_OTHER_FORMATS = ["*.h5", "*.msgpack", "*.ot", "*.onnx", "*.tflite", "onnx/*", "openvino/*", "coreml/*"]
+# Configurations and vocabularies. Many repositories hold their weights several times, so those are fetched by name.
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tokenizer", "*.tiktoken", "*.jinja", "*vocab.pkl"]
+_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
 
 
 class HubOptions(Options):
@@ -62,17 +65,35 @@ class HubExtractor(Extractor):
     def _unavailable(cls, options: Any, error: Exception) -> ScmmError:
         repository = cls.repository(options)
         revision = f" --revision {options.revision}" if options.revision else ""
-        reason = str(error).strip().partition("\n")[0]
         return ScmmError(
-            f"Cannot get {repository} from Hugging Face: {reason}\n"
-            f"Check the name and the connection. Or run `hf download {repository}{revision} --local-dir DIR` "
+            f"Cannot get {repository} from Hugging Face: {_explain(error, repository)} "
+            f"Or run `hf download {repository}{revision} --local-dir DIR` "
             f"on another machine, copy DIR here, and set {cls.name}.weights in params.yaml to it."
         )
 
 
+def _explain(error: Exception, repository: str) -> str:
+    """The cause, and what to do."""
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, RepositoryNotFoundError
+
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    refusal = next((one for one in (error, error.__cause__) if isinstance(one, HfHubHTTPError)), None)
+    if isinstance(refusal, GatedRepoError):
+        return f"it is gated.\nAccept its terms at https://huggingface.co/{repository}, then {log_in}."
+    if isinstance(refusal, RepositoryNotFoundError):
+        return f"it does not exist, or it is private.\nCheck the name. For a private model, {log_in}."
+    reason = " ".join(str(refusal or error).split())[:400]
+    if refusal and refusal.response.status_code in (401, 403):
+        return f"{reason}\nIf it is gated or private, accept its terms and {log_in}, with a token that may read it."
+    return f"{reason}\nCheck the name and the connection."
+
+
+def pinned_commit(repository: str) -> str | None:
+    return json.loads(files("scmm.extractors").joinpath("revisions.json").read_text()).get(repository)
+
+
 def _commit_of(repository: str, revision: str | None) -> str:
-    pinned = json.loads(files("scmm.extractors").joinpath("revisions.json").read_text())
-    revision = revision or pinned.get(repository, "main")
+    revision = revision or pinned_commit(repository) or "main"
     if _COMMIT.fullmatch(revision):
         return revision
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -94,8 +115,34 @@ def _snapshot(repository: str, commit: str) -> Path:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"delay": 2})
 
-    fetch = partial(snapshot_download, repository, revision=commit, tqdm_class=LateBar)
-    folder = Path(fetch(ignore_patterns=[*_OTHER_FORMATS, "*.bin"]))
-    if not any(folder.glob("*.safetensors")):  # older repositories have only PyTorch's own format
-        fetch(ignore_patterns=_OTHER_FORMATS)
-    return folder
+    fetch = partial(snapshot_download, repository, revision=commit, ignore_patterns=_OTHER_RUNTIMES, tqdm_class=LateBar)
+    root = Path(fetch(allow_patterns=_SMALL_FILES))
+    for folder in dict.fromkeys([root, *_module_folders(root)]):
+        for checkpoint in _checkpoints(folder):
+            # With the small files again, since the client warns when nothing matches.
+            names = [glob.escape(file.relative_to(root).as_posix()) for file in checkpoint]
+            fetch(allow_patterns=[*names, *_SMALL_FILES])
+            if all(map(Path.exists, checkpoint)):
+                break
+    return root
+
+
+def _module_folders(root: Path) -> Iterator[Path]:
+    """Those of a sentence-transformers model, whose routers have modules of their own."""
+    for module in _json(root / "modules.json"):
+        yield (folder := root / module["path"])
+        for config in ("router_config.json", "config.json"):
+            yield from (folder / name for name in _json(folder / config).get("types", ()))
+
+
+def _checkpoints(folder: Path) -> Iterator[list[Path]]:
+    """The files of each checkpoint that the folder may have, in the order that transformers looks for them."""
+    named = _json(folder / "config.json").get("transformers_weights")
+    for name in [named.removesuffix(".index.json")] if named else ["model.safetensors", "pytorch_model.bin"]:
+        yield [folder / name]
+        if shards := _json(folder / f"{name}.index.json").get("weight_map"):
+            yield [folder / shard for shard in set(shards.values())]
+
+
+def _json(file: Path) -> Any:
+    return json.loads(file.read_bytes()) if file.exists() else {}

@@ -1,30 +1,53 @@
-"""Loads a model with the transformers library, refusing to leave any of it random."""
+"""Loads a model with the transformers library, refusing to leave any of it random or to run its repository's code."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
 
+# Left unset, trust_remote_code asks at the terminal and waits.
+LOCAL_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+
 
 def load_pretrained(kind: Any, folder: Path, model: str, unused: tuple[str, ...] = ()) -> Any:
     """In float32 and evaluation mode. Weights whose names contain one of `unused` may be absent."""
-    import torch
+    with loading(folder, model):
+        loaded, report = kind.from_pretrained(folder, dtype="float32", output_loading_info=True, **LOCAL_ONLY)
+    refuse_missing(report["missing_keys"], model, unused)
+    return loaded.eval()
+
+
+def load_processor(kind: Any, folder: Path, model: str) -> Any:
+    """A tokenizer, a feature extractor or both."""
+    with loading(folder, model):
+        return kind.from_pretrained(folder, **LOCAL_ONLY)
+
+
+@contextmanager
+def loading(folder: Path, model: str) -> Iterator[None]:
+    """Quiets the library, and words its errors."""
     from safetensors import SafetensorError
     from transformers.utils import logging
 
     logging.set_verbosity_error()  # its report of spare weights looks like a failure
     logging.disable_progress_bar()
     try:
-        loaded, report = kind.from_pretrained(
-            folder, dtype=torch.float32, local_files_only=True, output_loading_info=True
-        )
+        yield
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if "trust_remote_code" in str(error):
+            raise ScmmError(
+                f"{model} ({folder}) needs remote code from its repository, which scmm never runs. Choose a model "
+                "that transformers itself supports, or load this one in a plugin of your own."
+            ) from error
         reason = " ".join(str(error).split())[:300]
         raise ScmmError(f"{model} cannot be loaded from {folder}: {reason}") from error
-    missing = sorted(name for name in report["missing_keys"] if not any(part in name for part in unused))
-    if missing:
+
+
+def refuse_missing(names: Iterable[str], model: str, unused: tuple[str, ...]) -> None:
+    if missing := sorted(name for name in names if not any(part in name for part in unused)):
         raise ScmmError(f"{model} is not the kind of model that this extractor reads: it lacks {missing[0]}.")
-    return loaded.eval()
 
 
 def check_layer(layer: int, layers: int, key: str) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
-from scmm.extractors.pretrained import check_layer, load_pretrained
+from scmm.extractors.pretrained import check_layer, load_pretrained, load_processor
 from scmm.options import option
 
 _MIN_SAMPLES = 400  # what the convolutions need for one step
@@ -44,7 +44,7 @@ class Wav2Vec2(HubExtractor):
         if depth < layers and config.do_stable_layer_norm:  # there, this norm follows the last layer
             model.encoder.layer_norm = nn.Identity()
         self.model = model.to(device)
-        self.front_end = Wav2Vec2FeatureExtractor.from_pretrained(folder, local_files_only=True)
+        self.front_end = load_processor(Wav2Vec2FeatureExtractor, folder, options.model)
         self.sample_rate, self.width = self.front_end.sampling_rate, config.hidden_size
 
     def preprocess(self, item: np.ndarray) -> np.ndarray:

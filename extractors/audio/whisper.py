@@ -4,7 +4,7 @@ import numpy as np
 
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
-from scmm.extractors.pretrained import check_layer, load_pretrained
+from scmm.extractors.pretrained import check_layer, load_pretrained, load_processor
 from scmm.options import option
 
 
@@ -39,7 +39,7 @@ class Whisper(HubExtractor):
         if depth < len(encoder.layers):
             encoder.layers, encoder.layer_norm = encoder.layers[:depth], nn.Identity()
         self.encoder = encoder.to(device)
-        self.front_end = WhisperFeatureExtractor.from_pretrained(folder, local_files_only=True)
+        self.front_end = load_processor(WhisperFeatureExtractor, folder, options.model)
         self.width = encoder.config.d_model
 
     def preprocess(self, item: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
-from scmm.extractors.pretrained import load_pretrained
+from scmm.extractors.pretrained import load_pretrained, load_processor
 
 _OVERLAP = 1 / 3  # of a window, at most, repeats the turns before it
 
@@ -45,7 +45,7 @@ class DialogueReader(nn.Module):
         super().__init__()
         self.options, self.device = options, device
         self.encoder = load_pretrained(AutoModel, folder, options.model, unused=("pooler.",)).to(device)
-        self.tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        self.tokenizer = load_processor(AutoTokenizer, folder, options.model)
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):  # transformers makes up an empty one
             raise ScmmError(f"{folder} lacks its tokenizer's vocabulary, such as tokenizer.json. Copy it again.")
         if None in (self.tokenizer.cls_token_id, self.tokenizer.sep_token_id, self.tokenizer.mask_token_id):

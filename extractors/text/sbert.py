@@ -1,15 +1,18 @@
 """Sentence embeddings (Reimers and Gurevych 2019), the SCMM paper's text features."""
 
+from typing import Any
+
 import numpy as np
 
-from scmm.errors import ScmmError
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
+from scmm.extractors.pretrained import LOCAL_ONLY, loading, refuse_missing
 from scmm.options import option
 
 
 class SbertOptions(HubOptions):
     model: str = option("sentence-transformers/all-MiniLM-L6-v2", "any sentence-transformers model")
+    prompt: str | None = option(None, "put before each text, as E5's 'query: '; null: the model's default, if any")
     precision: Precision = option("float32", "")
 
 
@@ -25,18 +28,27 @@ class Sbert(HubExtractor):
 
     def __init__(self, options: SbertOptions, device: str) -> None:
         super().__init__(options, device)
-        folder = self.locate(options)
-        from sentence_transformers import SentenceTransformer
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        try:
-            self.model = SentenceTransformer(str(folder), device=device, local_files_only=True)
-        except (ValueError, OSError) as error:
-            raise ScmmError(f"{folder} is not a sentence-transformers model: {error}") from error
+        self.model = self.load(options, device, "float32").float()  # `dtype` does not reach static embeddings
         self.width = self.model.get_embedding_dimension()
+
+    @classmethod
+    def load(cls, options: SbertOptions, device: str, dtype: str) -> Any:
+        folder = cls.locate(options)
+        from sentence_transformers import SentenceTransformer
+        from transformers import PreTrainedModel
+
+        name = str(options.weights or options.model)
+        with loading(folder, name):
+            model = SentenceTransformer(str(folder), device="cpu", model_kwargs={"dtype": dtype}, **LOCAL_ONLY)
+        # sentence-transformers drops the report of missing weights, but transformers marks each one that it has read.
+        encoders = [module for module in model.modules() if isinstance(module, PreTrainedModel)]
+        weights = (pair for encoder in encoders for pair in encoder.named_parameters())
+        refuse_missing((key for key, one in weights if not hasattr(one, "_is_hf_initialized")), name, ("pooler.",))
+        return model.to(device)
 
     def extract(self, batch: list[str]) -> np.ndarray:
         with inference(self.device, self.options.precision):
-            vectors = self.model.encode(batch, batch_size=32, convert_to_tensor=True, show_progress_bar=False)
+            vectors = self.model.encode(
+                batch, prompt=self.options.prompt, batch_size=32, convert_to_tensor=True, show_progress_bar=False
+            )
         return vectors.float().cpu().numpy()

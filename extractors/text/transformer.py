@@ -6,7 +6,7 @@ import numpy as np
 
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
-from scmm.extractors.pretrained import check_layer, load_pretrained
+from scmm.extractors.pretrained import check_layer, load_pretrained, load_processor
 from scmm.options import option
 
 _USUAL_LENGTH = 512  # tokens, for a model that states no limit
@@ -37,7 +37,7 @@ class Transformer(HubExtractor):
         model = load_pretrained(AutoModel, folder, options.model, unused=("pooler.",))
         self.model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
         check_layer(options.layer, model.config.num_hidden_layers, "text.transformer")
-        self.tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        self.tokenizer = load_processor(AutoTokenizer, folder, options.model)
         limit = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 10**9))
         # RoBERTa's positions start at 2.
         limit -= 2 * (limit != self.tokenizer.model_max_length and "roberta" in model.config.model_type)

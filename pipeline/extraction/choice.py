@@ -19,9 +19,9 @@ from scmm.pipeline.artifacts.integrity import blaming
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.named_files import copy_of, named_files, portable, with_copies, with_found_files
 from scmm.pipeline.config.plugins import load_plugin
-from scmm.pipeline.extraction.released_keys import released_identity
+from scmm.pipeline.extraction.released_keys import adopt_entry, released_identity
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.storage.entries import rename_entry, use_entry
+from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import check_format, copy, read_json, write_json
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
@@ -112,7 +112,7 @@ class Choice:
         """`key_of` adds to an identity whatever else the entry depends on."""
         key = digest(key_of(self.identity))
         if released := released_identity(self.modality, self.identity, self.description, self.kind.libraries):
-            rename_entry(kind, digest(key_of(released)), key)
+            adopt_entry(kind, digest(key_of(released)), key, self.options)
         return use_entry(kind, key, self.label, exclusive=exclusive)
 
     def check_files_unchanged(self) -> None:

@@ -7,6 +7,9 @@ first used, and counts from then on as made by the libraries that are installed 
 from collections.abc import Iterable
 from typing import Any
 
+from scmm.extractors.hub import pinned_commit
+from scmm.extractors.text.sbert import Sbert, SbertOptions
+from scmm.pipeline.storage.entries import entry_folder, rename_entry
 from scmm.pipeline.storage.hashing import library_versions
 
 _HUB = "model revision weights precision"
@@ -38,3 +41,17 @@ def released_identity(
     same = {key: description[key] for key in ("extractor", "class", "files")}
     versions = library_versions(libraries if name == "plugin" else ())
     return same | {"options": options, "settings": {}, "code": code, "libraries": versions}
+
+
+def adopt_entry(kind: str, released_key: str, key: str, options: Any) -> None:
+    """Moves the released entry to its present key, if there is one and it was computed rightly."""
+    is_due = entry_folder(kind, released_key).exists() and not entry_folder(kind, key).exists()
+    if is_due and (not isinstance(options, SbertOptions) or _ran_in_float32(options)):
+        rename_entry(kind, released_key, key)
+
+
+def _ran_in_float32(options: SbertOptions) -> bool:
+    """That release kept a checkpoint's own precision. One that lacks weights, which it left random, is refused here."""
+    if options.revision and options.revision == pinned_commit(Sbert.repository(options)):
+        return True  # these are whole and in float32, so the usual models need no torch
+    return all(weight.element_size() >= 4 for weight in Sbert.load(options, "cpu", "auto").parameters())

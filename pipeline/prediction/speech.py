@@ -10,7 +10,7 @@ from scmm.extractors.audio.whisper import Whisper, WhisperOptions
 from scmm.extractors.inference import inference
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span, UnusableMedia
-from scmm.extractors.pretrained import load_pretrained
+from scmm.extractors.pretrained import load_pretrained, load_processor
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.prediction.voice_activity import RATE, VoiceDetector
 from scmm.pipeline.runtime.environment import choose_device
@@ -32,7 +32,7 @@ class Transcriber:
             raise ScmmError(f'Whisper has no language "{language}". Give a code such as en or zh.')
         self.device = choose_device()
         self.model = load_pretrained(WhisperForConditionalGeneration, folder, model).to(self.device)
-        self.processor = WhisperProcessor.from_pretrained(folder, local_files_only=True)
+        self.processor = load_processor(WhisperProcessor, folder, model)
         self.detector = VoiceDetector()
 
     def cues(self, path: Path) -> Iterator[Cue]:
