@@ -93,12 +93,12 @@ def _decode_and_run(clip: Path) -> np.ndarray:
     import torch
 
     from scmm.extractors.media import picture
-    from scmm.extractors.media.container import open_media, packets_of
+    from scmm.extractors.media.container import read_media
     from scmm.extractors.media.span import Span
 
-    with open_media(clip) as container:
-        stream = picture._picture_stream(container)
-        index = picture._read_index(stream, packets_of(container, stream), np.inf)
+    with read_media(clip) as reader:
+        stream = picture._picture_stream(reader)
+        index = picture._read_index(reader, reader.packets(stream), np.inf)
         wanted = set(picture._choose_frames(index, Span(), FPS))
         count = sum(1 for _ in picture._decode(stream, index.held or (), index, wanted))
     with torch.inference_mode():

@@ -1,5 +1,6 @@
 """Writes media whose content tells the time."""
 
+from contextlib import ExitStack
 from fractions import Fraction
 
 import av
@@ -62,7 +63,8 @@ def write_media(
             video = file.add_stream(video_codec, rate=fps, options=codec_options or {})
             video.height, video.width = frames[0][1].shape[:2]
             video.pix_fmt = pixel_format
-            tick = video.codec_context.time_base = Fraction(1, fps if path.suffix == ".avi" else 1000)
+            is_counted = path.suffix == ".avi" or video_codec == "mpeg2video"
+            tick = video.codec_context.time_base = Fraction(1, fps if is_counted else 1000)
             if rotation:
                 video.set_display_rotation(rotation)
         if sound is not None:
@@ -90,4 +92,30 @@ def write_media(
                 block.sample_rate, block.pts, block.time_base = rate, first, Fraction(1, rate)
                 file.mux(audio.encode(block))
             file.mux(audio.encode())
+    return path
+
+
+def remux(path, *sources, delays=None, dispositions=None, languages=None, options=None):
+    """Every track of the sources in one file. The lists have an item for each source; delays are seconds."""
+    with ExitStack() as stack:
+        file = stack.enter_context(av.open(str(path), "w", container_options=options or {}))
+        packets = []
+        for number, source in enumerate(sources):
+            container = stack.enter_context(av.open(str(source)))
+            tracks = [file.add_stream_from_template(track) for track in container.streams]
+            for track in tracks:
+                track.disposition = dispositions[number] if dispositions else 0
+                track.metadata["language"] = languages[number] if languages else "und"
+            for packet in filter(lambda packet: packet.size, container.demux()):
+                delay = round(delays[number] / packet.time_base) if delays else 0
+                packet.pts, packet.dts = packet.pts + delay, packet.dts + delay
+                packet.stream = tracks[packet.stream_index]
+                packets.append(packet)
+        file.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
+    return path
+
+
+def join(path, parts):
+    """Byte for byte."""
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
     return path

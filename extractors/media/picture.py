@@ -1,25 +1,30 @@
 """Samples frames from the picture of a file, decoding as few others as the codec allows."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
-from typing import Any, cast
 
 import av
 import numpy as np
-from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from scmm.extractors.media.container import format_of, open_media, origin_of, packets_from, packets_of
+from scmm.extractors.media.container import Reader, frames_of, read_media
+from scmm.extractors.media.display import as_shown, cropped
 from scmm.extractors.media.span import LARGEST_FRAME, LONGEST_UTTERANCE, TOO_LONG, Span, SpanEnd, UnusableMedia
+from scmm.extractors.memory import check_memory
 
 # A smaller file's packets stay in memory between the two passes; a larger one is read again.
 _HELD_BYTES = 32 << 20
 # Packets come in decoding order, in which this many frames can come before one that is shown earlier.
 _REORDERING = 16
-_SEEKABLE = ("mov", "matroska", "ogg", "flv")
+_SEEKABLE = ("mov", "matroska", "ogg")
+_NOT_CODED_BYTES = 7  # an MPEG-4 packet this small only says that the frame before stays on screen
+_LONGEST_LEAD = 0.5  # seconds before the picture starts in which its first frame stands in
+
+_Decoded = tuple[av.VideoFrame, Fraction | None]  # a frame, and the shape that the codec gives its pixels
 
 
 @dataclass
@@ -36,17 +41,18 @@ class _Index:
 
 
 def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tuple[int, np.ndarray | SpanEnd]]:
-    """For each span, by its number: upright, cropped RGB frames in order, then a SpanEnd.
+    """For each span, by its number: cropped RGB frames as a player shows them, in order, then a SpanEnd.
 
     A span is cut into max(1, round(length × fps)) equal parts, and gives the frame on screen at the middle
     of each.
     """
-    with open_media(path) as container:
-        stream = _picture_stream(container)
-        length = (container.duration or 0) / av.time_base
+    with read_media(path, "video") as reader:
+        stream = _picture_stream(reader)
+        # The container's word overrides the codec's. MPEG streams have only the latter, which can change midway.
+        stated_aspect = None if reader.format in ("mpegts", "mpeg") else stream.sample_aspect_ratio
         usable = {}
         for number, span in enumerate(spans):
-            if (span.end or length) - (span.start or 0) > LONGEST_UTTERANCE:
+            if reader.is_too_long(span):
                 yield number, SpanEnd(TOO_LONG)
             else:
                 usable[number] = span
@@ -54,10 +60,10 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
             return
         since = min(span.start or 0 for span in usable.values())
         until = max(span.end or np.inf for span in usable.values())
-        index = _read_index(stream, _packets(path, container, since), until)
-        if since and not index.exact and format_of(container) in _SEEKABLE:
+        index = _read_index(reader, _packets(reader, since), until)
+        if since and not index.exact and _is_seekable(reader):
             since = 0  # frames without timestamps can only be counted from the start
-            index = _read_index(stream, _reread(path, since), until)
+            index = _read_index(reader, _reread(reader, since), until)
         wanted_by: dict[int, list[int]] = defaultdict(list)
         last_wanted: dict[int, list[int]] = defaultdict(list)
         for number, span in usable.items():
@@ -73,11 +79,11 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
         unfinished = {number for numbers in last_wanted.values() for number in numbers}
         delivered: Counter[int] = Counter()
         converter = VideoReformatter()
-        for frame, picture in _decode(stream, index.held or _reread(path, since), index, set(wanted_by)):
-            upright = _upright(picture, converter)
+        for frame, (picture, aspect) in _decode(stream, index.held or _reread(reader, since), index, set(wanted_by)):
+            shown = as_shown(picture, stated_aspect or aspect, converter)
             for number in (number for number in wanted_by[frame] if number in unfinished):
                 try:
-                    yield number, _cropped(upright, spans[number].crop)
+                    yield number, cropped(shown, spans[number].crop)
                     delivered[number] += 1
                 except UnusableMedia as problem:
                     unfinished.remove(number)
@@ -86,55 +92,62 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
                 unfinished.remove(number)
                 yield number, SpanEnd()
         for number in sorted(unfinished):
+            check_memory()
             yield number, SpanEnd(None if delivered[number] else "the utterance's frames cannot be decoded")
 
 
-def _picture_stream(container: InputContainer) -> av.VideoStream:
-    for stream in container.streams.video:
-        if stream.disposition & av.stream.Disposition.attached_pic:  # an album cover
-            continue
-        if stream.codec_context is None:
-            raise UnusableMedia("there is no decoder for the file's picture")
-        if stream.width * stream.height > LARGEST_FRAME:
-            raise UnusableMedia(f"a frame of {stream.width}×{stream.height} is past the limit of 8192×4320")
-        stream.codec_context.options = {"max_pixels": str(LARGEST_FRAME)}
-        stream.codec_context.thread_count = 1  # the workers already fill the cores
-        return stream
-    raise UnusableMedia("the file has no picture")
+def _picture_stream(reader: Reader) -> av.VideoStream:
+    if (stream := reader.picture) is None:
+        raise UnusableMedia("the file has no picture")
+    if stream.codec_context is None:
+        raise UnusableMedia("there is no decoder for the file's picture")
+    if stream.width * stream.height > LARGEST_FRAME:
+        raise UnusableMedia(f"a frame of {stream.width}×{stream.height} is past the limit of 8192×4320")
+    stream.codec_context.options = {"max_pixels": str(LARGEST_FRAME)}
+    stream.codec_context.thread_count = 1  # the workers already fill the cores
+    return stream
 
 
-def _packets(path: Path, container: InputContainer, since: float) -> Iterator[av.Packet]:
+def _is_seekable(reader: Reader) -> bool:
+    return reader.format in _SEEKABLE and not reader.may_restart
+
+
+def _packets(reader: Reader, since: float) -> Iterator[av.Packet]:
     """The packets of every frame that is on screen from `since` on, and of those that they refer to."""
-    stream = _picture_stream(container)
-    if since and format_of(container) in _SEEKABLE:
-        return packets_from(path, container, stream, origin_of(container) + since)
-    return packets_of(container, stream)
+    stream = _picture_stream(reader)
+    if since and _is_seekable(reader):
+        return reader.packets_from(stream, reader.origin + since)
+    return reader.packets(stream)
 
 
-def _reread(path: Path, since: float) -> Iterator[av.Packet]:
-    with open_media(path) as container:
-        yield from _packets(path, container, since)
+def _reread(reader: Reader, since: float) -> Iterator[av.Packet]:
+    with reader.reopen() as again:
+        yield from _packets(again, since)
 
 
-def _read_index(stream: av.VideoStream, packets: Iterable[av.Packet], until: float) -> _Index:
-    container = cast(InputContainer, stream.container)
-    tick, origin = float(stream.time_base or 0), origin_of(container)
+def _read_index(reader: Reader, packets: Iterable[av.Packet], until: float) -> _Index:
+    stream = _picture_stream(reader)
+    tick, origin = float(stream.time_base or 0), reader.origin
     usual_length = 1 / float(stream.average_rate or stream.guessed_rate or 25)
     # AVI stores no presentation times: FFmpeg guesses them, wrongly where frames are reordered.
-    exact = container.format.name not in ("avi", "asf", "mpeg")
-    is_seekable = format_of(container) in _SEEKABLE
+    exact = reader.format not in ("avi", "asf", "mpeg")
+    is_seekable = _is_seekable(reader)
+    not_coded_bytes = _NOT_CODED_BYTES if stream.codec_context.name == "mpeg4" else 0
     shown, keyframes, timestamps = [], [], []
     held: list[av.Packet] | None = []
     size, beyond, end, time = 0, 0, 0.0, -usual_length
     for number, packet in enumerate(packets):
         exact = exact and packet.pts is not None
+        if not number and reader.format == "mpeg" and packet.pts is not None and packet.dts is not None:
+            origin -= (packet.pts - packet.dts) * tick  # frames are shown this long after they are decoded
         stamp = packet.pts if exact else packet.dts
         time = time + usual_length if stamp is None else stamp * tick - origin
         timestamps.append(stamp or 0)
         if packet.is_keyframe:
             keyframes.append(number)
         if not packet.is_discard:  # cut off by an edit list, yet needed to decode later frames
-            shown.append((time, number))
+            if not exact or packet.size > not_coded_bytes:
+                shown.append((time, number))
             beyond += time > until
             if packet.is_keyframe and is_seekable:
                 end = 0.0  # a reordered frame's duration can be another's, and a seek may not see it
@@ -156,6 +169,8 @@ def _choose_frames(index: _Index, span: Span, fps: float) -> list[int]:
     start, end = span.start or 0.0, min(span.end or index.end, index.end)
     if start >= end and span.start:
         raise UnusableMedia(f"the utterance starts at {start} s, but the picture ends at {index.end:.2f} s")
+    if end < index.times[0] - _LONGEST_LEAD:
+        raise UnusableMedia(f"the utterance ends at {end} s, but the picture starts at {index.times[0]:.2f} s")
     if end - start > LONGEST_UTTERANCE:  # the header understated the length
         raise UnusableMedia(TOO_LONG)
     count = max(1, round((end - start) * fps))
@@ -165,33 +180,44 @@ def _choose_frames(index: _Index, span: Span, fps: float) -> list[int]:
 
 def _decode(
     stream: av.VideoStream, packets: Iterable[av.Packet], index: _Index, wanted: set[int]
-) -> Iterator[tuple[int, av.VideoFrame]]:
+) -> Iterator[tuple[int, _Decoded]]:
     """The wanted frames, each with its place in `index.times`."""
     if not wanted:
         return
     if index.exact:
         by_timestamp = {index.timestamps[index.packets[frame]]: frame for frame in wanted}
-        for picture in _decode_sparsely(stream, packets, index, {index.packets[frame] for frame in wanted}):
-            if picture.pts in by_timestamp:
-                yield by_timestamp.pop(picture.pts), picture
+        for decoded in _decode_sparsely(stream, packets, index, {index.packets[frame] for frame in wanted}):
+            if decoded[0].pts in by_timestamp:
+                yield by_timestamp.pop(decoded[0].pts), decoded
         return
-    last = max(wanted)
-    for frame, picture in enumerate(_decode_all(stream, packets)):
-        if frame in wanted:
-            yield frame, picture
-        if frame == last:
+    waiting, on_screen = deque(sorted(wanted)), None
+    for place, decoded in _decode_all(stream, packets):
+        while waiting and waiting[0] <= place:
+            frame = waiting.popleft()
+            yield frame, on_screen if frame < place and on_screen else decoded
+        if not waiting:
             return
+        on_screen = decoded
+    if on_screen:
+        yield from ((frame, on_screen) for frame in waiting)
 
 
-def _decode_all(stream: av.VideoStream, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
-    for packet in packets:
-        yield from _feed(stream.codec_context, packet)
-    yield from _feed(stream.codec_context, None)
+def _decode_all(stream: av.VideoStream, packets: Iterable[av.Packet]) -> Iterator[tuple[int, _Decoded]]:
+    """Frames in the order shown. Each takes the place of the earliest packet that is still owed a frame."""
+    decoder = _Decoder(stream)
+    owed: deque[int] = deque()
+    for place, packet in enumerate(packets):
+        packet.pts = place
+        owed.append(place)
+        yield from ((owed.popleft(), decoded) for decoded in decoder.feed(packet) if owed)
+        if len(owed) > stream.codec_context.reorder_depth:
+            owed.pop()  # it is not coded, or damaged
+    yield from zip(owed, decoder.feed(None), strict=False)
 
 
 def _decode_sparsely(
     stream: av.VideoStream, packets: Iterable[av.Packet], index: _Index, wanted: set[int]
-) -> Iterator[av.VideoFrame]:
+) -> Iterator[_Decoded]:
     """Decodes from the keyframe before each wanted packet up to it, less the frames that none refers to."""
     needed: set[int] = set()
     for number in sorted(wanted, reverse=True):
@@ -202,37 +228,31 @@ def _decode_sparsely(
         first = index.keyframes[group] if group >= 0 else 0
         if first not in needed or number not in needed:
             needed.update(range(first, number + 1))
-    decoder = stream.codec_context
+    codec, decoder = stream.codec_context, _Decoder(stream)
     # AV1's decoder fixes what it skips when it opens.
-    may_skip = decoder.name in ("h264", "hevc", "mpeg2video", "mpeg4")
+    may_skip = codec.name in ("h264", "hevc", "mpeg2video", "mpeg4")
     for number, packet in zip(range(max(needed) + 1), packets, strict=False):
         if number in needed:
             if may_skip:
-                decoder.skip_frame = "DEFAULT" if number in wanted else "NONREF"
-            yield from _feed(decoder, packet)
+                codec.skip_frame = "DEFAULT" if number in wanted else "NONREF"
+            yield from decoder.feed(packet)
             if number + 1 not in needed:
-                yield from _feed(decoder, None)
-                decoder.flush_buffers()
+                yield from decoder.feed(None)
+                codec.flush_buffers()
 
 
-def _feed(decoder: Any, packet: av.Packet | None) -> list[av.VideoFrame]:
-    try:
-        return decoder.decode(packet)
-    except av.InvalidDataError:
-        return []  # a damaged packet costs its own frame
+class _Decoder:
+    """Notes each packet's pixel aspect ratio, which PyAV does not give for a frame."""
 
+    def __init__(self, stream: av.VideoStream) -> None:
+        self.codec = stream.codec_context
+        self.aspects: dict[int | None, Fraction | None] = {}
 
-def _upright(picture: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
-    pixels = converter.reformat(picture, format="rgb24", threads=1).to_ndarray()
-    return np.rot90(pixels, round(picture.rotation / 90))
-
-
-def _cropped(pixels: np.ndarray, crop: tuple[float, float, float, float] | None) -> np.ndarray:
-    if crop is not None:
-        height, width = pixels.shape[:2]
-        scale = (width, height, width, height) if max(crop) <= 1 else (1, 1, 1, 1)
-        left, top, across, down = (round(value * size) for value, size in zip(crop, scale, strict=True))
-        if left + across > width + 1 or top + down > height + 1 or not across or not down:
-            raise UnusableMedia(f"the crop does not fit in the frame of {width}×{height}")
-        pixels = pixels[top : top + down, left : left + across]
-    return np.ascontiguousarray(pixels)
+    def feed(self, packet: av.Packet | None) -> list[_Decoded]:
+        frames = frames_of(self.codec, packet)
+        if any(frame.is_corrupt for frame in frames):
+            check_memory()  # a decoder conceals a failed allocation as it does damage
+        aspect = self.codec.sample_aspect_ratio
+        if packet is not None:
+            self.aspects[packet.pts] = aspect
+        return [(frame, self.aspects.pop(frame.pts, aspect)) for frame in frames]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-DECODER_VERSIONS = {"audio": 1, "video": 1}
+DECODER_VERSIONS = {"audio": 2, "video": 2}
 """Part of every cached vector's key. Raise a decoder's number whenever its output moves, for any file or span."""
 
 LONGEST_UTTERANCE = 1_200  # seconds; MELD's longest clip has 305
@@ -22,7 +22,7 @@ class Span:
     end: float | None = None
     channel: int | None = None
     crop: tuple[float, float, float, float] | None = None
-    """Left, top, width and height in the upright frame: fractions if none is above 1, otherwise pixels."""
+    """Left, top, width and height in the frame as shown: fractions if none is above 1, otherwise pixels."""
 
 
 @dataclass(frozen=True, slots=True)

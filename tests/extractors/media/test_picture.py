@@ -137,7 +137,7 @@ def test_a_span_past_the_end_is_a_problem_of_its_own(tmp_path):
 
 
 def test_a_file_that_was_cut_off_gives_the_frames_it_has(tmp_path):
-    path = write_media(tmp_path / "a.mkv", moving_frames(5), codec_options={"g": "5"})
+    path = write_media(tmp_path / "a.mkv", moving_frames(5), codec_options={"g": "5", "bf": "0"})
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     frames, (found,) = all_frames(path), sample(path)
     assert 1 <= len(found) == round(len(frames) / 5) < 10

@@ -31,7 +31,7 @@ def cost(monkeypatch):
     """Bytes are counted too, since FFmpeg may seek by reading packets that never reach us."""
     counts = Counter()
 
-    def packets_of(*arguments, real=container.packets_of):
+    def demux(*arguments, real=container.Reader._demux):
         for packet in real(*arguments):
             counts["packets"] += 1
             yield packet
@@ -41,14 +41,13 @@ def cost(monkeypatch):
         counts["bytes"] += len(content)
         return content
 
-    def frames(decoder, packet, real=sound._frames):
+    def frames(decoder, packet, real=sound.frames_of):
         counts["decoded"] += 1
         return real(decoder, packet)
 
-    for module in (container, picture, sound):
-        monkeypatch.setattr(module, "packets_of", packets_of)
+    monkeypatch.setattr(container.Reader, "_demux", demux)
     monkeypatch.setattr(container._MediaFile, "read", read)
-    monkeypatch.setattr(sound, "_frames", frames)
+    monkeypatch.setattr(sound, "frames_of", frames)
 
     def counted(decoded):
         counts.clear()
