@@ -24,7 +24,7 @@ _SEEKABLE = ("mov", "matroska", "ogg")
 _NOT_CODED_BYTES = 7  # an MPEG-4 packet this small only says that the frame before stays on screen
 _LONGEST_LEAD = 0.5  # seconds before the picture starts in which its first frame stands in
 
-_Decoded = tuple[av.VideoFrame, Fraction | None]  # a frame, and the shape that the codec gives its pixels
+_Decoded = tuple[av.VideoFrame, Fraction | None]  # a frame, and its pixel aspect ratio
 
 
 @dataclass
@@ -48,8 +48,6 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
     """
     with read_media(path, "video") as reader:
         stream = _picture_stream(reader)
-        # The container's word overrides the codec's. MPEG streams have only the latter, which can change midway.
-        stated_aspect = None if reader.format in ("mpegts", "mpeg") else stream.sample_aspect_ratio
         usable = {}
         for number, span in enumerate(spans):
             if reader.is_too_long(span):
@@ -80,7 +78,7 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
         delivered: Counter[int] = Counter()
         converter = VideoReformatter()
         for frame, (picture, aspect) in _decode(stream, index.held or _reread(reader, since), index, set(wanted_by)):
-            shown = as_shown(picture, stated_aspect or aspect, converter)
+            shown = as_shown(picture, aspect, converter)
             for number in (number for number in wanted_by[frame] if number in unfinished):
                 try:
                     yield number, cropped(shown, spans[number].crop)
@@ -246,13 +244,15 @@ class _Decoder:
 
     def __init__(self, stream: av.VideoStream) -> None:
         self.codec = stream.codec_context
+        # The container's word overrides the codec's. MPEG streams have only the latter, which can change midway.
+        self.stated_aspect = None if stream.container.format.name in ("mpegts", "mpeg") else stream.sample_aspect_ratio
         self.aspects: dict[int | None, Fraction | None] = {}
 
     def feed(self, packet: av.Packet | None) -> list[_Decoded]:
         frames = frames_of(self.codec, packet)
         if any(frame.is_corrupt for frame in frames):
             check_memory()  # a decoder conceals a failed allocation as it does damage
-        aspect = self.codec.sample_aspect_ratio
+        aspect = self.stated_aspect or self.codec.sample_aspect_ratio
         if packet is not None:
             self.aspects[packet.pts] = aspect
         return [(frame, self.aspects.pop(frame.pts, aspect)) for frame in frames]

@@ -196,7 +196,9 @@ def _blocks(frame: av.AudioFrame, channels: int, gap: int) -> Iterator[np.ndarra
 
 def _as_floats(frame: av.AudioFrame, channels: int) -> np.ndarray:
     if frame.format.name == "fltp":  # what most codecs give, and this is quicker than to_ndarray
-        return np.array([np.frombuffer(plane, np.float32, frame.samples) for plane in cast(Any, frame.planes)])
+        size = 4 * frame.samples
+        planes = b"".join([memoryview(plane)[:size] for plane in cast(Any, frame.planes)])
+        return np.frombuffer(planes, np.float32).reshape(channels, frame.samples)
     samples: np.ndarray = frame.to_ndarray()
     if not frame.format.is_planar:
         samples = samples.reshape(-1, channels).T
