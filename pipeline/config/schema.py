@@ -1,5 +1,6 @@
 """Every key of params.yaml, with its default and its comment. A released default never changes."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,8 +17,8 @@ DEMO_ROOT = Path("data/demo")
 
 
 def normal_name(name: str) -> str:
-    """How tasks, classes and columns are compared: letter case and spacing do not count."""
-    return " ".join(name.split()).casefold()
+    """How tasks, classes and columns are compared: letter case, spacing and how an accent is stored do not count."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 def _as_list(given: Any) -> Any:

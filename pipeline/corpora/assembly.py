@@ -10,7 +10,9 @@ from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.schema import CorpusSection
 from scmm.pipeline.corpora.corpus import Corpus, Source
 from scmm.pipeline.corpora.labels import settle_classes
+from scmm.pipeline.corpora.media_checks import note_leaks, note_wrong_lengths
 from scmm.pipeline.corpora.splitting import assign_splits
+from scmm.pipeline.formats.text import composed
 from scmm.pipeline.storage.hashing import file_digests
 
 LONGEST_DIALOGUE = 4_000  # turns; attention grows with the square of it
@@ -29,11 +31,16 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
     classes = settle_classes(corpus, settings, tasks)
     notes = corpus.notes + assign_splits(rows, settings.split)
     notes += _part_shared_dialogues(rows)
-    return manifest_of(rows, classes, root), notes
+    manifest = manifest_of(rows, classes, root)
+    note_wrong_lengths(rows, corpus.stated_seconds, root)
+    note_leaks(manifest)
+    return manifest, notes
 
 
 def read_corpus(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> Corpus:
     corpus: Corpus = import_module(f"scmm.pipeline.corpora.{settings.format}").read(Source(root, tasks))
+    for row in corpus.utterances:
+        row.id, row.dialogue, row.speaker = composed(row.id), composed(row.dialogue), composed(row.speaker)
     _refuse_repeats(corpus.utterances)
     _make_names_unique(corpus.utterances)
     return corpus

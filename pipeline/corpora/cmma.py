@@ -9,8 +9,9 @@ from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
 from scmm.pipeline.config.schema import normal_name
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
 from scmm.pipeline.formats.tables import SUFFIXES, Row, read_table
+from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.values import is_blank, parse_number, parse_time
 from scmm.pipeline.runtime.console import some
 from scmm.pipeline.storage.walking import walk
@@ -37,15 +38,21 @@ def read(source: Source) -> Corpus:
     tables = [file for file in files if file.suffix.lower() in SUFFIXES]
     media = _MediaIndex(files, source.root)
     corpus = Corpus([], dict(CLASSES))
+    columns: dict[str, None] = {}
     for split in SPLITS:
         if (table := find_table(tables, source.root, split, SUFFIXES)) is None:
             raise ScmmError(f"{source.root} has no {split}.csv. Set corpus.root to the folder of CMMA's tables.")
         turns: Counter[str] = Counter()
-        for row in read_table(table, _REQUIRED, _OPTIONAL, _ALIASES).rows:
+        found = read_table(table, _REQUIRED, _OPTIONAL, _ALIASES)
+        columns |= dict.fromkeys(found.columns)
+        for row in found.rows:
             turns[row["ConversationID"]] += 1  # by row, since two ids lack their number
             utterance = _utterance(row, split, turns[row["ConversationID"]])
-            media.attach(utterance, row["UtteranceID"], _span(row, utterance))
+            media.attach(utterance, row["UtteranceID"], span := _span(row, utterance))
+            if span and span.end:
+                corpus.stated_seconds[row.origin] = span.end - (span.start or 0)
             corpus.utterances.append(utterance)
+    corpus.notes += unused_columns(columns, (*_REQUIRED, *_OPTIONAL))
     _add_topics(corpus, find_table(tables, source.root, "CMMA-TopicDescription", SUFFIXES))
     _add_profiles(corpus, find_table(tables, source.root, "CMMA-RoleIntroduction", SUFFIXES))
     return corpus
@@ -108,7 +115,7 @@ class _MediaIndex:
         self.files: dict[tuple[str, bool], list[str]] = defaultdict(list)  # by name, and whether it has a picture
         for file in files:
             if file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES and file.is_file():
-                name = (file.stem.casefold(), file.suffix.lower() in VIDEO_SUFFIXES)
+                name = (composed(file.stem).casefold(), file.suffix.lower() in VIDEO_SUFFIXES)
                 self.files[name].append("/".join(file.parts[len(root.parts) :]))
 
     def attach(self, utterance: Utterance, published_id: str, span: Span | None) -> None:

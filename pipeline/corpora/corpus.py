@@ -24,6 +24,13 @@ class Corpus:
     utterances: list[Utterance]
     classes: dict[str, tuple[str, ...] | None]  # by task; None where the labels themselves must say
     notes: list[str] = field(default_factory=list)  # for `prepare` to print
+    stated_seconds: dict[str, float] = field(default_factory=dict)  # of clips that are used whole, by the row's origin
+
+
+def unused_columns(columns: Collection[str], used: Collection[str]) -> list[str]:
+    """A note that names them, if there are any."""
+    unused = [name for name in columns if name not in used]
+    return [f"Unused columns: {', '.join(unused)}."] if unused else []
 
 
 def find_table(files: Collection[Path], root: Path, stem: str, suffixes: Collection[str]) -> Path | None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
+from scmm.pipeline.corpora.durations import durations
 from scmm.pipeline.formats.tables import SUFFIXES, Row, read_table
 from scmm.pipeline.formats.values import parse_number, parse_time, whole_number_in
 from scmm.pipeline.runtime.console import say, some
@@ -31,6 +32,9 @@ def read(source: Source) -> Corpus:
     packed = [file for file in files if file.name in {f"{split}.tar.gz" for split in set(SPLITS) - with_clips}]
     if packed:  # said at once, since it explains the errors that follow
         say(f"Still packed: {some(file.name for file in packed)}. Unpack them, or set corpus.root to MELD.Raw.tar.gz.")
+    twins = ([file for file in named if file.suffix.lower() in VIDEO_SUFFIXES] for named in clips.values())
+    lengths = durations(file for videos in twins if len(videos) > 1 for file in videos)
+    columns: dict[str, None] = {}
     for split in SPLITS:
         table = find_table(tables, source.root, f"{split}_sent_emo", SUFFIXES)
         if table is None:
@@ -38,11 +42,19 @@ def read(source: Source) -> Corpus:
                 f"{source.root} has no {split}_sent_emo.csv. Set corpus.root to MELD's folder or archive, "
                 "or corpus.format to what this corpus is."
             )
-        for row in read_table(table, _REQUIRED, _OPTIONAL).rows:
+        found = read_table(table, _REQUIRED, _OPTIONAL)
+        columns |= dict.fromkeys(found.columns)
+        for row in found.rows:
             utterance = _utterance(row, split)
             name = utterance.id.removeprefix(f"{split}/")
-            _attach_media(utterance, clips.pop((split, name), []), row, source.root)
+            start, end = parse_time(row["StartTime"]), parse_time(row["EndTime"])
+            if start is not None and end is not None and end >= start:
+                corpus.stated_seconds[row.origin] = end - start
+            named = clips.pop((split, name), [])
+            video = _best_cut(named, corpus.stated_seconds.get(row.origin), lengths)
+            _attach_media(utterance, video, named, source.root)
             corpus.utterances.append(utterance)
+    corpus.notes += unused_columns(columns, (*_REQUIRED, *_OPTIONAL))
     if clips:
         unused = some(f"{split}/{name}" for split, name in clips)
         corpus.notes.append(f"Clips with no row, which are left out: {unused}.")
@@ -83,8 +95,7 @@ def _clips_by_name(files: list[Path], root: Path) -> dict[tuple[str, str], list[
     return clips
 
 
-def _attach_media(utterance: Utterance, files: list[Path], row: Row, root: Path) -> None:
-    video = _best_cut([file for file in files if file.suffix.lower() in VIDEO_SUFFIXES], row)
+def _attach_media(utterance: Utterance, video: Path | None, files: list[Path], root: Path) -> None:
     sounds = [file for file in files if file.suffix.lower() in SOUND_SUFFIXES]
     # A sound file beside a clip is preferred to the clip's own track, but never one made from the wrong twin.
     sound = next((file for file in sounds if video is None or file.stem == video.stem), video)
@@ -96,14 +107,10 @@ def _attach_media(utterance: Utterance, files: list[Path], row: Row, root: Path)
             utterance.problems.append((modality, f"{FOLDERS[utterance.split]}/{name}.mp4 is missing"))
 
 
-def _best_cut(twins: list[Path], row: Row) -> Path | None:
+def _best_cut(files: list[Path], seconds: float | None, lengths: dict[Path, float | None]) -> Path | None:
     """Some test clips come twice, cut differently. The row's times say which length is right."""
-    if len(twins) < 2:
+    twins = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
+    twins.sort(key=lambda file: not file.name.startswith("final"))
+    if len(twins) < 2 or seconds is None:
         return twins[0] if twins else None
-    from scmm.extractors.media.container import duration_of
-
-    twins = sorted(twins, key=lambda file: not file.name.startswith("final"))
-    start, end = parse_time(row["StartTime"]), parse_time(row["EndTime"])
-    if start is None or end is None:
-        return twins[0]
-    return min(twins, key=lambda file: abs((duration_of(file) or float("inf")) - (end - start)))
+    return min(twins, key=lambda file: abs((lengths[file] or float("inf")) - seconds))

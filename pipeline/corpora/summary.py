@@ -6,7 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from tabulate import tabulate
 
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Manifest, Problem, Utterance
+from scmm.pipeline.corpora.media_checks import LEAK, LENGTH
 from scmm.pipeline.runtime.console import some
+
+_HEADINGS = {LENGTH: "Rows whose {} has the wrong length", LEAK: "Test rows whose {} is also in train"}
 
 
 def describe(manifest: Manifest, problems: list[Problem], tasks: Iterable[str]) -> Iterator[str]:
@@ -36,7 +39,9 @@ def _problems(manifest: Manifest, problems: list[Problem]) -> Iterator[str]:
         if modality in MEDIA and not any(modality in row.clips for row in manifest.utterances):
             yield f"No {modality} was found."
             continue
-        yield f"Missing, mended or unusable {modality}: {len(listed):,} (see results/problems.csv)"
+        medium, _, kind = modality.partition(" ")
+        heading = _HEADINGS.get(kind, "Missing, mended or unusable {}").format(medium)
+        yield f"{heading}: {len(listed):,} (see results/problems.csv)"
         yield from (f"  {problem.id}: {problem.cause}" for problem in listed[:10])
 
 

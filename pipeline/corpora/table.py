@@ -4,13 +4,18 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, Source, find_table
+from scmm.pipeline.corpora.durations import durations
 from scmm.pipeline.formats.tables import SUFFIXES, Row, Table, read_table
+from scmm.pipeline.formats.text import composed
+from scmm.pipeline.formats.time_columns import time_columns, with_times
 from scmm.pipeline.formats.values import (
     channel_in,
     crop_in,
@@ -32,6 +37,7 @@ _SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_TIME_SLACK = 0.25  # seconds by which a file's length and a time may differ through rounding
 
 
 def read(source: Source) -> Corpus:
@@ -41,8 +47,9 @@ def read(source: Source) -> Corpus:
     table = read_table(path, source.tasks, _COLUMNS)
     refuse_doubtful_times(table.rows, ("start", "end"))
     further = [name for name in table.columns if name not in (*_COLUMNS, *source.tasks)]
+    corpus = Corpus([], dict.fromkeys(source.tasks))
+    table, timing = _timed(table, source, corpus)
     turns_so_far: Counter[tuple[str, str]] = Counter()
-    utterances = []
     for number, row in enumerate(table.rows):
         split, dialogue = _split(row, table), _dialogue(row, table, number)
         turn = whole_number_in(row, "turn") if "turn" in table.columns else turns_so_far[split, dialogue]
@@ -59,11 +66,64 @@ def read(source: Source) -> Corpus:
             origin=row.origin,
         )
         attach_media(utterance, row, source.root)
-        utterances.append(utterance)
-    notes = [f"Further columns, kept as they are: {', '.join(further)}."] if further else []
+        corpus.utterances.append(utterance)
+    if unused := ", ".join(name for name in further if name not in timing):
+        corpus.notes.append(f"Unused columns, unless corpus.split.by or text.columns names them: {unused}.")
     if "dialogue" not in table.columns:
-        notes.append("There is no dialogue column, so each row is a dialogue of its own.")
-    return Corpus(utterances, dict.fromkeys(source.tasks), [*notes, *_doubtful_rows(table, source.tasks)])
+        corpus.notes.append("There is no dialogue column, so each row is a dialogue of its own.")
+    corpus.notes += [*_doubtful_rows(table, source.tasks), *_shared_whole_files(corpus.utterances)]
+    return corpus
+
+
+def _timed(table: Table, source: Source, corpus: Corpus) -> tuple[Table, list[str]]:
+    """The table with times from columns such as start_time, if they are times in the files, and those columns.
+
+    Beside a clip for each row, they are more often times in the episode that the clips were cut from.
+    """
+    candidates = Table(tuple(name for name in table.columns if name not in source.tasks), table.rows)
+    columns = [name for names in time_columns(candidates).values() for name in names]
+    cells = (next((row[name] for name in ("media", *MEDIA) if not is_blank(row[name])), "") for row in table.rows)
+    files = {number: cell.replace("\\", "/") for number, cell in enumerate(cells) if cell} if columns else {}
+    if not files:
+        return table, []
+    names, uses = " and ".join(columns), Counter(files.values())
+    are_shared = 2 * sum(count == 1 for count in uses.values()) < len(files)
+    try:
+        timed = Table((*table.columns, "start", "end"), with_times(candidates).rows)
+    except ScmmError:
+        if are_shared or {"start", "end"} & set(table.columns):
+            raise
+        return table, []
+    spans = {
+        number: (time_in(timed.rows[number], "start") or 0, time_in(timed.rows[number], "end")) for number in files
+    }
+    paths = {file: source.root / found for file in uses if (found := _find_file(source.root, file))}
+    lengths, inside, late = durations(paths.values()), 0, []
+    for number, (start, end) in spans.items():
+        if files[number] in paths and (seconds := lengths[paths[files[number]]]):
+            if (end or start) > seconds + _TIME_SLACK:
+                late.append(f"{table.rows[number].origin}: {names} reach past the end of {files[number]}")
+            else:
+                inside += start > 0 or (end or seconds) < seconds - _TIME_SLACK
+    if {"start", "end"} & set(table.columns) or (inside >= len(late) if are_shared else inside and not late):
+        corpus.notes.append(f"The media is cut by {names}.")
+        return timed, columns
+    if are_shared or inside > len(late):
+        raise ScmmError(
+            f"{late[0]}, as in {len(late):,} rows in all. To cut by them, name the columns start and end, or start_ms "
+            "and end_ms for milliseconds. To use whole files, name them episode_start and episode_end."
+        )
+    corpus.notes.append(f"Each row's clip is used whole. To cut it by {names}, name those columns start and end.")
+    corpus.stated_seconds = {table.rows[n].origin: end - start for n, (start, end) in spans.items() if end}
+    return table, []
+
+
+def _shared_whole_files(rows: list[Utterance]) -> Iterator[str]:
+    whole = ({clip.file for clip in row.clips.values() if clip.span == Span()} for row in rows)
+    if shared := [
+        file for file, count in Counter(file for files in whole for file in sorted(files)).items() if count > 1
+    ]:
+        yield f"Files that several rows use whole, for want of a start and an end: {some(shared)}."
 
 
 def _doubtful_rows(table: Table, tasks: tuple[str, ...]) -> Iterator[str]:
@@ -107,10 +167,29 @@ def attach_media(utterance: Utterance, row: Row, root: Path) -> None:
             continue
         if _URL.match(file):
             raise row.refuse(column, "Media must be a local file: download it, and give its path.")
-        if not os.path.isfile(root / file):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+        if not (found := _find_file(root, file)):
             utterance.problems.append((modality, f"{file} is missing"))
         elif end is not None and end <= (start or 0):
             cause = f"{row.origin}: it ends at {end:g} s, which is not after its start at {start or 0:g} s"
             utterance.problems.append((modality, cause))
         else:
-            utterance.clips[modality] = Clip(file, spans[modality])
+            utterance.clips[modality] = Clip(found, spans[modality])
+
+
+def _find_file(root: Path, file: str) -> str | None:
+    """Its path as the disk spells it, where accents may be decomposed in some parts and not in others."""
+    is_file = os.path.isfile  # Path.is_file raises on a name that is too long
+    if not file.isascii() and not is_file(root / file):
+        parts = file.split("/")
+        for depth, part in enumerate(parts):
+            if not part.isascii():
+                with suppress(OSError):
+                    folder = root / "/".join([*parts[:depth], "."])
+                    parts[depth] = _names_in(folder, folder.stat().st_mtime_ns).get(composed(part), part)
+        file = "/".join(parts)
+    return file if is_file(root / file) else None
+
+
+@lru_cache(maxsize=1_024)
+def _names_in(folder: Path, _modified: int) -> dict[str, str]:
+    return {composed(file.name): file.name for file in folder.iterdir()}

@@ -7,15 +7,17 @@ import re
 import unicodedata
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from scmm.errors import ScmmError
-from scmm.pipeline.formats.text import mended, read_text
+from scmm.pipeline.formats.text import MIXED_ENCODINGS, UNDECODED, composed, decoded, mended
+from scmm.pipeline.runtime.console import say, some
+from scmm.pipeline.storage.files import unescaped
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 LARGEST_TABLE = 500 << 20  # bytes; MELD's train table has 1 MB
@@ -23,7 +25,8 @@ _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 # Colour codes, padding, and marks of no width, which make two names that look alike differ.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\x1a\u200b\u2060\ufeff]")
-_DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError)
+_DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError, EOFError)
+_QUOTE_ADVICE = "Close each quote, and double a quote inside a quoted cell."
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,25 @@ class Table:
     rows: list[Row]
 
 
+class _Record(list[str]):
+    """A row of a text file that took several lines, or that cannot be parsed with this separator."""
+
+    lines: tuple[list[str], ...] = ()  # the first and the last, split as if they had no quotes
+    separator = ""
+    fault = ""
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A sheet, or a text file as one separator splits it."""
+
+    name: str
+    top: list[list[str]]
+    rest: Iterator[list[str]]
+    header_number: int
+    known: frozenset[str]  # the columns that the header names
+
+
 def read_table(
     path: Path, required: Collection[str], optional: Collection[str] = (), aliases: Mapping[str, str] = {}
 ) -> Table:
@@ -58,40 +80,44 @@ def read_table(
     known = {_header_key(name): name for name in (*required, *optional)}
     known |= {_header_key(alias): name for alias, name in aliases.items()}
     is_workbook = path.suffix.lower() == ".xlsx"
-    readings = _sheets(path) if is_workbook else _separations(path)
-
-    best: tuple[int, list[list[str]], int, Iterator[list[str]]] = (0, [], 0, iter(()))
-    headers: Counter[frozenset[str]] = Counter()  # the known columns of each reading's best row
-    for records in readings:
-        top = _top_of(records)
-        named = [frozenset(known[key] for key in map(_header_key, record) if key in known) for record in top]
-        header = max(named, key=len, default=frozenset())
-        headers[header] += 1
-        if len(header) > best[0]:
-            best = (len(header), top, named.index(header), records)
-    matches, top, header_number, records = best
-    if not matches:
+    readings = [_reading(name, records, known) for name, records in (_sheets if is_workbook else _separations)(path)]
+    best = max(readings, key=lambda reading: len(reading.known), default=None)
+    if not best or not best.known:
         examples = ", ".join(list(dict.fromkeys(known.values()))[:6])
         raise ScmmError(
             f"{path.name} has no header row with columns such as {examples}. "
             "Add one, or if it is there, save the table as UTF-8 CSV."
         )
-    if is_workbook and (sheets := headers[max(headers, key=len)]) > 1:
-        raise ScmmError(f"{path.name} has {sheets} sheets with the same columns. Put all the rows on one sheet.")
-    columns = [known.get(_header_key(cell), " ".join(cell.split()).casefold()) for cell in top[header_number]]
-    _check_header(f"{path.name}, row {header_number + 1}", columns, required)
-    below = _numbered(path, header_number + 2, top[header_number + 1 :], records)
-    rows = [row for origin, record in below if (row := _row(origin, record, columns, top[header_number]))]
-    if not rows:
+    header = best.top[best.header_number]
+    columns = [known.get(_header_key(cell), composed(" ".join(clean_cell(cell).split())).casefold()) for cell in header]
+    _check_header(f"{path.name}, row {best.header_number + 1}", header, columns, required)
+    records = dict(_records_below(path, best))
+    width = max(number for number, name in enumerate(columns) if name) + 1
+    if is_workbook:
+        labels = [number for number, name in enumerate(columns) if name in (required or best.known)]
+        _check_other_sheets(path, best, readings, list(records.values()), labels)
+    else:
+        _check_alignment(records, columns, width)
+    if not records:
         raise ScmmError(f"{path.name} has a header, but no rows.")
-    return Table(tuple(filter(None, columns)), rows)
+    return Table(tuple(filter(None, columns)), [_row(*record, columns, width) for record in records.items()])
+
+
+def _reading(name: str, records: Iterator[list[str]], known: Mapping[str, str]) -> _Reading:
+    top = list(islice(records, _ROWS_ABOVE_HEADER))
+    named = [frozenset(known[key] for key in map(_header_key, record) if key in known) for record in top]
+    header = max(named, key=len, default=frozenset())
+    return _Reading(name, top, records, named.index(header) if named else 0, header)
 
 
 def _header_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", clean_cell(name))).casefold()
 
 
-def _check_header(origin: str, columns: list[str], required: Collection[str]) -> None:
+def _check_header(origin: str, header: list[str], columns: list[str], required: Collection[str]) -> None:
+    _refuse_unreadable(origin, header)
+    if isinstance(header, _Record) and len(header.lines[1]) >= len(header) <= len(header.lines[0]):
+        raise ScmmError(f"{origin}: a quote opens here and closes in a later row. {_QUOTE_ADVICE}")
     if absent := [name for name in required if name not in columns]:
         found = ", ".join(filter(None, columns))
         raise ScmmError(f"{origin}: there is no column {', '.join(absent)}. The header has: {found}.")
@@ -100,19 +126,102 @@ def _check_header(origin: str, columns: list[str], required: Collection[str]) ->
             raise ScmmError(f"{origin}: the column {name} appears twice. Rename or remove one.")
 
 
-def _row(origin: str, record: list[str], columns: list[str], header: list[str]) -> Row | None:
-    if record == header:  # of a second table, pasted below the first
-        return None
-    cells = [clean_cell(cell) for cell in record]
-    if not any(cells):
-        return None
-    named = max(number for number, name in enumerate(columns) if name) + 1
-    if any(cells[named:]):
+def _refuse_unreadable(origin: str, record: list[str]) -> None:
+    if isinstance(record, _Record) and record.fault:
+        raise ScmmError(f"{origin}: the row cannot be read ({record.fault}). {_QUOTE_ADVICE}")
+    if UNDECODED.search("".join(record)):
+        raise ScmmError(f"{origin}: {MIXED_ENCODINGS}")
+
+
+def _records_below(path: Path, reading: _Reading) -> Iterator[tuple[str, list[str]]]:
+    """Each row's place and clean cells, without empty rows and the headers of tables pasted below the first."""
+    header = [clean_cell(cell).casefold() for cell in reading.top[reading.header_number]]
+    names = set(header) - {""}
+    below = chain(reading.top[reading.header_number + 1 :], reading.rest)
+    for number, record in enumerate(below, reading.header_number + 2):
+        _refuse_unreadable(origin := f"{path.name}, row {number}", record)
+        record[:] = map(clean_cell, record)
+        if 2 * len(names.intersection(map(str.casefold, record))) <= len(names):
+            if any(record):
+                yield origin, record
+        elif any(_header_key(cell) != _header_key(name) for cell, name in zip_longest(record, header, fillvalue="")):
+            raise ScmmError(f"{origin}: this is a second header, with other columns. Put all the rows under one.")
+
+
+def _row(origin: str, cells: list[str], columns: list[str], width: int) -> Row:
+    if any(cells[width:]):
         raise ScmmError(
-            f"{origin}: there are more cells than the header's {named}. "
+            f"{origin}: there are more cells than the header's {width}. "
             "Put quotes around a cell that contains the separator."
         )
-    return Row(origin, {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell})
+    named = zip(columns, cells, strict=False)
+    return Row(origin, {name: unescaped(cell, name) for name, cell in named if name and cell})
+
+
+def _check_alignment(records: Mapping[str, list[str]], columns: list[str], width: int) -> None:
+    """A row of odd length or of several lines is judged by what the other rows have in each column."""
+    odd = {origin: cells for origin, cells in records.items() if len(cells) != width or isinstance(cells, _Record)}
+    misfits: dict[tuple[int, str], int] = {}  # by column and value: how near the best row with it is to full length
+    for cells in records.values() if odd else ():
+        for place in (place for place in enumerate(cells) if place[1]):
+            misfits[place] = min(misfits.get(place, width), abs(len(cells) - width))
+    shortest = min((len(cells) for cells in records.values() if len(cells) > 1), default=width)
+    for origin, cells in odd.items():
+        if isinstance(cells, _Record) and _swallows_rows(cells, min(shortest, width), misfits):
+            raise ScmmError(f"{origin}: a quote opens here and closes in a later row. {_QUOTE_ADVICE}")
+        if not any(cells[width:]) and (shift := _shifted_cell(cells, width, misfits)):
+            cell, found, meant = cells[shift[0]], columns[shift[0]], columns[shift[1]]
+            raise ScmmError(
+                f'{origin}: there are {len(cells)} cells for {width} columns, and "{cell}" is under {found}, though '
+                f"other rows have it under {meant}. Give each column a cell, even if empty, and put quotes around "
+                "one that contains the separator."
+            )
+    if short := [origin for origin, cells in odd.items() if len(cells) < width]:
+        say(f"Rows with too few cells, whose last columns are read as empty: {some(short)}.")
+
+
+def _swallows_rows(record: _Record, shortest: int, values: Collection[tuple[int, str]]) -> bool:
+    """Speech quoted over several turns parses as one cell, whose lines each look like a row."""
+    first, last = record.lines
+    if min(len(first), len(last)) < max(shortest, 2):
+        return False
+    if len(first) == len(last) == len(record) and (record.separator != "," or len(record) > 3):
+        return True
+    quoted = next((number for number, cell in enumerate(record) if "\n" in cell), 0)
+    after = first[quoted + 1 + max(0, len(first) - len(record)) :]
+    swallowed = chain(enumerate(last[:quoted]), enumerate(after, quoted + 1))
+    return any((number, clean_cell(cell)) in values for number, cell in swallowed)
+
+
+def _shifted_cell(cells: list[str], width: int, misfits: Mapping[tuple[int, str], int]) -> tuple[int, int] | None:
+    """Where a cell stands, and where rows of a better length have it."""
+    misfit = abs(lacking := width - len(cells))
+    for found, cell in reversed(list(enumerate(cells))):
+        is_telling = cell and (found == len(cells) - 1 or any(map(str.isalpha, cell)))  # numbers recur by chance
+        if is_telling and misfits[found, cell] >= misfit:
+            for meant in range(max(0, found + min(lacking, 0)), found + max(lacking, 0) + 1):
+                if misfits.get((meant, cell), misfit) < misfit:
+                    return found, meant
+    return None
+
+
+def _check_other_sheets(
+    path: Path, best: _Reading, sheets: list[_Reading], records: list[list[str]], labels: list[int]
+) -> None:
+    """One with most of the same columns, or with rows as full and the same labels, continues the table."""
+    others = [sheet for sheet in sheets if sheet is not best and any(map(any, sheet.top))]
+    values = {(number, cells[number]) for cells in records for number in labels if any(cells[number : number + 1])}
+    usual = median_low([sum(map(bool, cells)) for cells in records] or [0])
+    for sheet in others:
+        full = [cells for cells in sheet.top if sum(map(bool, cells)) >= max(2, usual - 1)]
+        has_labels = any(place in values for cells in full for place in enumerate(map(clean_cell, cells)))
+        if has_labels or 2 * len(sheet.known & best.known) > len(best.known):
+            raise ScmmError(
+                f"{path.name} has rows on the sheets {best.name} and {sheet.name}. "
+                "Put all the rows on one sheet, and remove the other."
+            )
+    if others:
+        say(f"{path.name}: the sheet {best.name} is read, and not {some(sheet.name for sheet in others)}.")
 
 
 def clean_cell(cell: str) -> str:
@@ -120,29 +229,10 @@ def clean_cell(cell: str) -> str:
     return (cell if cell.isprintable() else _INVISIBLE.sub("", cell)).strip()
 
 
-def _top_of(records: Iterator[list[str]]) -> list[list[str]]:
-    return list(islice(records, _ROWS_ABOVE_HEADER))
-
-
-def _numbered(path: Path, first: int, *parts: Iterable[list[str]]) -> Iterator[tuple[str, list[str]]]:
-    for number, record in enumerate((record for part in parts for record in part), first):
-        origin = f"{path.name}, row {number}"
-        if isinstance(record, _Unreadable):
-            raise ScmmError(f"{origin}: {record.reason}. Close each quote, and double a quote inside a quoted cell.")
-        yield origin, record
-
-
-class _Unreadable(list[str]):
-    """Stands for a row that cannot be parsed, which matters only if this separator is the right one."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
-
-
-def _separations(path: Path) -> Iterator[Iterator[list[str]]]:
-    text = read_text(path)
+def _separations(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
+    text = decoded(path)
     for separator in _SEPARATORS:
-        yield _records(text, separator)
+        yield separator, _records(text, separator)
 
 
 def _records(text: str, separator: str) -> Iterator[list[str]]:
@@ -161,16 +251,13 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
         except StopIteration:
             return
         except csv.Error as error:
-            yield _typed_by_hand(lines, separator) or _Unreadable(f"the row cannot be read ({error})")
-        else:
-            joined = _are_whole_rows(lines, separator, len(record))
-            yield _Unreadable("a quote opens here and closes in a later row") if joined else record
-
-
-def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Speech quoted over several turns parses as one cell. Commas are too common in text to tell by."""
-    counts = {line.count(separator) for line in lines}
-    return len(lines) > 1 and width > 1 and separator != "," and counts == {width - 1}
+            if not (record := _typed_by_hand(lines, separator)):
+                record = _Record()
+                record.fault = str(error)
+        if len(lines) > 1 and record:
+            record = _Record(record)
+            record.separator, record.lines = separator, (lines[0].split(separator), lines[-1].split(separator))
+        yield record
 
 
 def _typed_by_hand(lines: list[str], separator: str) -> list[str]:
@@ -178,11 +265,11 @@ def _typed_by_hand(lines: list[str], separator: str) -> list[str]:
     if len(lines) != 1 or lines[0].count('"') % 2:
         return []
     cell = re.compile(rf' *"((?:[^"]|"")*)" *(?:[{separator}]|$)|([^{separator}]*)(?:[{separator}]|$)')
-    found = cell.finditer(lines[0].rstrip("\n"))
+    found = (match for match in cell.finditer(lines[0].rstrip("\n") + separator) if match[0])
     return [match[2] if match[1] is None else match[1].replace('""', '"') for match in found]
 
 
-def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
+def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
     import openpyxl
 
     try:
@@ -196,7 +283,7 @@ def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
     except _DAMAGED_WORKBOOK as error:
         raise _not_a_workbook(path, error) from error
     for sheets in zip(values.worksheets, typed.worksheets, strict=True):
-        yield _sheet_records(path, sheets)
+        yield f'"{sheets[0].title}"' + " (hidden)" * (sheets[0].sheet_state != "visible"), _sheet_records(path, sheets)
 
 
 def _sheet_records(path: Path, sheets: tuple[Any, Any]) -> Iterator[list[str]]:

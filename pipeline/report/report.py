@@ -11,6 +11,7 @@ import numpy as np
 from scmm.pipeline.artifacts.manifest import Manifest, Problem
 from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.schema import CorpusSection
+from scmm.pipeline.corpora.media_checks import LEAK, LENGTH
 from scmm.pipeline.evaluation.metrics import TaskScores, majority_scores
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.report.charts import COLOURS, HEIGHT, WIDTH, line_chart, tsne
@@ -54,7 +55,7 @@ def write_report(
         paths=_path_weights(with_vectors[0]),
         maps=list(_tsne_plots(with_vectors, manifest)),
         dialogues=sample_dialogues(shown, manifest),
-        problems=problems[:_MAX_PROBLEMS],
+        problems=sorted(problems, key=lambda problem: problem.modality.endswith((LENGTH, LEAK)))[:_MAX_PROBLEMS],
         problem_count=len(problems),
         provenance=_provenance(corpus, model),
     )

@@ -8,6 +8,7 @@ from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problem_table
 from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
 from scmm.pipeline.config.schema import Config
+from scmm.pipeline.corpora.media_checks import leak_caveats
 from scmm.pipeline.evaluation.metrics import majority_caveats, score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
 from scmm.pipeline.evaluation.predictions import Predictions, predict_all, write_predictions
@@ -33,6 +34,7 @@ def run(config: Config, folders: Folders) -> None:
     scores, caveats = score_all(predictions, manifest), _caveats(manifest, model)
     caveats += [*model.calibration_caveats(), *majority_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
+    caveats += leak_caveats(problems)
     with replacing(folders.results) as results:
         write_metrics(results, scores, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
@@ -65,5 +67,5 @@ def _caveats(manifest: Manifest, model: SavedModel) -> list[str]:
 def _problems(config: Config, folders: Folders, used: tuple[str, ...]) -> list[Problem]:
     """The corpus's, but not those of media that no extractor read, and the extractors' own."""
     unread = {name for name in MODALITIES if name not in used or config.section(name).extractor == "precomputed"}
-    of_corpus = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality not in unread]
+    of_corpus = [one for one in read_problems(folders.problems("corpus")) if one.modality.split()[0] not in unread]
     return of_corpus + [problem for name in used for problem in read_problems(folders.problems(name))]

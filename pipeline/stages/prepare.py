@@ -3,6 +3,7 @@
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import (
+    MEDIA,
     Manifest,
     Problem,
     read_manifest,
@@ -31,7 +32,9 @@ def run(config: Config, folders: Folders) -> None:
             manifest, notes = assemble(config.corpus, root, tasks)
         problems = [Problem(row.id, *problem) for row in manifest.utterances for problem in row.problems]
         say(f"{config.corpus.format} corpus at {config.corpus.root}" + " (synthetic)" * manifest.synthetic)
-        for line in (*describe(manifest, problems, tasks), *notes):
+        unread = tuple(f"{name} " for name in MEDIA if config.section(name).extractor in ("none", "precomputed"))
+        shown = [problem for problem in problems if not problem.modality.startswith(unread)]
+        for line in (*describe(manifest, shown, tasks), *notes):
             say(line)
     _check_modalities(config, manifest, problems)
     _check_labels(config, manifest, tasks)

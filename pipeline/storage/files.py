@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from scmm.errors import ScmmError
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+# It has none of the ( | ! that a formula needs to call a function, a program or another file.
+_HARMLESS_NAME = re.compile(r"[-+@]+(?:[\w.\[/][-\w.\[\]/:#@ ]*)?|[-+/]+")
+_PROSE_COLUMNS = ("text", "utterance", "cause")
 
 
 @contextmanager
@@ -69,16 +73,24 @@ def read_json(path: Path) -> Any:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """A cell that a spreadsheet would run as a formula gets a leading apostrophe, unless it is a harmless name."""
+    prose = [name.lower() in _PROSE_COLUMNS for name in header]
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerows(map(_inert, row, chain(prose, repeat(True))) for row in rows)
 
 
-def _inert(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
+def _inert(cell: Any, is_prose: bool = False) -> Any:
+    if not isinstance(cell, str) or _NUMBER.fullmatch(cell) or (not is_prose and _HARMLESS_NAME.fullmatch(cell)):
+        return cell
+    return f"'{cell}" if _FORMULA.match(cell if is_prose else cell.lstrip("'")) else cell
+
+
+def unescaped(cell: str, column: str) -> str:
+    """A name without the apostrophe that `write_csv` gave it. In prose, one may be a quotation mark."""
+    is_escaped = cell[0] == "'" and column.lower() not in _PROSE_COLUMNS and _FORMULA.match(cell.lstrip("'"))
+    return cell[1:] if is_escaped else cell
 
 
 def require(path: Path) -> Path:

@@ -1,0 +1,65 @@
+"""Finds a table's start and end under the other headers that tools and people give them."""
+
+import re
+
+from scmm.errors import ScmmError
+from scmm.pipeline.formats.tables import Row, Table
+from scmm.pipeline.formats.values import is_blank, parse_number, plain, refuse_doubtful_times, time_in
+
+_HEADER = re.compile(
+    r"(?:utterance|utt|segment|seg|turn|clip|speech|audio|video|media)?(?:time(?:stamp)?|t)?"
+    r"(?:(?P<start>start(?:ed|ing)?|beg(?:in|inning)?|onset|from|[tx]min)|(?P<end>end(?:ed|ing)?|stop|finish|to|[tx]max)"
+    r"|(?P<offset>offset)|(?P<duration>dur(?:ation)?))(?:time(?:stamp|code)?|ts|t|at)?(?:in)?"
+    r"(?:s|secs?|seconds?|(?:h?h)?(?:mm)?ss(?:ms|msec|s+)?|hms|(?P<ms>ms|msecs?|millis|milliseconds?)"
+    r"|(?P<minutes>mins?|minutes?)|(?P<count>frames?|samples?))?"
+)
+_ROLES = ("start", "end", "offset", "duration")
+
+
+def time_columns(table: Table) -> dict[str, list[str]]:
+    """The columns that stand in for `start` and `end` where those are absent, by start, end or duration."""
+    found: dict[str, list[str]] = {}
+    for column in table.columns:
+        if (match := _parts(column)) and any(row[column][:1].isdigit() for row in table.rows):  # `to` may be a person
+            found.setdefault(next(role for role in _ROLES if match[role]), []).append(column)
+    if offset := found.pop("offset", None):  # it follows an onset, or comes before a duration
+        found.setdefault("end" if "start" in found else "start", offset)
+    if "end" in found or "end" in table.columns or "start" not in found:
+        found.pop("duration", None)
+    return {role: columns for role, columns in found.items() if role == "duration" or role not in table.columns}
+
+
+def with_times(table: Table) -> Table:
+    """The table with `start` and `end` filled in, as seconds, from the columns that stand in for them."""
+    found = time_columns(table)
+    refuse_doubtful_times(table.rows, ["start", "end", *(column for columns in found.values() for column in columns)])
+    rows = []
+    for row in table.rows if found else ():
+        times = {role: _agreed_seconds(row, columns) for role, columns in found.items()}
+        if (duration := times.pop("duration", None)) is not None:
+            times["end"] = (times.get("start") or time_in(row, "start") or 0) + duration
+        rows.append(Row(row.origin, row.cells | {role: f"{at:.6f}" for role, at in times.items() if at is not None}))
+    return Table((*table.columns, *(role.replace("duration", "end") for role in found)), rows) if found else table
+
+
+def _parts(column: str) -> re.Match[str] | None:
+    return _HEADER.fullmatch(re.sub(r"[\W_]", "", plain(column)))
+
+
+def _agreed_seconds(row: Row, columns: list[str]) -> float | None:
+    timed = [column for column in columns if not _parts(column)["count"]] or columns  # type: ignore[index]
+    times = [seconds for column in timed if (seconds := _seconds(row, column)) is not None]
+    if times and max(times) - min(times) > 0.01:
+        raise ScmmError(f"{row.origin}: {' and '.join(timed)} differ. Name the columns to cut by start and end.")
+    return times[0] if times else None
+
+
+def _seconds(row: Row, column: str) -> float | None:
+    unit = _parts(column)
+    assert unit
+    if unit["count"] and not is_blank(row[column]):
+        raise row.refuse(column, "Frames and samples are not read. Give seconds, in columns named start and end.")
+    seconds = time_in(row, column)
+    if seconds is None or parse_number(row[column]) is None:  # the cell has its own unit
+        return seconds
+    return seconds * (0.001 if unit["ms"] else 60 if unit["minutes"] else 1)
