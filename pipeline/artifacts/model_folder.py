@@ -16,6 +16,7 @@ from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksu
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.named_files import copy_of, with_copies
+from scmm.pipeline.config.schema import normal_name
 from scmm.pipeline.storage.files import check_format, copy, damaged, read_json, require, write_json
 from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.tensors import save_tensors
@@ -119,6 +120,12 @@ def new_model(folder: Path, blueprint: Blueprint) -> SavedModel:
     return SavedModel(folder, blueprint, [], library_versions(_LIBRARIES))
 
 
+def _composed_classes(names: list[str]) -> tuple[str, ...]:
+    """The first release kept decomposed accents. A model that learned both spellings as classes keeps both."""
+    respelt = tuple(map(normal_name, names))
+    return respelt if len(set(respelt)) == len(names) else tuple(names)
+
+
 def read_model(folder: Path) -> SavedModel:
     """It is checked before any of it is used, a plugin above all."""
     with blaming(path := folder / "model.json"):
@@ -130,12 +137,16 @@ def read_model(folder: Path) -> SavedModel:
         if name == "plugin":
             block = {"file": (folder / _PLUGIN).absolute(), "name": about["model"]["class"], "options": block}
         config = make_config({"model": {"name": name, name: block}, "train": about["train"]}, str(path))
-        classes = {task: tuple(about["classes"][task]) for task in config.train.tasks}
-        links, versions = tuple(Relevance(**link) for link in about["relevance"]), about["versions"]
+        classes = {normal_name(task): _composed_classes(names) for task, names in about["classes"].items()}
+        classes = {task: classes[task] for task in config.train.tasks}
+        links = tuple(
+            Relevance(**{key: normal_name(name) for key, name in link.items()}) for link in about["relevance"]
+        )
+        versions = about["versions"]
         widths, longest = about["widths"], int(about["longest_dialogue"])
     blueprint = Blueprint(choose_model(config.model), config.train, widths, classes, links, longest)
     with blaming(path := folder / "runs.json"):
-        runs = [Run(**{**run, "tasks": tuple(run["tasks"])}) for run in read_json(path)]
+        runs = [Run(**{**run, "tasks": tuple(map(normal_name, run["tasks"]))}) for run in read_json(path)]
         expected = product(range(runs[-1].fold + 1), config.train.seeds, blueprint.task_groups)
         model = SavedModel(folder, blueprint, runs, versions)
         unlisted = set(folder.glob("weights/fold*.safetensors")) - set(map(model.weights_file, runs))

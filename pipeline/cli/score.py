@@ -63,6 +63,8 @@ def _test_rows(
     settings: CorpusSection, root: Path, classes: dict[str, tuple[str, ...]], renamings: dict[str, str]
 ) -> list[Utterance]:
     corpus = read_corpus(settings, root, tuple(classes))
+    for note in corpus.notes:
+        say(note)
     for task in classes.keys() - corpus.classes.keys():
         raise ScmmError(f'The corpus has no task "{task}". Choose with --task. {list_choices(task, corpus.classes)}')
     corpus.utterances = [row for row in corpus.utterances if row.split in ("test", "")]

@@ -7,7 +7,6 @@ from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.schema import CorpusSection, normal_name
 from scmm.pipeline.corpora.corpus import Corpus
-from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.values import is_blank
 
 MAX_CLASSES = 1_000
@@ -33,7 +32,7 @@ def settle_classes(corpus: Corpus, settings: CorpusSection, tasks: tuple[str, ..
 def _settle(
     rows: list[Utterance], task: str, declared: tuple[str, ...] | None, relabel: dict[str, str | None]
 ) -> tuple[str, ...]:
-    declared = declared and tuple(map(composed, declared))  # an export keeps the spelling that it was given
+    declared = declared and tuple(map(normal_name, declared))  # an export keeps the spelling that it was given
     labels = [_class_name(row.labels.get(task, ""), declared or ()) for row in rows]
     if declared is None:
         # From train alone, so that no test label shapes the model.

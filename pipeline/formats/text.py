@@ -33,9 +33,13 @@ def decoded(path: Path) -> str:
     utf8 = {line for line in lines if not line.isascii() and line.decode(errors="ignore").encode() == line}
     if 2 * sum(line in utf8 for line in lines) > sum(not line.isascii() for line in lines):
         return raw.decode("utf-8", "surrogateescape")
+    legacy = [line for line in lines if line not in utf8]
+    if utf8:
+        encoding = _encoding_of(b"".join(legacy))
+    if len(raw.decode(encoding, "replace")) == len(raw):
+        encoding = _multibyte_encoding_of(legacy) or encoding
     if not utf8:
         return raw.decode(encoding, "surrogateescape")
-    encoding = _encoding_of(b"".join(line for line in lines if line not in utf8))
     pasted = {line for line in utf8 if not _is_utf8_by_chance(line, encoding)}
     return "".join(line.decode("utf-8" if line in pasted else encoding, "surrogateescape") for line in lines)
 
@@ -45,6 +49,14 @@ def _encoding_of(raw: bytes) -> str:
 
     # Nobody saves UTF-7, and ASCII such as "+Shipping" passes for it.
     return (chardet.detect(raw, max_bytes=max(1, len(raw)), exclude_encodings=["utf-7"])["encoding"] or "utf-8").lower()
+
+
+def _multibyte_encoding_of(lines: list[bytes]) -> str | None:
+    """If two thirds of the file have one. A single foreign byte rules it out for the whole."""
+    lines = [line for line in lines if not line.isascii()]
+    thirds = [b"".join(lines[third::3][:200]) for third in range(3)] if len(lines) > 5 else []
+    found = [name for raw in thirds if len(raw.decode(name := _encoding_of(raw), "replace")) < len(raw)]
+    return next((name for name in found if found.count(name) > 1), None)
 
 
 def _is_utf8_by_chance(line: bytes, encoding: str) -> bool:

@@ -9,6 +9,7 @@ from scmm.pipeline.formats.tables import Row
 # What R, pandas and people write for "no value". Never applied to an utterance's text.
 BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null"})
 
+_LONGEST_NUMBER = 100  # characters; a longer one could overflow
 _DECIMAL = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,2})?"
 # Thousands are grouped beyond doubt only by spaces or apostrophes, or beside the other mark.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:(?:[ '’]\d{3})+(?:[.,]\d+)?|(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+)")
@@ -29,7 +30,8 @@ def plain(text: str) -> str:
 
 def parse_number(text: str) -> float | None:
     """With a decimal point or a decimal comma. None if it is no number."""
-    text = plain(text)
+    if len(text := plain(text)) > _LONGEST_NUMBER:
+        return None
     if _GROUPED.fullmatch(text):
         text = text.replace(re.findall(r"[ '’.,]", text)[0], "")
     return float(text.replace(",", ".")) if re.fullmatch(f"[+-]?{_DECIMAL}", text) else None
@@ -37,6 +39,8 @@ def parse_number(text: str) -> float | None:
 
 def parse_time(text: str) -> float | None:
     """Seconds, from `83.5`, `83,5`, `1:23.5`, `00:01:23,500` or `1m 23.5s`. None if it is no time."""
+    if len(text) > _LONGEST_NUMBER:
+        return None
     text = _CLOCK_WITH_MILLISECONDS.sub(r"\1.\2", plain(text))
     if (seconds := parse_number(text)) is not None:
         return round(seconds, 6) if seconds >= 0 else None

@@ -17,6 +17,7 @@ from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
 from scmm.pipeline.formats.subtitles import read_subtitles
 from scmm.pipeline.formats.tables import SUFFIXES as TABLE_SUFFIXES
 from scmm.pipeline.formats.tables import Row, read_table
+from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
 from scmm.pipeline.prediction.speech import LONGEST_RECORDING, Transcriber
 from scmm.pipeline.runtime.console import progress, say
@@ -128,7 +129,7 @@ def _timed_table(media: Path, transcript: Path) -> list[Row]:
 
 def _names_for(media: Path, names: set[PureWindowsPath], transcript: Path) -> set[PureWindowsPath]:
     """Those with the recording's name, under any extension. Their folders decide between namesakes."""
-    if not (namesakes := {name for name in names if name.stem == media.stem}):
+    if not (namesakes := {name for name in names if composed(name.stem) == composed(media.stem)}):
         raise ScmmError(f"{transcript} is of several recordings, and no row names {media.name}.")
     if len(folders := {name.parent for name in namesakes}) > 1:
         folders = {one for one in folders if (transcript.parent / one.as_posix()).resolve() == media.parent.resolve()}
@@ -146,7 +147,7 @@ def _files(folder: Path) -> dict[str, dict[str, str]]:
     for file in (file.relative_to(folder) for file in walk(folder)):
         if file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES:
             column = "audio" if file.suffix.lower() in SOUND_SUFFIXES else "media"
-            clips.setdefault(file.with_suffix("").as_posix(), {}).setdefault(column, file.as_posix())
+            clips.setdefault(composed(file.with_suffix("").as_posix()), {}).setdefault(column, file.as_posix())
     if not clips:
         raise ScmmError(f"{folder} has no clips: {', '.join(VIDEO_SUFFIXES + SOUND_SUFFIXES)}.")
     return dict(sorted(clips.items(), key=lambda pair: re.sub(r"\d+", lambda digits: digits[0].zfill(12), pair[0])))

@@ -93,7 +93,7 @@ def test_which_file_gives_which_modality(tmp_path):
         ({"media": "gone.mp4"}, {}, ["audio", "video"]),
         ({"media": "a.wav", "start": 2, "end": 2}, {}, ["audio"]),
     ]
-    found = read_rows(tmp_path, [{"emotion": "joy", **cells} for cells, _, _ in cases])[0].utterances
+    found = read_rows(tmp_path, [{"split": "train", "emotion": "joy", **cells} for cells, _, _ in cases])[0].utterances
     for row, (_, files, problems) in zip(found, cases, strict=True):
         assert {modality: clip.file for modality, clip in row.clips.items()} == files
         assert [modality for modality, _ in row.problems] == problems

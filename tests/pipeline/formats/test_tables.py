@@ -178,7 +178,9 @@ def test_such_text_stays_text_in_the_results(workspace):
 
 
 TEXTS = st.text("abAB 01,;|\"'=+-~{}\\#\né你😀", max_size=12).map(str.strip)
-ROWS = st.lists(st.tuples(st.just("Ann"), TEXTS, TEXTS).map(list), min_size=1, max_size=5)
+ROWS = st.lists(
+    st.tuples(st.just("Ann"), TEXTS, TEXTS.map(lambda name: name.lstrip("' \n"))).map(list), min_size=1, max_size=5
+)
 
 
 @given(
@@ -199,7 +201,7 @@ def test_what_a_workbook_holds_is_read_back(tmp_path_factory, rows):
 
 
 def test_rows_spread_over_sheets_are_refused_rather_than_dropped(tmp_path):
-    with pytest.raises(ScmmError, match="2 sheets with the same columns"):
+    with pytest.raises(ScmmError, match='rows on the sheets "Sheet1" and "Sheet2"'):
         read_table(workbook(tmp_path, [COLUMNS, *WESTERN], [COLUMNS, *CHINESE]), COLUMNS)
 
 

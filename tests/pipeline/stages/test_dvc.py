@@ -60,6 +60,13 @@ def test_an_experiment_in_a_temporary_copy_finds_the_corpus_and_commits_no_media
     assert "test.emotion.weighted_f1" in shown and re.search(r"^fast,.*,0\.01,", shown, re.MULTILINE)
 
 
+def test_the_readme_sets_a_path_with_a_tilde_a_space_and_an_accent(copied, tmp_path):
+    (command,) = re.findall(r"^dvc exp run .*corpus.root.*", (CHECKOUT / "README.md").read_text(), re.MULTILINE)
+    (copied.root / "data/meld").rename(tmp_path / "Mes données (1)")
+    command = command.replace("Downloads/MELD.Raw.tar.gz", "Mes données (1)")
+    assert "meld corpus at ~/Mes données (1)" in run("sh", "-c", command, cwd=copied.root, HOME=str(tmp_path))
+
+
 def test_dvc_shows_the_metrics_and_plots(copied):
     shown = json.loads(run("dvc", "metrics", "show", "--json", cwd=copied.root))
     assert shown[""]["data"]["results/metrics.json"]["data"] == copied.metrics
