@@ -19,7 +19,7 @@ CLASSES = {
 }
 FOLDERS = {"train": "train_splits", "dev": "dev_splits_complete", "test": "output_repeated_splits_test"}
 _REQUIRED = ("Utterance", "Speaker", "Emotion", "Sentiment", "Dialogue_ID", "Utterance_ID")
-_OPTIONAL = ("Season", "Episode", "StartTime", "EndTime")
+_OPTIONAL = ("Sr No.", "Season", "Episode", "StartTime", "EndTime")
 _CLIP_NAME = re.compile(r"(?:final_videos_test_?)?(dia\d+_utt\d+)", re.IGNORECASE)
 
 

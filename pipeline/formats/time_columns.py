@@ -22,8 +22,11 @@ def time_columns(table: Table) -> dict[str, list[str]]:
     for column in table.columns:
         if (match := _parts(column)) and any(row[column][:1].isdigit() for row in table.rows):  # `to` may be a person
             found.setdefault(next(role for role in _ROLES if match[role]), []).append(column)
-    if offset := found.pop("offset", None):  # it follows an onset, or comes before a duration
-        found.setdefault("end" if "start" in found else "start", offset)
+    offset = found.pop("offset", [])  # alone, it is more likely a delay between sound and picture
+    if offset and any("onset" in column for column in found.get("start", ())):
+        found.setdefault("end", offset)
+    elif offset and "duration" in found:
+        found.setdefault("start", offset)
     if "end" in found or "end" in table.columns or "start" not in found:
         found.pop("duration", None)
     return {role: columns for role, columns in found.items() if role == "duration" or role not in table.columns}

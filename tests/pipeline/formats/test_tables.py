@@ -5,7 +5,7 @@ import zipfile
 
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from scmm import ScmmError
@@ -190,6 +190,8 @@ ROWS = st.lists(
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separator, encoding, quoting):
+    # Such a cell can be the very bytes of two rows with stray quotes, which are refused.
+    assume(not any("\n" in cell and cell.count(separator) > 1 for row in rows for cell in row))
     content = as_text([COLUMNS, *rows], separator, quoting=quoting)
     assert cells(saved(tmp_path_factory.getbasetemp(), content, encoding)) == rows
 

@@ -39,7 +39,7 @@ def pasted(folder, text, encoding, other_text, other_encoding):
     [
         (GERMAN, "utf-8", "Tschüß", "latin-1"),
         (CHINESE, "utf-8", "今天天气真好", "gb18030"),
-        (CHINESE, "gb18030", "Tschüß", "cp1252"),
+        (CHINESE, "gb18030", "café", "cp1252"),
     ],
 )
 def test_a_legacy_row_among_others_is_named(tmp_path, mix):
@@ -133,6 +133,11 @@ def test_a_sheet_of_something_else_is_named(tmp_path, capsys):
 def test_times_under_other_headers(cells):
     (row,) = with_times(Table(tuple(cells), [Row("row 2", cells)])).rows
     assert (time_in(row, "start"), time_in(row, "end")) == (1.5, 2.25)
+
+
+def test_an_offset_alone_is_no_time():
+    for cells in ({"offset": "0.2"}, {"start": "10", "offset": "0.2"}):
+        assert with_times(Table(tuple(cells), [Row("row 2", cells)])).rows[0].cells == cells
 
 
 NAMES = ["-3g5yACwYnA[0]", "--qXJuDtHPw[5]", "-_a", "+", "-", "--", "-1", "+2", "@ann", "-a/b c.mp4", "'tis"]
