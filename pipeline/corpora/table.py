@@ -48,7 +48,7 @@ def read(source: Source) -> Corpus:
     refuse_doubtful_times(table.rows, ("start", "end"))
     further = [name for name in table.columns if name not in (*_COLUMNS, *source.tasks)]
     corpus = Corpus([], dict.fromkeys(source.tasks))
-    table, timing = _timed(table, source, corpus)
+    table, timing = with_file_times(table, source, corpus)
     turns_so_far: Counter[tuple[str, str]] = Counter()
     for number, row in enumerate(table.rows):
         split, dialogue = _split(row, table), _dialogue(row, table, number)
@@ -75,7 +75,7 @@ def read(source: Source) -> Corpus:
     return corpus
 
 
-def _timed(table: Table, source: Source, corpus: Corpus) -> tuple[Table, list[str]]:
+def with_file_times(table: Table, source: Source, corpus: Corpus) -> tuple[Table, list[str]]:
     """The table with times from columns such as start_time, if they are times in the files, and those columns.
 
     Beside a clip for each row, they are more often times in the episode that the clips were cut from.

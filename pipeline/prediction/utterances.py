@@ -10,14 +10,15 @@ from scmm.errors import ScmmError
 from scmm.extractors.media.container import duration_of
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.assembly import put_in_order
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
-from scmm.pipeline.corpora.table import attach_media
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source
+from scmm.pipeline.corpora.table import attach_media, with_file_times
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
 from scmm.pipeline.formats.subtitles import read_subtitles
 from scmm.pipeline.formats.tables import SUFFIXES as TABLE_SUFFIXES
 from scmm.pipeline.formats.tables import Row, read_table
 from scmm.pipeline.formats.text import composed
+from scmm.pipeline.formats.time_columns import with_times
 from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
 from scmm.pipeline.prediction.speech import LONGEST_RECORDING, Transcriber
 from scmm.pipeline.runtime.console import progress, say
@@ -25,7 +26,6 @@ from scmm.pipeline.storage.walking import walk
 
 _COLUMNS = ("text", "start", "end", "speaker", "media", "audio", "video", "id", "dialogue", "turn", "channel", "crop")
 _ALIASES = {"utterance": "text", "file": "media", "clip": "media", "Dialogue_ID": "dialogue", "Utterance_ID": "turn"}
-_TIME_ALIASES = {"start time": "start", "end time": "end"}  # beside clips, MELD's refer to the episode
 _SPEECHLESS_SECONDS = 5
 _MELD_CLIP = re.compile(r"(.*dia\d+)_utt\d+", re.IGNORECASE)
 
@@ -97,13 +97,24 @@ def _heard(media: Path, listener: Callable[[], Transcriber]) -> list[Cue]:
     return [Cue(round(part * seconds / parts, 3), round((part + 1) * seconds / parts, 3), "") for part in range(parts)]
 
 
-def _table(path: Path, required: tuple[str, ...], aliases: dict[str, str]) -> list[Row]:
+def _table(path: Path, media: Path) -> list[Row]:
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        kinds = ", ".join((*SUBTITLE_SUFFIXES * bool(required), *TABLE_SUFFIXES))
-        raise ScmmError(
-            f"{path} cannot be the transcript {'here' if required else 'of a folder'}: give one of {kinds}."
+        where, kinds = (
+            ("of a folder", TABLE_SUFFIXES) if media.is_dir() else ("here", SUBTITLE_SUFFIXES + TABLE_SUFFIXES)
         )
-    rows = read_table(path, required, _COLUMNS, aliases).rows
+        raise ScmmError(f"{path} cannot be the transcript {where}: give one of {', '.join(kinds)}.")
+    table, corpus = read_table(path, (), _COLUMNS, _ALIASES), Corpus([], {})
+    if media.is_dir():
+        table, _ = with_file_times(table, Source(media, ()), corpus)
+        for note in corpus.notes:
+            say(note)
+    else:
+        table = with_times(table)
+    if not media.is_dir() and (absent := [name for name in ("start", "end") if name not in table.columns]):
+        raise ScmmError(
+            f"{path.name}: there is no column {', '.join(absent)}. The header has: {', '.join(table.columns)}."
+        )
+    rows = table.rows
     refuse_doubtful_times(rows, ("start", "end"))
     if not any(row["text"] for row in rows):
         say(f"{path.name} has no words under the header text or utterance, so its utterances have none.")
@@ -114,7 +125,7 @@ def _table(path: Path, required: tuple[str, ...], aliases: dict[str, str]) -> li
 
 
 def _timed_table(media: Path, transcript: Path) -> list[Row]:
-    rows = _table(transcript, ("start", "end"), _ALIASES | _TIME_ALIASES)
+    rows = _table(transcript, media)
     names = [PureWindowsPath(row["media"] or row["video"] or row["audio"]) for row in rows]
     if len(recordings := {name for name in names if name.name}) > 1:  # a whole corpus's table
         ours = _names_for(media, recordings, transcript)
@@ -165,7 +176,7 @@ def _clips(folder: Path, listener: Callable[[], Transcriber] | None) -> Iterator
 
 
 def _clips_in_table(folder: Path, transcript: Path) -> Iterator[Row]:
-    clips, rows = _files(folder), _table(transcript, (), _ALIASES)
+    clips, rows = _files(folder), _table(transcript, folder)
     if not rows[0]["dialogue"]:
         say(f"{transcript.name} names no dialogues, so each row is a dialogue of its own.")
         rows = [replace(row, cells=row.cells | {"dialogue": row.origin, "turn": ""}) for row in rows]

@@ -40,9 +40,10 @@ def pasted(folder, text, encoding, other_text, other_encoding):
         (GERMAN, "utf-8", "Tschüß", "latin-1"),
         (CHINESE, "utf-8", "今天天气真好", "gb18030"),
         (CHINESE, "gb18030", "café", "cp1252"),
+        (CHINESE, "gb18030", "你好吗", "utf-8"),
     ],
 )
-def test_a_legacy_row_among_others_is_named(tmp_path, mix):
+def test_a_row_in_another_encoding_among_others_is_named(tmp_path, mix):
     with pytest.raises(ScmmError, match="row 12: this is not in the encoding of the rest"):
         read(pasted(tmp_path, *mix))
     with pytest.raises(ScmmError, match="line 12: this is not in the encoding of the rest"):
@@ -53,9 +54,6 @@ def test_a_legacy_row_among_others_is_named(tmp_path, mix):
     "mix",
     [
         (GERMAN, "cp1252", "Tschüß", "utf-8"),
-        (GERMAN, "cp1252", CHINESE, "utf-8"),
-        (CHINESE, "gb18030", "今天天气真好", "utf-8"),
-        (CHINESE, "gb18030", "你好吗", "utf-8"),
         ("Привет как у тебя дела сегодня", "cp1251", "Хорошо", "utf-8"),
         (CHINESE, "gb18030", "谢谢", "gb18030"),  # these two are valid UTF-8 by chance
         (GERMAN, "cp1252", "Ein Gruß“ sagte er", "cp1252"),
@@ -63,6 +61,12 @@ def test_a_legacy_row_among_others_is_named(tmp_path, mix):
 )
 def test_a_row_that_is_valid_utf_8_in_a_legacy_file(tmp_path, mix):
     assert [row[2] for row in read(pasted(tmp_path, *mix))] == [mix[0]] * 10 + [mix[2]] + [mix[0]] * 9
+
+
+@pytest.mark.parametrize("mix", [(GERMAN, "cp1252", CHINESE, "utf-8"), (CHINESE, "gb18030", "今天天气真好", "utf-8")])
+def test_a_row_that_passes_for_the_files_encoding_harms_no_other(tmp_path, mix):
+    texts = [row[2] for row in read(pasted(tmp_path, *mix))]
+    assert texts[:10] + texts[11:] == [mix[0]] * 19
 
 
 def test_only_text_with_loose_accents_changes():

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from scmm import ScmmError
+from scmm.extractors.media.span import Span
 from scmm.pipeline.prediction.answers import answer
 from scmm.pipeline.prediction.utterances import read_utterances
+from tests.media import tone, write_media
 from tests.workspace import write_table
 
 
@@ -57,3 +59,15 @@ def test_a_row_of_no_length_keeps_its_place(tmp_path):
 def test_a_doubtful_row_is_refused(tmp_path, changes, message):
     with pytest.raises(ScmmError, match=message):
         read(tmp_path, *changes)
+
+
+@pytest.mark.parametrize("is_folder", [False, True])
+@pytest.mark.parametrize(
+    "times", [{"Start Time": (0.5, 2), "End Time": (1.5, 3)}, {"onset_ms": (500, 2_000), "duration": (1, 1)}]
+)
+def test_times_under_other_headers_cut_the_media(tmp_path, times, is_folder):
+    media = write_media(tmp_path / "a.wav", sound=tone(300, 4))
+    rows = [{"media": "a.wav", "text": "x"} | {name: pair[n] for name, pair in times.items()} for n in range(2)]
+    write_table(tmp_path / "t.csv", rows)
+    found = read_utterances(tmp_path if is_folder else media, tmp_path / "t.csv", None)
+    assert [row.clips["audio"].span for row in found] == [Span(0.5, 1.5), Span(2, 3)]

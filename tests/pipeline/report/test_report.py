@@ -68,7 +68,7 @@ def test_a_large_corpus_is_sampled(workspace):
 
 def test_the_summary_keeps_a_task_that_looks_like_a_number():
     two_seeds = np.array([[[[600, 0], [0, 600]]], [[[300, 300], [300, 300]]]])
-    header, row = summary_lines([TaskScores("test", "007", ("a", "b"), (0, 1), two_seeds)])
+    header, row = summary_lines([TaskScores("test", "007", ("a", "b"), (0, 1), two_seeds, 1)])
     assert header.split() == ["weighted_f1", "macro_f1", "accuracy", "rows"]
     assert row.split() == ["test", "007", *["0.7500", "±", "0.3536"] * 3, "1,200"]
     assert len(list(summary_lines([]))) == 1
