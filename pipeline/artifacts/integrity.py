@@ -59,7 +59,8 @@ def _check_without_checksums(folder: Path, about: dict[str, Any]) -> None:
         with blaming(file := folder / "extractors" / modality / "extractor.json"):
             extractor = read_json(file)
             for key, copy in extractor.get("copies", {}).items():
-                _compare(file.parent / copy, extractor["files"][key], path_digest)
+                if not any(must_exist(file.parent / copy).rglob("*.py")):  # its hash may cover Python's bytecode
+                    _compare(file.parent / copy, extractor["files"][key], path_digest)
             for fold, name in product(file.parent.glob("fold*"), _FITTED_FILES.get(extractor["extractor"], ())):
                 must_exist(fold / name)
 

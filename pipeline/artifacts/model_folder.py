@@ -15,7 +15,7 @@ from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksums
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.model_choice import choose_model
-from scmm.pipeline.config.named_files import copy_of, with_copies
+from scmm.pipeline.config.named_files import copy_of, portable, with_copies
 from scmm.pipeline.config.schema import normal_name
 from scmm.pipeline.storage.files import check_format, copy, damaged, read_json, require, write_json
 from scmm.pipeline.storage.hashing import library_versions
@@ -99,13 +99,14 @@ class SavedModel:
             copy(require(source), self.folder / "extractors" / modality)
         if blueprint.model.plugin:
             copy(blueprint.model.plugin, self.folder / _PLUGIN)
-        for key, path in blueprint.model.files.items():
+        inputs = blueprint.model.inputs
+        for key, path in inputs.items():
             copy(path, self.folder / copy_of(key, path))
         write_json(self.folder / "runs.json", [asdict(run) for run in self.runs])
         about = {
             "format": FORMAT,
-            "model": blueprint.model.identity,
-            "copies": {key: copy_of(key, path) for key, path in blueprint.model.files.items()},
+            "model": blueprint.model.identity | {"options": portable(blueprint.model.options, inputs)},
+            "copies": {key: copy_of(key, path) for key, path in inputs.items()},
             "train": blueprint.settings.model_dump(mode="json"),
             "widths": blueprint.widths,
             "classes": blueprint.classes,

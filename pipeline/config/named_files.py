@@ -1,7 +1,7 @@
 """The files that options name by values of type Path, at any depth: in lists, dicts and nested options too."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -13,11 +13,11 @@ from scmm.errors import ScmmError
 from scmm.pipeline.runtime.environment import find_file
 
 
-def with_found_files(options: Any, block: str, required: bool = True) -> Any:
-    """With absolute paths. An absent file is an error only if `required`, and only as an option's whole value."""
+def with_found_files(options: Any, block: str) -> Any:
+    """With absolute paths. An absent file is an error only as an option's whole value."""
 
     def found(key: str, path: Path) -> Path:
-        with suppress(*() if required and "." not in key else (ScmmError,)):
+        with suppress(*() if "." not in key else (ScmmError,)):
             return find_file(path, f"{block}.{key}")
         return path
 
@@ -36,9 +36,9 @@ def copy_of(key: str, path: Path) -> str:
     return f"files/{key}/{path.name}"
 
 
-def portable(options: Any, **filters: Any) -> dict[str, Any]:
-    """As JSON, with each file as its copy, so that it is the same wherever the files are."""
-    renamed = _with_paths(options, lambda key, path: Path(copy_of(key, path)) if path.exists() else path)
+def portable(options: Any, files: Container[str], **filters: Any) -> dict[str, Any]:
+    """As JSON, with each of `files` as its copy, so that it is the same wherever the files are."""
+    renamed = _with_paths(options, lambda key, path: Path(copy_of(key, path)) if key in files else path)
     return renamed.model_dump(mode="json", **filters)
 
 

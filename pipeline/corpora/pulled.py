@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,12 @@ from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
-from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Utterance, read_manifest
+from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, read_manifest
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.schema import DEMO_ROOT, Config
 from scmm.pipeline.corpora.assembly import assemble
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
+from scmm.pipeline.formats.text import composed
 from scmm.pipeline.runtime.environment import find_file, in_workspace
 from scmm.pipeline.storage.files import copy, read_json, replacing
 from scmm.pipeline.storage.hashing import path_digest
@@ -79,11 +80,12 @@ def pulled_manifest(config: Config) -> Pulled | None:
     return pulled
 
 
-def _content(manifest: Manifest) -> list[Utterance]:
-    """A table's labels are further columns where they are not learned."""
+def _content(manifest: Manifest) -> list[str]:
+    """A table's labels are further columns where they are not learned. The first release left accents decomposed."""
+    rows = manifest.utterances
+    cells = ((row.id, row.split, row.folds, row.dialogue, row.turn, row.speaker, row.text) for row in rows)
     return [
-        replace(row, clips={}, origin="", problems=[], labels={}, extra=row.extra | row.labels)
-        for row in manifest.utterances
+        composed(repr((own, sorted((row.extra | row.labels).items())))) for own, row in zip(cells, rows, strict=True)
     ]
 
 
@@ -118,22 +120,24 @@ def _is_same_extractor(pulled: Pulled, config: Config, modality: str) -> bool:
     block = section[section["extractor"]]
     if "tasks" in block and block["tasks"] != about["options"]["tasks"]:  # by default, those of train
         return False
-    recorded = {*about.get("files", {}).values(), about.get("hash"), about.get("ids")}
-    keys = {key.partition(".")[0] for key in about.get("files", ())} | {"file", "ids"}
-    named = [value for key, value in (block | block.get("options", {})).items() if key in keys]
-    for name in _strings([named, section["faces"]["weights"] if "faces" in keys else None]):
-        with suppress(ScmmError):  # the file is not here
-            if path_digest(find_file(Path(name), modality)) not in recorded:
-                return False
+    files = about.get("files", {"file": about.get("hash"), "ids": about.get("ids")})
+    own = {"plugin": block.get("file"), "faces": section.get("faces", {}).get("weights")}
+    named = block | block.get("options", {}) | own
+    for option in {key.partition(".")[0] for key in files if files[key]}:
+        recorded = (content for key, content in files.items() if key.partition(".")[0] == option)
+        if not all(content in recorded for content in _digests_in(named.get(option))):  # and in that order
+            return False
     return True
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _digests_in(value: Any) -> Iterator[str]:
+    """Of the files that an option's value names and that this clone has."""
     if isinstance(value, dict | list):
         for member in value.values() if isinstance(value, dict) else value:
-            yield from _strings(member)
+            yield from _digests_in(member)
     elif value and isinstance(value, str):
-        yield value
+        with suppress(ScmmError):
+            yield path_digest(find_file(Path(value), ""))
 
 
 def _records(stage: str) -> Iterator[Pulled]:

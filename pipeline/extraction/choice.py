@@ -91,7 +91,7 @@ class Choice:
         """
         return {
             "extractor": self.name,
-            "options": portable(self.options, exclude=set(self.files), exclude_defaults=not self.plugin),
+            "options": portable(self.options, self.files, exclude=set(self.files), exclude_defaults=not self.plugin),
             "settings": self.section.settings(exclude=_NOT_IN_THE_KEY | _DETECTOR_PATH, exclude_defaults=True),
             "files": {key: path_digest(path) for key, path in self.files.items()},
             **self.software,
@@ -102,7 +102,7 @@ class Choice:
         """The identity with every option and setting written out."""
         return self.identity | {
             "class": self.kind.__name__,
-            "options": portable(self.options, exclude=set(self.files)),
+            "options": portable(self.options, self.files, exclude=set(self.files)),
             "settings": self.section.settings(exclude=_DETECTOR_PATH),
         }
 
@@ -118,6 +118,8 @@ class Choice:
     def check_files_unchanged(self) -> None:
         """After the extractor has loaded them, and before its vectors are cached under their earlier content."""
         for key, path in self.files.items():
+            if self.plugin and path.is_dir():  # it may keep a cache there
+                continue
             if path_digest(path) != self.identity["files"][key]:
                 raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
 

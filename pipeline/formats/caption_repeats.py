@@ -103,6 +103,10 @@ def _unrolled(captions: list[Caption]) -> list[Caption]:
 def _grows(before: Caption, caption: Caption) -> bool:
     longest_gap = _REDRAW if caption.text == before.text else _PAUSE
     is_next = min(before.end, before.start + _REDRAW) <= caption.start <= before.end + longest_gap
+    splits_a_word = re.fullmatch(
+        r"[^\W\u0e00-\ud7ff]{2}", caption.text[len(before.text) - 1 :][:2]
+    )  # in a spaced script
+    is_next &= not splits_a_word or caption.start - before.end <= _REDRAW
     return is_next and caption.text.startswith(before.text) and caption.voices == before.voices
 
 
@@ -118,4 +122,5 @@ def _grown(captions: list[Caption]) -> Iterator[Caption]:
     steps = [len({one.text for one in run}) for run in runs]
     is_usual = max(steps, default=0) > 2 and 2 * sum(count for count in steps if count > 1) > len(captions)
     for run, count in zip(runs, steps, strict=True):
-        yield from [_merged(run)] if count > 2 or is_usual else run
+        is_unbroken = all(later.start - one.end <= _REDRAW for one, later in pairwise(run))
+        yield from [_merged(run)] if (count > 2 and is_unbroken) or is_usual else run

@@ -11,10 +11,15 @@ from scmm.pipeline.formats.captions import VOICE, Caption, Cue, visible
 _ROLE = r"(?i:speaker|spk|sprecher|locuteur|intervenant|hablante|orador|спикер|说话人|說話人|发言人|話者|화자)"
 _NUMBERED = rf"(?:{_ROLE}[ _-]?[#№]?(?:\d{{1,3}}|(?<=[ _])[A-Z?]))"
 _CLOCK = r"(?: [(\[]?\d\d?(?::\d\d){1,2}[)\]]?)?"
+_SOUND = (
+    r"\b(?:(?:Laugh|Chuckle|Giggle|Sigh|Gasp|Groan|Grunt|Scream|Shout|Yell|Sob|Sniff|Whisper|Scoff|Cough|Knock|Ring|Slam"
+    r"|Open|Close|Clear|Exhale|Inhale|Beep|Cheer)s?|Cries|Laughter|Music|Applause|\w{3,}ing)\b"
+)
 # `[SPEAKER_00]: `, `(speaker 0) `, `Speaker 1 (00:03): ` or `S1: `, and Rev's `- [Ann] `.
 _SURE_LABEL = re.compile(
     rf"(?:- ?)?(?:[(\[<]({_NUMBERED}|S\d\d?)[)\]>](?: ?[:：])?|({_NUMBERED}){_CLOCK}(?: ?[:：](?!\d\d\b)| [-–—|] )"
-    r"|(S\d\d?): |(SPEAKER_\d+)\b)|- ?\[([A-Z][a-z]+(?: [A-Z][a-z]+)?)\] (?=\w)"
+    r"|(S\d\d?): |(SPEAKER_\d+)\b)"
+    rf"|- ?\[(?![^\]]*{_SOUND})([A-Z][a-z]+(?: [A-Z][a-z]+)?)\] (?=\w)"
 )
 _BRACKETED = r"\([^()]{0,80}\)|\[[^\[\]]{0,80}\]"
 _LABEL = re.compile(rf"(?:- ?)?((?:[^:：()\[\]]|{_BRACKETED}){{1,150}}?){_CLOCK}(?::(?: |$)|(?<!\d)：|：(?!\d))")
@@ -52,6 +57,10 @@ def with_speakers(captions: list[Caption]) -> Iterator[Cue]:
     """A cue for each speaker of a caption. They share its times, since nothing says when the speaker changes."""
     has_marks = any(_CHANGE.match(text) for caption in captions for text in caption.texts)
     pieces = [piece for number, caption in enumerate(captions) for piece in _pieces(number, caption, has_marks)]
+    if not _first_label(pieces):  # then `- [Door Bangs]` is a sound, since Rev names its first speaker too
+        for piece in pieces:
+            if re.match(r"- ?\[[A-Za-z ]+\] ", piece.text) and not re.fullmatch(_NUMBERED, piece.label):
+                piece.label, piece.is_sure = "", False
     names = _speakers(pieces)
     carries = _labels_only_changes(pieces, names)
     speaker = ""
@@ -138,6 +147,8 @@ def _labels_only_changes(pieces: list[_Piece], names: set[str]) -> bool:
     labels = [piece.label for piece in pieces if piece.label in names]
     all_sure = all(piece.is_sure for piece in pieces if piece.label in names)
     if any(piece.voice for piece in pieces) or not (all_sure or _first_label(pieces) in names):
+        return False
+    if not all_sure and all(map(str.isupper, labels)):  # subtitles for the deaf name only those who are not seen
         return False
     alternate = all(one != other for one, other in pairwise(labels))
     return 2 * len(labels) <= len(pieces) or (alternate and (all_sure or len(set(labels)) < len(labels)))

@@ -7,6 +7,7 @@ import re
 import unicodedata
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -94,10 +95,9 @@ def read_table(
     records = dict(_records_below(path, best))
     width = max(number for number, name in enumerate(columns) if name) + 1
     if is_workbook:
-        labels = [number for number, name in enumerate(columns) if name in (required or best.known)]
-        _check_other_sheets(path, best, readings, list(records.values()), labels)
+        _check_other_sheets(path, best, readings, list(records.values()), columns, required)
     else:
-        _check_alignment(records, columns, width)
+        _check_alignment(records, columns, width, required)
     if not records:
         raise ScmmError(f"{path.name} has a header, but no rows.")
     return Table(tuple(filter(None, columns)), [_row(*record, columns, width) for record in records.items()])
@@ -158,19 +158,24 @@ def _row(origin: str, cells: list[str], columns: list[str], width: int) -> Row:
     return Row(origin, {name: unescaped(cell, name) for name, cell in named if name and cell})
 
 
-def _check_alignment(records: Mapping[str, list[str]], columns: list[str], width: int) -> None:
+def _check_alignment(
+    records: Mapping[str, list[str]], columns: list[str], width: int, required: Collection[str]
+) -> None:
     """A row of odd length or of several lines is judged by what the other rows have in each column."""
     odd = {origin: cells for origin, cells in records.items() if len(cells) != width or isinstance(cells, _Record)}
     misfits: dict[tuple[int, str], int] = {}  # by column and value: how near the best row with it is to full length
     for cells in records.values() if odd else ():
         for place in (place for place in enumerate(cells) if place[1]):
             misfits[place] = min(misfits.get(place, width), abs(len(cells) - width))
+    values = Counter(place for cells in (records.values() if odd else ()) for place in enumerate(cells) if place[1])
     shortest = min((len(cells) for cells in records.values() if len(cells) > 1), default=width)
     for origin, cells in odd.items():
-        if isinstance(cells, _Record) and _swallows_rows(cells, min(shortest, width), misfits):
+        if isinstance(cells, _Record) and _swallows_rows(cells, min(shortest, width), values):
             raise ScmmError(f"{origin}: a quote opens here and closes in a later row. {_QUOTE_ADVICE}")
         if not any(cells[width:]) and (shift := _shifted_cell(cells, width, misfits)):
             cell, found, meant = cells[shift[0]], columns[shift[0]], columns[shift[1]]
+            if found in required and meant not in required:  # a label that a second, optional label column also has
+                continue
             raise ScmmError(
                 f'{origin}: there are {len(cells)} cells for {width} columns, and "{cell}" is under {found}, though '
                 f"other rows have it under {meant}. Give each column a cell, even if empty, and put quotes around "
@@ -180,7 +185,7 @@ def _check_alignment(records: Mapping[str, list[str]], columns: list[str], width
         say(f"Rows with too few cells, whose last columns are read as empty: {some(short)}.")
 
 
-def _swallows_rows(record: _Record, shortest: int, values: Collection[tuple[int, str]]) -> bool:
+def _swallows_rows(record: _Record, shortest: int, values: Counter[tuple[int, str]]) -> bool:
     """Speech quoted over several turns parses as one cell, whose lines each look like a row."""
     first, last = record.lines
     if min(len(first), len(last)) < max(shortest, 2):
@@ -190,7 +195,8 @@ def _swallows_rows(record: _Record, shortest: int, values: Collection[tuple[int,
     quoted = next((number for number, cell in enumerate(record) if "\n" in cell), 0)
     after = first[quoted + 1 + max(0, len(first) - len(record)) :]
     swallowed = chain(enumerate(last[:quoted]), enumerate(after, quoted + 1))
-    return any((number, clean_cell(cell)) in values for number, cell in swallowed)
+    places = ((number, clean_cell(cell)) for number, cell in swallowed)
+    return any(values[place] > (place in enumerate(record)) for place in places)  # in another row than this
 
 
 def _shifted_cell(cells: list[str], width: int, misfits: Mapping[tuple[int, str], int]) -> tuple[int, int] | None:
@@ -206,16 +212,29 @@ def _shifted_cell(cells: list[str], width: int, misfits: Mapping[tuple[int, str]
 
 
 def _check_other_sheets(
-    path: Path, best: _Reading, sheets: list[_Reading], records: list[list[str]], labels: list[int]
+    path: Path,
+    best: _Reading,
+    sheets: list[_Reading],
+    records: list[list[str]],
+    columns: list[str],
+    required: Collection[str],
 ) -> None:
-    """One with most of the same columns, or with rows as full and the same labels, continues the table."""
+    """One with most of the same columns, or with rows as full and the same values, continues the table.
+
+    A list of speakers has no label or text, and a codebook or a count has each label once.
+    """
     others = [sheet for sheet in sheets if sheet is not best and any(map(any, sheet.top))]
-    values = {(number, cells[number]) for cells in records for number in labels if any(cells[number : number + 1])}
+    values = {
+        place for cells in records for place in enumerate(cells[: len(columns)]) if columns[place[0]] in best.known
+    }
     usual = median_low([sum(map(bool, cells)) for cells in records] or [0])
     for sheet in others:
-        full = [cells for cells in sheet.top if sum(map(bool, cells)) >= max(2, usual - 1)]
-        has_labels = any(place in values for cells in full for place in enumerate(map(clean_cell, cells)))
-        if has_labels or 2 * len(sheet.known & best.known) > len(best.known):
+        full = (enumerate(map(clean_cell, cells)) for cells in sheet.top if sum(map(bool, cells)) >= max(2, usual - 1))
+        shared = Counter(place for places in full for place in places if place[1] and place in values)
+        is_varied = len({number for number, _ in shared}) > 1 or shared.total() > len(shared)
+        has_labels = is_varied and any(columns[number] in (required or best.known) for number, _ in shared)
+        has_content = sheet.known & {"text", "media", "audio", "video", *required}
+        if has_labels or (has_content and 2 * len(sheet.known & best.known) > len(best.known)):
             raise ScmmError(
                 f"{path.name} has rows on the sheets {best.name} and {sheet.name}. "
                 "Put all the rows on one sheet, and remove the other."

@@ -32,7 +32,9 @@ def decoded(path: Path) -> str:
             sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
             ((usual, count),) = Counter(map(_encoding_of, sample)).most_common(1)
             is_ruled_out = len(raw.decode(usual, "replace")) < len(raw) == len(raw.decode(encoding, "replace"))
-            if 2 * count >= len(sample) and (usual == "utf-8" or is_ruled_out):
+            # Short lines of GB18030 can be valid UTF-8 by chance.
+            is_utf8 = usual == "utf-8" and 3 * count >= 2 * len(sample)
+            if is_utf8 or (is_ruled_out and 2 * count >= len(sample)):
                 encoding = usual
         return raw.decode(encoding, "surrogateescape")
     except UnicodeError as error:

@@ -4,7 +4,7 @@ import re
 
 from scmm.errors import ScmmError
 from scmm.pipeline.formats.tables import Row, Table
-from scmm.pipeline.formats.values import is_blank, parse_number, plain, refuse_doubtful_times, time_in
+from scmm.pipeline.formats.values import is_blank, parse_number, parse_time, plain, refuse_doubtful_times, time_in
 
 _HEADER = re.compile(
     r"(?:utterance|utt|segment|seg|turn|clip|speech|audio|video|media)?(?:time(?:stamp)?|t)?"
@@ -19,8 +19,8 @@ _ROLES = ("start", "end", "offset", "duration")
 def time_columns(table: Table) -> dict[str, list[str]]:
     """The columns that stand in for `start` and `end` where those are absent, by start, end or duration."""
     found: dict[str, list[str]] = {}
-    for column in table.columns:
-        if (match := _parts(column)) and any(row[column][:1].isdigit() for row in table.rows):  # `to` may be a person
+    for column in (name for name in table.columns if name not in ("from", "to") or _runs_from_to(table)):
+        if (match := _parts(column)) and any(row[column][:1].isdigit() for row in table.rows):
             found.setdefault(next(role for role in _ROLES if match[role]), []).append(column)
     offset = found.pop("offset", [])  # alone, it is more likely a delay between sound and picture
     if offset and any("onset" in column for column in found.get("start", ())):
@@ -43,6 +43,13 @@ def with_times(table: Table) -> Table:
             times["end"] = (times.get("start") or time_in(row, "start") or 0) + duration
         rows.append(Row(row.origin, row.cells | {role: f"{at:.6f}" for role, at in times.items() if at is not None}))
     return Table((*table.columns, *(role.replace("duration", "end") for role in found)), rows) if found else table
+
+
+def _runs_from_to(table: Table) -> bool:
+    """Otherwise these are a speaker and an addressee, who may have numbers too."""
+    spans = [(parse_time(row["from"]), parse_time(row["to"])) for row in table.rows]
+    forward = [(start, end) for start, end in spans if start is not None and end is not None and start < end]
+    return len(forward) > 0.9 * len(spans) and (len(set(forward)) > 1 or "." in table.rows[0]["to"] or len(spans) == 1)
 
 
 def _parts(column: str) -> re.Match[str] | None:

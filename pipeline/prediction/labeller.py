@@ -90,7 +90,7 @@ class Labeller:
         if extracted.present.any() and extracted.width != (trained := self.blueprint.widths[modality]):
             raise ScmmError(
                 f"The model was trained on {modality} vectors of width {trained}, and its extractor now gives "
-                f"{extracted.width}. Install what it was trained with, or train it again."
+                f"{extracted.width}. Install what it was trained with, or train it again with `dvc repro --force`."
             )
         if fold == 0:
             self.compare_probe(modality, extracted.vectors.probe)
@@ -100,7 +100,7 @@ class Labeller:
         if (saved := featurizer.folder / PROBE_FILE).exists() and has_moved(np.load(saved), probe):
             self.warn(
                 f"The output of {featurizer.choice.label} has changed since training, so the answers may be wrong. "
-                "Install what it was trained with, or train it again."
+                "Install what it was trained with, or train it again with `dvc repro --force`."
             )
 
     def warn(self, caveat: str) -> None:

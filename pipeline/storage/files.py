@@ -51,7 +51,9 @@ def copy(source: Path, target: Path) -> None:
     """Copies content alone: DVC and Hugging Face hand out links and read-only files."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
-        shutil.copytree(source, target, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(".*"))
+        shutil.copytree(
+            source, target, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(".*", "__pycache__")
+        )
     else:
         shutil.copyfile(source, target)
 

@@ -11,7 +11,7 @@ def walk(root: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         # Dot files include the `._` stubs that macOS puts in archives.
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("__MACOSX", "__pycache__"))
         if real in seen:
             folders.clear()
             continue

@@ -65,3 +65,12 @@ def test_a_file_that_an_option_names_is_watched_and_saved(workspace, file):
     predictions = workspace.predictions
     scale.unlink()
     assert workspace.run("evaluate").predictions == predictions
+
+
+def test_a_file_that_the_model_writes_to_stays_out_of_its_folder(workspace, file):
+    source = file.read_text().replace("hidden: int = 64", 'hidden: int = 64\n        log: Path = Path("log.txt")')
+    logging = 'print("step", file=self.options.log.open("a"), flush=True)\n        own = self'
+    file.write_text("from pathlib import Path\n" + source.replace("own = self", logging))
+    (workspace.root / "log.txt").touch()
+    workspace.set({"train.epochs": 1}).run().run("evaluate")
+    assert not list(workspace.folders.model.rglob("log.txt"))

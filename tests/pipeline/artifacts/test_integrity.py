@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shutil
+import sys
 import tarfile
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 import scmm
 from scmm.pipeline.cli import main
 from scmm.pipeline.storage.walking import walk
-from tests.workspace import Workspace
+from tests.workspace import Workspace, text_rows
 
 RELEASE = Path(__file__).parents[2] / "releases/d1e402e.tar.xz"
 DAMAGES = {
@@ -95,3 +96,25 @@ def test_an_edit_to_a_released_folder_is_named_without_a_traceback(released, tmp
     path.write_text(json.dumps(content))
     assert main(["score", str(released / "corpus"), "--model", str(tmp_path / "model")]) == 1
     assert re.search(f"scmm: .*{named}", capsys.readouterr().err)
+
+
+def test_a_plugin_may_import_from_a_folder_that_an_option_names(workspace, cache, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    (workspace.root / "repo").mkdir()
+    (workspace.root / "repo/their_net.py").write_text("WIDTH = 1")
+    (workspace.root / "mine.py").write_text(
+        "import importlib.machinery, pathlib, scmm\n"
+        "class Mine(scmm.Extractor):\n"
+        "    class Options(scmm.Options):\n"
+        "        repo: pathlib.Path = pathlib.Path('repo')\n"
+        "    def __init__(self, options, device):\n"
+        "        importlib.machinery.SourceFileLoader('n', str(options.repo / 'their_net.py')).get_code('n')\n"
+        "        self.width = 1\n"
+        "    def extract(self, batch):\n"
+        "        return [[len(text)] for text in batch]\n"
+    )
+    workspace.table(text_rows()).set({"text.plugin": {"file": "mine.py", "name": "Mine"}}).run()
+    for _ in range(2):
+        shutil.rmtree(cache)
+        assert main(["score", "corpus", "--model", "data/model"]) == 0
+    assert list(workspace.folders.model.rglob("*.pyc"))
