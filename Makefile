@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
-# Two tests run at once, so idle threads must sleep rather than spin.
-PYTEST := OMP_WAIT_POLICY=PASSIVE "$(VENV)/bin/pytest" -n 2 --dist loadfile
+# Two tests run at once, so each gets one thread. They start hundreds of processes, which should not each compile scmm.
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/pytest" -n 2 --dist loadfile
 
 .PHONY: run test check gpu lint browser install params
 
