@@ -4,6 +4,7 @@
 corpus:
   format: meld                  # meld, cmma, iemocap, mosei, table, pickle
   root: data/demo               # only read; the default is a synthetic demo, generated when absent
+  targets: {}                   # a task's kind, {valence: continuous, emotions: multilabel}; default: class
   classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
   relabel: {}                   # merge or drop classes, {emotion: {excited: happy, other: null}}
   split:                        # for a corpus without a split, and for folds
@@ -15,6 +16,8 @@ corpus:
 
 text:
   extractor: sbert              # sbert, bilstm, finetuned, transformer, precomputed, plugin, none
+  steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
+  pooling: own                  # own, attention: the extractor's own vector, or learned over steps
   columns: []                   # further columns to embed and append, such as [topic, profile]
   sbert:                        # sentence-transformers
     model: sentence-transformers/all-MiniLM-L6-v2  # any sentence-transformers model
@@ -65,7 +68,8 @@ text:
 
 audio:
   extractor: opensmile          # opensmile, mel, mfcc, vggish, wav2vec2, whisper, precomputed, plugin, none
-  pooling: mean                 # mean, max, mean_std: over time
+  steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
+  pooling: mean                 # mean, max, mean_std, attention: over time; attention is learned
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
   timeout: 120.0                # seconds that the decoder may stall on a clip
   opensmile:                    # openSMILE functionals, one vector an utterance
@@ -101,7 +105,8 @@ audio:
 
 video:
   extractor: resnet             # resnet, densenet, efficientnet, timm, torchvision, precomputed, plugin, none
-  pooling: mean                 # mean, max, mean_std: over time
+  steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
+  pooling: mean                 # mean, max, mean_std, attention: over time; attention is learned
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
   timeout: 120.0                # seconds that the decoder may stall on a clip
   fps: 2.0                      # frames sampled a second, and at least one a clip

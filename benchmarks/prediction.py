@@ -22,7 +22,7 @@ from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import Utterance
-from scmm.pipeline.config.schema import CorpusSection
+from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.storage.files import read_json, write_csv
 

@@ -20,7 +20,7 @@ from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.model_choice import ModelChoice
-from scmm.pipeline.config.schema import TrainSection
+from scmm.pipeline.config.train_section import TrainSection
 from scmm.pipeline.runtime.environment import repeatable_device
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.dialogue_model import DialogueTraining

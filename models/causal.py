@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.steps import OnDemand
 
 
 def encode_causally(model: Model, batch: Batch, history: int) -> Encoding:
@@ -24,6 +25,8 @@ def encode_causally(model: Model, batch: Batch, history: int) -> Encoding:
         valid,
         _renumbered(batch.speakers[:, members].flatten(0, 1)) * valid,
         min(batch.speaker_count, size),
+        OnDemand(batch.steps, lambda name: batch.steps[name][:, members].flatten(0, 1) * valid[..., None, None]),
+        {name: lengths[:, members].flatten(0, 1) * valid for name, lengths in batch.lengths.items()},
     )
     encoding = model(windows)
 

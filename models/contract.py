@@ -1,6 +1,7 @@
 """What the trainer asks of a model: tensors in, tensors out."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -24,10 +25,28 @@ class Batch:
     """B × T: a dialogue's speakers, numbered from 0 in the order that they first speak."""
     speaker_count: int
     """More than any number in `speakers`, and known without waiting for the device."""
+    steps: Mapping[str, Tensor] = field(default_factory=dict)
+    """By modality that keeps steps, B × T × S × their width: in time order, standardised, and zero past their length.
+
+    They are read from disk when they are first asked for, so a model that leaves them alone pays nothing.
+    """
+    lengths: dict[str, Tensor] = field(default_factory=dict)
+    """For the same modalities, B × T: how many of the S steps the utterance has. 0 where it is absent."""
+    labels: dict[str, Tensor] = field(default_factory=dict)
+    """By task, and only for a loss: B × T classes or -1, B × T values or NaN, or B × T × labels of 0, 1 or NaN."""
 
     def concatenated(self) -> Tensor:
         """B × T × the sum of the widths."""
         return torch.cat(list(self.features.values()), dim=-1)
+
+
+class Widths(dict[str, int]):
+    """By modality in use, in the order text, audio, video: the width of `Batch.features`."""
+
+    def __init__(self, pooled: Mapping[str, int], steps: Mapping[str, int] | None = None) -> None:
+        super().__init__(pooled)
+        self.steps = dict(steps or {})
+        """By modality that keeps steps: the width of `Batch.steps`."""
 
 
 @dataclass(frozen=True)
@@ -35,17 +54,19 @@ class Encoding:
     vectors: Tensor
     """B × T × the model's width: what the task heads classify."""
     details: dict[str, Tensor] = field(default_factory=dict)
-    """Whatever `auxiliary_loss` needs. Those named `weight.*`, of shape B × T, appear in the report."""
+    """Whatever `loss_terms` needs. Those named `weight.*`, of shape B × T, appear in the report."""
 
 
 class Model(nn.Module, ABC):
     """Encodes each utterance in its dialogue. The task heads and their loss are shared by all models."""
 
     Options: ClassVar[type[BaseOptions]] = BaseOptions
+    uses_context: ClassVar[bool] = True
+    """False if an utterance's vector depends on no other utterance. `train.causal` then has nothing to hide."""
     width: int
 
-    def __init__(self, options: Any, widths: dict[str, int]) -> None:
-        """`widths` has the modalities in use, in the order text, audio, video. Set `self.width`."""
+    def __init__(self, options: Any, widths: Widths) -> None:
+        """Set `self.width`."""
         super().__init__()
         self.options = options
 
@@ -53,6 +74,15 @@ class Model(nn.Module, ABC):
     def forward(self, batch: Batch) -> Encoding:
         """An utterance's vector must depend neither on padding nor on the other dialogues."""
 
+    def loss_terms(self, batch: Batch, encoding: Encoding, labels: Tensor) -> dict[str, Tensor]:
+        """Added to the tasks' losses, and logged by name. `labels` is B × T: a class by the first task, or -1.
+
+        For a continuous task that is the fifth of train's values that the label lies in, and for a multi-label one
+        a number that equal sets of labels share. The labels themselves are in `batch.labels`.
+        """
+        term = self.auxiliary_loss(batch, encoding, labels)
+        return {"auxiliary": term} if isinstance(term, Tensor) else {}
+
     def auxiliary_loss(self, batch: Batch, encoding: Encoding, labels: Tensor) -> Tensor | float:
-        """Added to the classification loss. `labels` is B × T: the first task's class, or -1."""
+        """The short way to add one term, which is logged as `auxiliary`."""
         return 0.0

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from scmm.models.causal import encode_causally
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.heads import HeadOutput, LinearHeads
+from scmm.models.steps import AttentionPooling, OnDemand, step_mask
 
 MAX_TEMPERATURE = 8
 # openSMILE's functionals reach hundreds of standard deviations on odd clips.
@@ -26,7 +27,9 @@ class Standardiser(nn.Module):
 
     def fit(self, rows: Tensor) -> None:
         """From the train split's rows that have this modality."""
-        deviation, mean = torch.std_mean(rows.double(), dim=0, correction=0)
+        self.set(*torch.std_mean(rows.double(), dim=0, correction=0))
+
+    def set(self, deviation: Tensor, mean: Tensor) -> None:
         self.mean.copy_(mean)
         # A value that is constant but for rounding must not be blown up.
         self.deviation.copy_(torch.where(deviation > 1e-6 * mean.abs() + 1e-12, deviation, 1))
@@ -40,27 +43,51 @@ class Network(nn.Module):
     temperatures: Tensor  # by task: what its logits are divided by to give calibrated probabilities
 
     def __init__(
-        self, model: Model, heads: LinearHeads, widths: Mapping[str, int], input_dropout: float, history: int | None
+        self,
+        model: Model,
+        heads: LinearHeads,
+        widths: Widths,
+        input_dropout: float,
+        history: int | None,
+        attended: Mapping[str, int],
     ) -> None:
-        """With a `history`, an utterance sees that many earlier ones and no later one."""
+        """With a `history`, an utterance sees that many earlier ones and no later one.
+
+        The modalities in `attended` are pooled by attention, and keep that many of their vectors' last values.
+        """
         super().__init__()
-        self.history = history
+        self.history, self.attended = history if model.uses_context else None, attended
         self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
         self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
+        self.step_standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.steps.items()})
+        self.poolings = nn.ModuleDict({name: AttentionPooling(widths.steps[name]) for name in attended})
         self.model, self.heads, self.input_dropout = model, heads, input_dropout
 
     def forward(self, batch: Batch, relevance: Mapping[str, Tensor]) -> tuple[HeadOutput, Encoding, Batch]:
         """From a batch of raw features. Also returns the batch as the model saw it."""
-        features = {
-            name: self._drop(self.standardisers[name](raw, batch.present[name])) for name, raw in batch.features.items()
-        }
-        batch = replace(batch, features=features)
+        batch = self._standardised(batch)
         encoding = self.model(batch) if self.history is None else encode_causally(self.model, batch, self.history)
         return self.heads(encoding.vectors, relevance), encoding, batch
 
-    def _drop(self, features: Tensor) -> Tensor:
+    def _standardised(self, raw: Batch) -> Batch:
+        lengths = {name: values * raw.present[name] for name, values in raw.lengths.items()}
+
+        def steps_of(name: str) -> Tensor:
+            steps = self.step_standardisers[name](raw.steps[name], step_mask(lengths[name], raw.steps[name].shape[2]))
+            return self._drop(steps, like=steps[:, :, :1])  # one draw for all steps, or pooling would undo it
+
+        steps, features = OnDemand(raw.steps, steps_of), {}
+        for name, vectors in raw.features.items():
+            vectors = self.standardisers[name](vectors, raw.present[name])
+            features[name] = self._drop(vectors, like=vectors)
+            if name in self.attended:
+                kept = features[name][..., vectors.shape[-1] - self.attended[name] :]
+                features[name] = torch.cat([self.poolings[name](steps[name], lengths[name]), kept], dim=-1)
+        return replace(raw, features=features, steps=steps, lengths=lengths)
+
+    def _drop(self, features: Tensor, like: Tensor) -> Tensor:
         if not self.training or not self.input_dropout:
             return features
         # Dropout, but `rand` is several times faster on the CPU than the `bernoulli` that nn.Dropout uses.
-        kept = torch.rand_like(features).ge_(self.input_dropout)
+        kept = torch.rand_like(like).ge_(self.input_dropout)
         return features.mul_(kept).div_(1 - self.input_dropout)

@@ -1,12 +1,13 @@
 """How to build a network, whether to train it or to load its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scmm.errors import ScmmError
+from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
 from scmm.models.network import Network
 from scmm.pipeline.config.model_choice import ModelChoice
-from scmm.pipeline.config.schema import TrainSection
+from scmm.pipeline.config.train_section import TrainSection
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Blueprint:
     classes: dict[str, tuple[str, ...]]  # by task
     links: tuple[Relevance, ...]
     longest_dialogue: int = 0  # turns, in the corpus
+    step_widths: dict[str, int] = field(default_factory=dict)  # by modality that keeps steps
+    attended: dict[str, int] = field(default_factory=dict)  # by modality pooled by attention: `Features.appended`
 
     @property
     def task_groups(self) -> list[tuple[str, ...]]:
@@ -25,7 +28,8 @@ class Blueprint:
         return [(task,) for task in tasks] if self.settings.multitask == "stl" else [tasks]
 
     def build(self, tasks: tuple[str, ...]) -> Network:
-        model = self.model.kind(self.model.options, dict(self.widths))
+        pooled = {name: self.step_widths[name] + appended for name, appended in self.attended.items()}
+        model = self.model.kind(self.model.options, Widths(self.widths | pooled, self.step_widths))
         if not isinstance(getattr(model, "width", None), int):
             raise ScmmError(f"{type(model).__name__} must set `width` to the length of its vectors.")
         counts = {task: len(self.classes[task]) for task in tasks}
@@ -35,7 +39,8 @@ class Blueprint:
         else:
             heads = LinearHeads(model.width, counts)
         history = self.settings.history if self.settings.causal else None
-        return Network(model, heads, self.widths, self.settings.input_dropout, history)
+        widths = Widths(self.widths, self.step_widths)
+        return Network(model, heads, widths, self.settings.input_dropout, history, self.attended)
 
 
 def relevance_links(columns: tuple[str, ...], settings: TrainSection) -> tuple[Relevance, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.storage.files import check_format, damaged, replacing, require
 
 FORMAT = 1
@@ -19,6 +20,8 @@ FORMAT = 1
 class Features:
     vectors: np.ndarray  # rows × width; zeros where absent
     present: np.ndarray
+    steps: Steps | None = None
+    appended: int = 0  # how many of a vector's last values come from `text.columns`, which have no steps
 
 
 def write_features(

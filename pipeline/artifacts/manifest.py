@@ -65,6 +65,7 @@ class Manifest:
     classes: dict[str, tuple[str, ...]]  # by task
     columns: tuple[str, ...] = ()  # the further columns
     synthetic: bool = False
+    kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
 
     @property
     def fold_count(self) -> int:

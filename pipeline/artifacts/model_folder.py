@@ -13,10 +13,10 @@ from scmm.models.heads import Relevance
 from scmm.models.network import MAX_TEMPERATURE, Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksums
+from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.named_files import copy_of, portable, with_copies
-from scmm.pipeline.config.schema import normal_name
 from scmm.pipeline.storage.files import check_format, copy, damaged, read_json, require, write_json
 from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.tensors import save_tensors
@@ -109,6 +109,8 @@ class SavedModel:
             "copies": {key: copy_of(key, path) for key, path in inputs.items()},
             "train": blueprint.settings.model_dump(mode="json"),
             "widths": blueprint.widths,
+            "step_widths": blueprint.step_widths,
+            "attended": blueprint.attended,
             "classes": blueprint.classes,
             "relevance": [asdict(link) for link in blueprint.links],
             "longest_dialogue": blueprint.longest_dialogue,
@@ -143,9 +145,9 @@ def read_model(folder: Path) -> SavedModel:
         links = tuple(
             Relevance(**{key: normal_name(name) for key, name in link.items()}) for link in about["relevance"]
         )
-        versions = about["versions"]
+        versions, steps = about["versions"], (about.get("step_widths", {}), about.get("attended", {}))
         widths, longest = about["widths"], int(about["longest_dialogue"])
-    blueprint = Blueprint(choose_model(config.model), config.train, widths, classes, links, longest)
+    blueprint = Blueprint(choose_model(config.model), config.train, widths, classes, links, longest, *steps)
     with blaming(path := folder / "runs.json"):
         runs = [Run(**{**run, "tasks": tuple(map(normal_name, run["tasks"]))}) for run in read_json(path)]
         expected = product(range(runs[-1].fold + 1), config.train.seeds, blueprint.task_groups)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.manifest import Utterance, write_problem_table
+from scmm.pipeline.config.common import normal_name
+from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.loading import validated
-from scmm.pipeline.config.schema import CorpusSection, normal_name
 from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.corpora.labels import settle_classes
 from scmm.pipeline.corpora.location import corpus_folder

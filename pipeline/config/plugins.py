@@ -9,8 +9,8 @@ from typing import Any
 
 from scmm.errors import PLUGIN_MODULE_PREFIX, ScmmError, list_choices
 from scmm.options import Options
+from scmm.pipeline.config.common import PluginOptions
 from scmm.pipeline.config.loading import validated
-from scmm.pipeline.config.schema import PluginOptions
 from scmm.pipeline.runtime.environment import find_file
 from scmm.pipeline.storage.hashing import digest
 

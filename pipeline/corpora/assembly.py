@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
-from scmm.pipeline.config.schema import CorpusSection
+from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.corpus import Corpus, Source
 from scmm.pipeline.corpora.labels import settle_classes
 from scmm.pipeline.corpora.media_checks import note_leaks, note_wrong_lengths

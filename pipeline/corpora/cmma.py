@@ -8,7 +8,7 @@ from pathlib import Path
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
-from scmm.pipeline.config.schema import normal_name
+from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
 from scmm.pipeline.formats.tables import SUFFIXES, Row, read_table
 from scmm.pipeline.formats.text import composed

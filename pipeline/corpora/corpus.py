@@ -25,6 +25,7 @@ class Corpus:
     classes: dict[str, tuple[str, ...] | None]  # by task; None where the labels themselves must say
     notes: list[str] = field(default_factory=list)  # for `prepare` to print
     stated_seconds: dict[str, float] = field(default_factory=dict)  # of clips that are used whole, by the row's origin
+    kinds: dict[str, str] = field(default_factory=dict)  # by task, where the corpus itself says that it is not `class`
 
 
 def unused_columns(columns: Collection[str], used: Collection[str]) -> list[str]:

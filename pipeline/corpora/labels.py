@@ -5,7 +5,8 @@ import unicodedata
 
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.manifest import Utterance
-from scmm.pipeline.config.schema import CorpusSection, normal_name
+from scmm.pipeline.config.common import normal_name
+from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.corpus import Corpus
 from scmm.pipeline.formats.values import is_blank
 

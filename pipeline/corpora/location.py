@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.config.schema import DEMO_ROOT, CorpusSection
+from scmm.pipeline.config.corpus_section import DEMO_ROOT, CorpusSection
 from scmm.pipeline.formats.archive import SUFFIXES, unpacked
 from scmm.pipeline.runtime.environment import in_workspace
 

@@ -17,8 +17,9 @@ from ruamel.yaml import YAML
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
 from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, read_manifest
+from scmm.pipeline.config.corpus_section import DEMO_ROOT
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.config.schema import DEMO_ROOT, Config
+from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.assembly import assemble
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from scmm.pipeline.formats.text import composed

@@ -2,7 +2,7 @@
 
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.manifest import Utterance
-from scmm.pipeline.config.schema import SplitOptions
+from scmm.pipeline.config.corpus_section import SplitOptions
 from scmm.pipeline.storage.hashing import digest
 
 

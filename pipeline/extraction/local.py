@@ -49,4 +49,4 @@ class LocalRunner:
         yield encoder.flush()
 
     def _encoder(self) -> Encoder:
-        return Encoder(self.extractor, getattr(self.choice.section, "pooling", "mean"))
+        return Encoder(self.extractor, self.choice.section.pooling if self.decoder else "mean")

@@ -130,7 +130,7 @@ def choose_precomputed(config: Config, modality: str) -> Precomputed:
     if suffix == ".npy" and not options.ids:
         raise ScmmError(f"params.yaml, {key}.ids: name a text file with an id a line, for the rows of {file.name}.")
     ids = find_file(options.ids, f"{key}.ids") if suffix == ".npy" else None
-    pooling, max_unusable = getattr(section, "pooling", "mean"), getattr(section, "max_unusable", 1)
+    pooling, max_unusable = "mean" if modality == "text" else section.pooling, getattr(section, "max_unusable", 1)
     return Precomputed(modality, file, options.key, ids, pooling, max_unusable, config.train.tasks)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from scmm.pipeline.artifacts.manifest import Manifest, Problem
 from scmm.pipeline.artifacts.model_folder import SavedModel
-from scmm.pipeline.config.schema import CorpusSection
+from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.media_checks import LEAK, LENGTH
 from scmm.pipeline.evaluation.metrics import TaskScores, majority_scores
 from scmm.pipeline.evaluation.predictions import Predictions

@@ -25,7 +25,10 @@ def run(config: Config, folders: Folders) -> None:
     ids = [row.id for row in manifest.utterances]
     for task in set(settings.tasks) - manifest.classes.keys():
         raise ScmmError(f'{folders.manifest} has no task "{task}". Run `dvc repro`.')
-    widths = {name: read_features(folders.features(name), ids).vectors.shape[1] for name in config.modalities}
+    features = {name: read_features(folders.features(name), ids) for name in config.modalities}
+    widths = {name: one.vectors.shape[1] for name, one in features.items()}
+    for name in (name for name, one in features.items() if bool(one.steps) != bool(config.section(name).steps)):
+        raise ScmmError(f"{folders.features(name)} was made with another {name}.steps. Run `dvc repro`.")
     blueprint = Blueprint(
         choose_model(config.model),
         settings,
@@ -33,11 +36,14 @@ def run(config: Config, folders: Folders) -> None:
         {task: manifest.classes[task] for task in settings.tasks},
         relevance_links(manifest.columns, settings),
         max(Counter(row.dialogue for row in manifest.utterances).values()),
+        {name: one.steps.width for name, one in features.items() if one.steps},
+        {name: one.appended for name, one in features.items() if config.section(name).pooling == "attention"},
     )
     with replacing(folders.model) as draft:
         model = new_model(draft, blueprint)
         for fold in range(manifest.fold_count):
-            features = {name: read_features(folders.features(name), ids, fold) for name in widths}
+            if fold:
+                features = {name: read_features(folders.features(name), ids, fold) for name in widths}
             columns = [link.column for link in blueprint.links]
             dataset = Dataset(manifest, features, settings.tasks, columns, fold, device)
             for seed, tasks in product(settings.seeds, blueprint.task_groups):

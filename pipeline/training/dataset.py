@@ -1,6 +1,7 @@
-"""One fold's features and labels, resident on the device, and their batches."""
+"""One fold's features and labels, resident on the device but for the steps, and their batches."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from torch import Tensor
 
 from scmm.errors import ScmmError
 from scmm.models.contract import Batch
+from scmm.models.steps import OnDemand
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, Utterance
 from scmm.pipeline.formats.values import is_blank, parse_number
+from scmm.pipeline.training.steps import deviation_and_mean, padded_steps, steps_digest
 
 # Dialogues are sorted by length within a bucket: little padding, yet batches that vary.
 _BATCHES_PER_BUCKET = 8
@@ -54,6 +57,17 @@ class Dataset:
         self.labels = {task: self._resident(labels) for task, labels in self.host_labels.items()}
         self.relevance = {column: self._resident(values) for column, values in self.host_relevance.items()}
         self.speakers = self._resident(self.host_speakers)
+        self.steps = {name: modality.steps for name, modality in features.items() if modality.steps}
+        self.lengths = {name: self._resident(steps.lengths.astype(np.int64)) for name, steps in self.steps.items()}
+
+    @cached_property
+    def step_statistics(self) -> dict[str, tuple[Tensor, Tensor]]:
+        return {name: deviation_and_mean(steps, self.rows("train")) for name, steps in self.steps.items()}
+
+    @cached_property
+    def _steps_digest(self) -> bytes:
+        rows = np.concatenate([self.rows("train"), self.rows("dev")])
+        return b"".join(steps_digest(steps, rows) for steps in self.steps.values())
 
     def rows(self, split: str) -> np.ndarray:
         return np.array([row for dialogue in self.dialogues[split] for row in dialogue], np.int64)
@@ -64,7 +78,7 @@ class Dataset:
 
     def training_digest(self, tasks: Sequence[str]) -> str:
         """Covers all that training reads, which is nothing of the test split."""
-        hasher = xxhash.xxh3_128()
+        hasher = xxhash.xxh3_128(self._steps_digest)
         arrays = [array for modality in self.host_features.values() for array in (modality.vectors, modality.present)]
         arrays += [self.host_speakers, *self.host_relevance.values(), *(self.host_labels[task] for task in tasks)]
         for split in ("train", "dev"):
@@ -93,10 +107,15 @@ class Dataset:
             valid=valid,
             speakers=self.speakers[rows] * valid,
             speaker_count=int(self.host_speakers[where.host[where.host >= 0]].max()) + 1,
+            steps=OnDemand(self.steps, lambda name: self.read_steps(name, where.host)),
+            lengths={name: lengths[rows] * valid for name, lengths in self.lengths.items()},
         )
         labels = {task: torch.where(valid, values[rows], -1) for task, values in self.labels.items()}
         relevance = {name: torch.where(valid, values[rows], torch.nan) for name, values in self.relevance.items()}
         return batch, labels, relevance
+
+    def read_steps(self, modality: str, rows: np.ndarray) -> Tensor:
+        return padded_steps(self.steps[modality], rows).to(self.device, non_blocking=True)
 
     def _resident(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

@@ -1,5 +1,7 @@
 """The dialogue model's network, batches and loss. It reads the train and dev splits alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -32,6 +34,8 @@ class DialogueTraining(Trainable):
             if not features.present[rows].any():
                 raise ScmmError(f"No train utterance has {name}. Set {name}.extractor to none.")
             self.module.standardisers[name].fit(torch.from_numpy(features.vectors[rows[features.present[rows]]]))
+        for name, statistics in dataset.step_statistics.items():
+            self.module.step_standardisers[name].set(*statistics)
         weights = self.module.to(dataset.device).parameters()
         kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
         self.optimizer = kind(weights, options.learning_rate, weight_decay=options.weight_decay, fused=True)
@@ -59,7 +63,8 @@ class DialogueTraining(Trainable):
         ]
         for column, logits in output.relevance_logits.items():
             terms.append(soft_cross_entropy(logits, level_shares(relevance[column])))
-        return torch.stack(terms).sum() + self.module.model.auxiliary_loss(batch, encoding, labels[self.tasks[0]])
+        terms += self.module.model.loss_terms(replace(batch, labels=labels), encoding, labels[self.tasks[0]]).values()
+        return torch.stack(terms).sum()
 
     def dev_logits(self, module: Network) -> list[tuple[np.ndarray, np.ndarray]]:
         inference = infer(module, self.dataset, "dev")

@@ -27,7 +27,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "data": dataset.training_digest(run.tasks),
             "model": blueprint.model.identity,
             "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks"}),
-            "widths": blueprint.widths,
+            "widths": [blueprint.widths, blueprint.step_widths, blueprint.attended],
             "classes": [[task, blueprint.classes[task]] for task in run.tasks],
             "links": [asdict(link) for link in blueprint.links],
             "seed": run.seed,

@@ -7,7 +7,7 @@ from scmm.extractors.audio import vggish
 from scmm.extractors.catalog import MODALITIES, built_in
 from scmm.extractors.fitted import FittedExtractor
 from scmm.extractors.media.span import Span
-from scmm.pipeline.config.schema import MediaSection
+from scmm.pipeline.config.modality_sections import MediaSection
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
 from scmm.pipeline.extraction.messages import Job, Piece

@@ -1,6 +1,6 @@
 """Reads a corpus into a manifest, with no workspace around it."""
 
-from scmm.pipeline.config.schema import CorpusSection
+from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.assembly import assemble
 from tests.workspace import write_table
 

@@ -1,0 +1,40 @@
+"""The section `corpus` of params.yaml."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from scmm.options import Options, option
+from scmm.pipeline.config.common import Name, Names, Seed
+
+DEMO_ROOT = Path("data/demo")
+
+
+class SplitOptions(Options):
+    by: Name = option("dialogue", "dialogue, speaker or any column: its groups stay whole")
+    dev: float = option(0.1, "share of the groups for dev", gt=0, lt=1)
+    test: float = option(0.2, "share of the groups for test, without folds", gt=0, lt=1)
+    folds: int = option(0, "2 or more: cross-validate, ignoring the corpus's own split", ge=0, le=100)
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _leaves_some_for_training(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("folds is 1. Use 0 for one split, or 2 or more.")
+        if not self.folds and self.dev + self.test >= 1:
+            raise ValueError("dev and test leave nothing for train.")
+        return self
+
+
+class CorpusSection(Options):
+    format: Literal["meld", "cmma", "iemocap", "mosei", "table", "pickle"] = "meld"
+    root: Path = option(DEMO_ROOT, "only read; the default is a synthetic demo, generated when absent")
+    targets: dict[Name, Literal["class", "continuous", "multilabel"]] = option(
+        {}, "a task's kind, {valence: continuous, emotions: multilabel}; default: class"
+    )
+    classes: dict[Name, Names] = option({}, "a table's classes, {emotion: [joy, anger]}; default: train's")
+    relabel: dict[Name, dict[Name, Name | None]] = option(
+        {}, "merge or drop classes, {emotion: {excited: happy, other: null}}"
+    )
+    split: SplitOptions = option({}, "for a corpus without a split, and for folds", validate_default=True)

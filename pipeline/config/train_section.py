@@ -1,0 +1,41 @@
+"""The section `train` of params.yaml."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from scmm.errors import list_choices
+from scmm.options import Options, option
+from scmm.pipeline.config.common import Name, Names, Seeds
+
+
+class TrainSection(Options):
+    tasks: Names = option(("emotion",), "label columns to learn", min_length=1)
+    seeds: Seeds = option((0,), "one model a seed; scores are their mean", min_length=1)
+    epochs: int = option(55, "at most", ge=1)
+    patience: int = option(8, "stop after this many epochs without a better dev score", ge=1)
+    select_by: Literal["weighted_f1", "macro_f1", "accuracy"] = option("weighted_f1", "picks the epoch, on dev")
+    batch_size: int = option(16, "dialogues", ge=1)
+    optimizer: Literal["adamw", "adam"] = option("adamw", "adam applies weight_decay as an L2 penalty")
+    learning_rate: float = option(5e-4, "", gt=0)
+    weight_decay: float = option(0.01, "", ge=0)
+    clip_norm: float = option(1.0, "of the gradient; 0: no clipping", ge=0)
+    averaging: float = option(0.99, "decay of the moving average of weights that is scored; 0: none", ge=0, lt=1)
+    input_dropout: float = option(0.2, "on the standardised features", ge=0, lt=1)
+    modality_dropout: float = option(0.1, "chance that a dialogue loses a modality, if there are several", ge=0, lt=1)
+    text_swap: float | None = option(
+        None, "share of rows given another's text vector; null: a fitted extractor's over-confidence", ge=0, lt=1
+    )
+    causal: bool = option(False, "no utterance sees a later one, as online use needs")
+    history: int = option(8, "with causal: the earlier utterances that each one sees", ge=0, le=64)
+    mixed_precision: bool = option(True, "on a GPU; the CPU trains in float32")
+    class_weighting: float = option(0, "weigh a class by frequency^-this: 0 none, 1 balanced", ge=0, le=2)
+    multitask: Literal["mtl", "stl", "ram"] = option("mtl", "shared trunk, a model a task, or relevance-aware")
+    task_weights: dict[Name, Annotated[float, Field(gt=0)]] = option({}, "in the loss; 1 for a task not named")
+    relevance: Literal["predicted", "annotated"] = option("predicted", "for ram; annotated leaks the labels")
+
+    @model_validator(mode="after")
+    def _weights_name_tasks(self) -> Self:
+        for task in self.task_weights.keys() - set(self.tasks):
+            raise ValueError(f'task_weights has "{task}", which is not in tasks. {list_choices(task, self.tasks)}')
+        return self
