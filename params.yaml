@@ -233,7 +233,7 @@ train:
   seeds: [0]                    # one model a seed; scores are their mean
   epochs: 55                    # at most
   patience: 8                   # stop after this many epochs without a better dev score
-  select_by: weighted_f1        # weighted_f1, macro_f1, accuracy: picks the epoch, on dev
+  select_by: weighted_f1        # picks the epoch, on dev; a list has one a kind. Classes: weighted_f1, macro_f1, accuracy; continuous: pearson, ccc, mae; multilabel: micro_f1, macro_f1
   batch_size: 16                # dialogues
   optimizer: adamw              # adamw, adam: adam applies weight_decay as an L2 penalty
   learning_rate: 0.0005
@@ -246,6 +246,14 @@ train:
   causal: false                 # no utterance sees a later one, as online use needs
   history: 8                    # with causal: the earlier utterances that each one sees
   mixed_precision: true         # on a GPU; the CPU trains in float32
+  loss: cross_entropy           # cross_entropy, focal, plugin: continuous tasks have squared error
+  focal:                        # focal loss (Lin et al. 2017)
+    gamma: 2.0                  # how much less the easy rows count
+  plugin:                       # your own scmm.Loss
+    file: null                  # a Python file of your own
+    name: null                  # its class, if it has several
+    options: {}                 # checked against that class's Options
+  label_smoothing: 0.0          # share of a label that is spread over all classes
   class_weighting: 0.0          # weigh a class by frequency^-this: 0 none, 1 balanced
   multitask: mtl                # mtl, stl, ram: shared trunk, a model a task, or relevance-aware
   task_weights: {}              # in the loss; 1 for a task not named

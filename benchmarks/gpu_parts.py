@@ -17,6 +17,7 @@ from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
 from scmm.extractors.video.timm import Timm, TimmOptions
 from scmm.models.catalog import MODELS
 from scmm.pipeline.runtime.environment import repeatable_device
+from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.training.loop import Trainer
 
 SMALL = {"train": (16, 100), "dev": (4, 20)}
@@ -42,7 +43,11 @@ def random_examples(dialogues: int, turns: int) -> Examples:
     random = np.random.default_rng(dialogues)
     lengths = 1 + random.multinomial(turns - dialogues, random.dirichlet([3] * dialogues))
     spoken = [[Turn(WORDS[0], " ".join(random.choice(WORDS, 12))) for _ in range(length)] for length in lengths]
-    return Examples(spoken, {task: random.integers(len(names), size=turns) for task, names in CLASSES.items()}, CLASSES)
+    return Examples(
+        spoken,
+        [SingleLabel(*task) for task in CLASSES.items()],
+        [random.integers(len(names), size=turns) for names in CLASSES.values()],
+    )
 
 
 def random_image_network(name: str, folder: Path, device: str, precision: str) -> Timm:

@@ -30,7 +30,7 @@ def main() -> None:
         config.train.tasks[0],
         read_features(WORKSPACE.features("text"), [row.id for row in manifest.utterances]),
     )
-    labels, classes = np.array(manifest.class_numbers(task)), {task: manifest.classes[task]}
+    labels, classes = manifest.labels(task), {task: manifest.classes[task]}
     noisy = np.random.default_rng(0).standard_normal((len(labels), 32), np.float32)
     noisy[labels >= 0, labels[labels >= 0]] += SIGNAL
     both = {"text": text, "audio": Features(noisy, labels >= 0)}

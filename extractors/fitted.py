@@ -25,8 +25,8 @@ class Examples:
     """The dialogues of one split, without their empty turns."""
 
     dialogues: list[list[Turn]]
-    labels: dict[str, np.ndarray]  # by task: each turn's class number, in order, or -1
-    classes: dict[str, tuple[str, ...]]
+    tasks: list[Any]  # the pipeline's, each of which makes its own head
+    labels: list[np.ndarray]  # for each task, every turn's in order
 
     @property
     def texts(self) -> list[str]:

@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import dropout
 
-Sample = tuple[Any, np.ndarray]  # an encoder's input, with the labels of the rows that it gives vectors: rows × tasks
+from scmm.errors import ScmmError
+from scmm.extractors.fitted import Examples
+
+Sample = tuple[Any, list[np.ndarray]]  # an encoder's input, and each task's labels of the rows that it gives vectors
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoopSettings:
     section: str  # of params.yaml, for messages
     epochs: int
-    select_by: str  # a measure on dev, or "loss"
+    select_by: str | tuple[str, ...]  # measures on dev, or "loss"
     patience: float = math.inf
     tie_margin: float = math.inf  # of two epochs with one dev score, the later wins if its loss is this much lower
     warmup: float = 0  # the share of steps in which the learning rate rises, to then fall to zero; 0: a constant rate
@@ -35,14 +38,15 @@ class Trainable(ABC):
 
     @abstractmethod
     def batches(self, epoch: int, /) -> Sequence[Any]:
-        """Epochs count from 1. All batches are held at once, so each names its rows and `loss` gathers them."""
+        """Epochs count from 1. All batches are held at once, so each names its rows and the loss gathers them."""
 
     @abstractmethod
-    def loss(self, batch: Any, /) -> Tensor: ...
+    def loss_terms(self, batch: Any, /) -> dict[str, Tensor]:
+        """Their sum is minimised, and each is logged."""
 
     @abstractmethod
-    def dev_logits(self, module: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each task, the logits (rows × classes) and labels (-1 for none). `module` may be an averaged copy."""
+    def dev_logits(self, module: Any) -> list[tuple[Any, np.ndarray, np.ndarray]]:
+        """Each task, with its logits and its labels. `module` may be an averaged copy."""
 
 
 class EncoderTraining(Trainable):
@@ -51,21 +55,28 @@ class EncoderTraining(Trainable):
     dev_batches: list[list[Sample]]
     head_dropout = 0.0
 
-    def add_heads(self, encoder: nn.Module, width: int, classes: dict[str, tuple[str, ...]], device: str) -> None:
-        heads = nn.ModuleList(nn.Linear(width, len(names)) for names in classes.values())
+    def add_heads(
+        self, encoder: nn.Module, width: int, train: Examples, device: str, class_weighting: float = 0
+    ) -> None:
+        self.tasks, heads = train.tasks, nn.ModuleList(task.head(width) for task in train.tasks)
+        for task, head, labels in zip(self.tasks, heads, train.labels, strict=True):
+            if not len(known := labels[task.labelled(labels)]):
+                raise ScmmError(f"No train row has both text and a label for {task.name}, which this extractor learns.")
+            head.fit(label_tensor(known), class_weighting)  # type: ignore[operator]
         self.module, self.device = nn.ModuleDict({"encoder": encoder, "heads": heads}).to(device), device
-        self.class_weights: list[Tensor | None] = [None] * len(heads)
 
-    def task_losses(self, batch: list[Sample]) -> Tensor:
-        """Each task's cross-entropy, summed over the rows."""
-        labels = torch.from_numpy(np.concatenate([some for _, some in batch]).T.copy()).to(self.device)
-        tasks = zip(self._logits(self.module, batch), labels, self.class_weights, strict=True)
-        return torch.stack([cross_entropy(*task, ignore_index=-1, reduction="none").sum() for task in tasks])
+    def task_losses(self, batch: list[Sample], scale: float) -> dict[str, Tensor]:
+        """Each task's loss, summed over the rows."""
+        tasks = zip(self.tasks, self.module.heads, self._logits(self.module, batch), _labels(batch), strict=True)
+        return {
+            task.name: head.losses(logits, label_tensor(labels).to(self.device))[0].sum() * (scale / head.mean_weight)
+            for task, head, logits, labels in tasks
+        }
 
-    def dev_logits(self, module: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def dev_logits(self, module: Any) -> list[tuple[Any, np.ndarray, np.ndarray]]:
         by_task = zip(*(self._logits(module, batch) for batch in self.dev_batches), strict=True)
-        labels = np.concatenate([some for batch in self.dev_batches for _, some in batch]).T
-        return [(torch.cat(parts).cpu().numpy(), some) for parts, some in zip(by_task, labels, strict=True)]
+        labels = _labels([sample for batch in self.dev_batches for sample in batch])
+        return list(zip(self.tasks, (torch.cat(parts).cpu().numpy() for parts in by_task), labels, strict=True))
 
     def _logits(self, module: Any, batch: list[Sample]) -> list[Tensor]:
         vectors = module.encoder([given for given, _ in batch])
@@ -75,6 +86,14 @@ class EncoderTraining(Trainable):
     @abstractmethod
     def save(self, folder: Path, dev_scores: list[float]) -> None:
         """Write what the extractor loads. `module` now has the best epoch's weights; there is a score an epoch."""
+
+
+def label_tensor(labels: np.ndarray) -> Tensor:
+    return torch.from_numpy(labels.astype(np.float32) if labels.dtype.kind == "f" else labels)
+
+
+def _labels(samples: list[Sample]) -> list[np.ndarray]:
+    return [np.concatenate(parts) for parts in zip(*(labels for _, labels in samples), strict=True)]
 
 
 def in_batches(samples: list[Sample], size: int) -> list[list[Sample]]:

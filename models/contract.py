@@ -65,8 +65,8 @@ class Model(nn.Module, ABC):
     """False if an utterance's vector depends on no other utterance. `train.causal` then has nothing to hide."""
     width: int
 
-    def __init__(self, options: Any, widths: Widths) -> None:
-        """Set `self.width`."""
+    def __init__(self, options: Any, widths: dict[str, int]) -> None:
+        """`widths` is a `Widths`. Set `self.width`."""
         super().__init__()
         self.options = options
 

@@ -1,10 +1,15 @@
-"""Task heads: from an utterance's vector to each task's logits, and the classification loss."""
+"""The tasks' heads together: side by side, or sharing features by relevance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from scmm.models.task_heads import TaskHead
+
+HeadMakers = Mapping[str, Callable[[int], TaskHead]]  # by task: from the width of the vectors to its head
 
 
 @dataclass(frozen=True)
@@ -23,20 +28,21 @@ class HeadOutput:
 
 
 class LinearHeads(nn.Module):
-    """SCMM's Eq. 10 for each task."""
-
-    def __init__(self, width: int, classes: Mapping[str, int]) -> None:
+    def __init__(self, width: int, makers: HeadMakers) -> None:
         super().__init__()
-        self.tasks = list(classes)
+        self.tasks = list(makers)
         # A list, since a task's name may be anything, such as "type".
-        self.classifiers = nn.ModuleList(nn.Linear(width, count) for count in classes.values())
+        self.classifiers = nn.ModuleList(make(width) for make in makers.values())
+
+    def of(self, task: str) -> Any:
+        return self.classifiers[self.tasks.index(task)]
 
     def forward(self, vectors: Tensor, annotated: Mapping[str, Tensor]) -> HeadOutput:
         return self.classify(dict.fromkeys(self.tasks, vectors))
 
     def classify(self, vectors: Mapping[str, Tensor]) -> HeadOutput:
         pairs = zip(self.tasks, self.classifiers, strict=True)
-        return HeadOutput({task: classifier(vectors[task]).float() for task, classifier in pairs})
+        return HeadOutput({task: classifier(vectors[task]) for task, classifier in pairs})
 
 
 class RelevanceAwareHeads(LinearHeads):
@@ -48,11 +54,11 @@ class RelevanceAwareHeads(LinearHeads):
 
     levels: Tensor
 
-    def __init__(self, width: int, classes: Mapping[str, int], links: Sequence[Relevance], predicted: bool) -> None:
+    def __init__(self, width: int, makers: HeadMakers, links: Sequence[Relevance], predicted: bool) -> None:
         hidden = min(width, 256)
-        super().__init__(hidden, classes)
+        super().__init__(hidden, makers)
         self.links, self.predicted = links, predicted
-        self.dense = nn.ModuleList(nn.Sequential(nn.Linear(width, hidden), nn.ReLU()) for _ in classes)
+        self.dense = nn.ModuleList(nn.Sequential(nn.Linear(width, hidden), nn.ReLU()) for _ in makers)
         self.predictors = nn.ModuleList(nn.Linear(2 * hidden, 5) for _ in links if predicted)
         self.register_buffer("levels", torch.arange(-2.0, 3.0), persistent=False)
 
@@ -76,12 +82,6 @@ def level_shares(relevance: Tensor) -> Tensor:
     """... to ... × 5: one-hot over -2..2, with 0.5 shared between 0 and 1, and all zeros for NaN."""
     levels = torch.arange(-2, 3, device=relevance.device)
     return (1 - (relevance[..., None] - levels).abs()).clamp(min=0).nan_to_num(0)
-
-
-def classification_loss(logits: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
-    """SCMM's Eq. 11: the weighted mean over labelled utterances, and 0 where there is none."""
-    classes = torch.arange(logits.shape[-1], device=logits.device)
-    return soft_cross_entropy(logits, (labels[..., None] == classes) * class_weights)
 
 
 def soft_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.heads import HeadOutput, LinearHeads
 from scmm.models.steps import AttentionPooling, OnDemand, step_mask
 
-MAX_TEMPERATURE = 8
 # openSMILE's functionals reach hundreds of standard deviations on odd clips.
 _MAX_Z_SCORE = 6.0
 

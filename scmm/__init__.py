@@ -7,16 +7,18 @@ if TYPE_CHECKING:
     from scmm.errors import ScmmError
     from scmm.extractors.contract import Extractor
     from scmm.models.contract import Batch, Encoding, Model
+    from scmm.models.loss import Loss
     from scmm.options import Options
     from scmm.pipeline.prediction.answers import Prediction
     from scmm.pipeline.prediction.predictor import Predictor
 
-__all__ = ["Batch", "Encoding", "Extractor", "Model", "Options", "Prediction", "Predictor", "ScmmError"]
+__all__ = ["Batch", "Encoding", "Extractor", "Loss", "Model", "Options", "Prediction", "Predictor", "ScmmError"]
 
 _HOMES = {
     "Batch": "scmm.models.contract",
     "Encoding": "scmm.models.contract",
     "Extractor": "scmm.extractors.contract",
+    "Loss": "scmm.models.loss",
     "Model": "scmm.models.contract",
     "Options": "scmm.options",
     "Prediction": "scmm.pipeline.prediction.answers",

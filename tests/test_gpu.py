@@ -60,7 +60,7 @@ def test_training_repeats_exactly_and_its_model_gives_the_same_on_the_cpu(cache,
     torch.testing.assert_close(train_run(blueprint, random_dataset(SIZE, DEVICE), run), weights, rtol=0, atol=0)
     network = blueprint.build(TASKS)
     network.load_state_dict(weights)
-    found = [infer(network.to(one), random_dataset(SIZE, one), "dev").probabilities for one in (DEVICE, "cpu")]
+    found = [infer(network.to(one), random_dataset(SIZE, one), "dev").logits for one in (DEVICE, "cpu")]
     torch.testing.assert_close(*found, atol=1e-4, rtol=0)
 
 

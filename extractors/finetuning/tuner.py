@@ -69,11 +69,10 @@ class FineTuning(EncoderTraining):
         self.reader = DialogueReader(source, options, device)
         speed_up_dropout(self.reader.encoder, device)
         _freeze(self.reader.encoder, options.frozen_layers)
-        self.add_heads(self.reader, self.reader.width, train.classes, device)
+        self.add_heads(self.reader, self.reader.width, train, device, options.class_weighting)
         self.optimizer = torch.optim.AdamW(self._parameter_groups(), fused=True)
         self.train, self.turn_count = self._samples(train), len(train.texts)
         self.dev_batches = self._by_length(self._samples(dev))
-        self.class_weights = [self._class_weights(train, task) for task in train.classes]
 
     def batches(self, epoch: int) -> list[list[Sample]]:
         random = seed_epoch(self.options.seed, epoch - 1)
@@ -82,9 +81,10 @@ class FineTuning(EncoderTraining):
         batches = [batch for bucket in buckets for batch in self._by_length(bucket)]
         return [batches[number] for number in random.permutation(len(batches))]
 
-    def loss(self, batch: list[Sample]) -> Tensor:
+    def loss_terms(self, batch: list[Sample]) -> dict[str, Tensor]:
         """Divided by a batch's mean number of turns, so that one in a short dialogue counts as any other."""
-        return self.task_losses(batch).mean() * math.ceil(len(self.train) / self.options.batch_size) / self.turn_count
+        batches = math.ceil(len(self.train) / self.options.batch_size)
+        return self.task_losses(batch, batches / self.turn_count / len(self.tasks))
 
     def save(self, folder: Path, dev_scores: list[float]) -> None:
         try:
@@ -92,7 +92,8 @@ class FineTuning(EncoderTraining):
         except SafetensorError as error:
             raise OSError(f"Cannot write to {folder} ({error}). Free some space and run again.") from error
         self.reader.tokenizer.save_pretrained(folder)
-        (folder / "epochs.json").write_text(json.dumps({f"dev_{self.options.select_by}": dev_scores}))
+        measure = "/".join(dict.fromkeys(task.selection_measure(self.options.select_by) for task in self.tasks))
+        (folder / "epochs.json").write_text(json.dumps({f"dev_{measure}": dev_scores}))
 
     def _by_length(self, samples: list[Sample]) -> list[list[Sample]]:
         return in_batches(sorted(samples, key=lambda sample: sample[0].length), self.options.batch_size)
@@ -100,16 +101,14 @@ class FineTuning(EncoderTraining):
     def _samples(self, examples: Examples) -> list[Sample]:
         windows = [window for dialogue in examples.dialogues for window in self.reader.windows(dialogue)]
         ends = np.cumsum([len(window.turns) - window.repeated for window in windows])
-        labels = np.split(np.stack(list(examples.labels.values()), axis=1), ends[:-1])
-        if samples := [sample for sample in zip(windows, labels, strict=True) if (sample[1] >= 0).any()]:
+        labels = zip(*(np.split(some, ends[:-1]) for some in examples.labels), strict=True)
+        if samples := [
+            (window, list(by_task))
+            for window, by_task in zip(windows, labels, strict=True)
+            if any(task.labelled(some).any() for task, some in zip(examples.tasks, by_task, strict=True))
+        ]:
             return samples
         raise ScmmError("Fine-tuning needs rows with both text and a label, in train and in dev.")
-
-    def _class_weights(self, train: Examples, task: str) -> Tensor:
-        labels = train.labels[task]
-        counts = np.bincount(labels[labels >= 0], minlength=len(train.classes[task])).clip(min=1)
-        weights = counts ** -float(self.options.class_weighting)
-        return torch.tensor(weights / np.average(weights, weights=counts), dtype=torch.float32, device=self.device)
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
         groups: dict[tuple[float, float], list[Tensor]] = {}

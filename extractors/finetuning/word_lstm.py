@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -28,7 +27,7 @@ def _words(text: str) -> list[str]:
 
 
 def _samples(examples: Examples) -> list[Sample]:
-    return list(zip(examples.texts, np.stack(list(examples.labels.values()), axis=1)[:, None], strict=True))
+    return [(text, [labels[row : row + 1] for labels in examples.labels]) for row, text in enumerate(examples.texts)]
 
 
 class WordLstm(nn.Module):
@@ -55,14 +54,14 @@ class WordLstmTraining(EncoderTraining):
         counts = Counter(word for text in train.texts for word in _words(text))
         self.words = sorted(word for word, count in counts.items() if count > 1)  # the rest teach it the unknown word
         torch.manual_seed(options.seed)
-        self.add_heads(WordLstm(options, self.words), 2 * options.hidden, train.classes, device)
+        self.add_heads(WordLstm(options, self.words), 2 * options.hidden, train, device)
         self.optimizer = torch.optim.Adam(self.module.parameters(), options.learning_rate)
 
     def batches(self, epoch: int) -> list[list[Sample]]:
         return in_batches([self.train[row] for row in torch.randperm(len(self.train)).tolist()], _BATCH_SIZE)
 
-    def loss(self, batch: list[Sample]) -> Tensor:
-        return self.task_losses(batch).sum() / _BATCH_SIZE
+    def loss_terms(self, batch: list[Sample]) -> dict[str, Tensor]:
+        return self.task_losses(batch, 1 / _BATCH_SIZE)
 
     def save(self, folder: Path, dev_scores: list[float]) -> None:
         (folder / "words.json").write_text(json.dumps(self.words, ensure_ascii=False), encoding="utf-8")

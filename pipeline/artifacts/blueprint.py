@@ -8,6 +8,8 @@ from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
 from scmm.models.network import Network
 from scmm.pipeline.config.model_choice import ModelChoice
 from scmm.pipeline.config.train_section import TrainSection
+from scmm.pipeline.targets.kinds import kind_of
+from scmm.pipeline.targets.task import Task
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,14 @@ class Blueprint:
     longest_dialogue: int = 0  # turns, in the corpus
     step_widths: dict[str, int] = field(default_factory=dict)  # by modality that keeps steps
     attended: dict[str, int] = field(default_factory=dict)  # by modality pooled by attention: `Features.appended`
+    kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
+
+    def task(self, name: str) -> Task:
+        return kind_of(name, self.kinds)(name, self.classes[name])
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [self.task(name) for name in self.settings.tasks]
 
     @property
     def task_groups(self) -> list[tuple[str, ...]]:
@@ -32,12 +42,12 @@ class Blueprint:
         model = self.model.kind(self.model.options, Widths(self.widths | pooled, self.step_widths))
         if not isinstance(getattr(model, "width", None), int):
             raise ScmmError(f"{type(model).__name__} must set `width` to the length of its vectors.")
-        counts = {task: len(self.classes[task]) for task in tasks}
+        makers = {task: self.task(task).head for task in tasks}
         if self.links:
             predicted = self.settings.relevance == "predicted"
-            heads: LinearHeads = RelevanceAwareHeads(model.width, counts, self.links, predicted)
+            heads: LinearHeads = RelevanceAwareHeads(model.width, makers, self.links, predicted)
         else:
-            heads = LinearHeads(model.width, counts)
+            heads = LinearHeads(model.width, makers)
         history = self.settings.history if self.settings.causal else None
         widths = Widths(self.widths, self.step_widths)
         return Network(model, heads, widths, self.settings.input_dropout, history, self.attended)

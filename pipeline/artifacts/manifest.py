@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 
 from scmm.extractors.media.span import Span
 from scmm.pipeline.storage.files import check_format, damaged, read_json, replacing, require, write_csv, write_json
+from scmm.pipeline.targets.kinds import kind_of
+from scmm.pipeline.targets.task import Task
 
 FORMAT = 1
 SPLITS = ("train", "dev", "test")
@@ -82,10 +84,12 @@ class Manifest:
                 grouped.setdefault(self.utterances[number].dialogue, []).append(number)
         return list(grouped.values())
 
-    def class_numbers(self, task: str) -> list[int]:
-        """Each row's class, or -1 where it is unlabelled."""
-        numbers = {name: number for number, name in enumerate(self.classes[task])}
-        return [numbers.get(row.labels.get(task, ""), -1) for row in self.utterances]
+    def task(self, name: str) -> Task:
+        return kind_of(name, self.kinds)(name, self.classes[name])
+
+    def labels(self, task: str) -> np.ndarray:
+        """Each row's, in the form of the task's kind."""
+        return self.task(task).encode(row.labels.get(task) for row in self.utterances)
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
@@ -108,6 +112,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         "columns": manifest.columns,
         "folds": len(rows[0].folds),
         "synthetic": manifest.synthetic,
+        **({"kinds": manifest.kinds} if manifest.kinds else {}),
     }
     with replacing(path) as draft:
         pq.write_table(pa.table(columns, metadata={"scmm": json.dumps(about)}), draft)
@@ -145,7 +150,7 @@ def read_manifest(path: Path) -> Manifest:
             if file is not None:
                 row.clips[modality] = Clip(file, Span(start, end, channel, crop and tuple(crop)), content)
     classes = {task: tuple(names) for task, names in about["classes"].items()}
-    return Manifest(utterances, classes, columns, about["synthetic"])
+    return Manifest(utterances, classes, columns, about["synthetic"], about.get("kinds", {}))
 
 
 def write_problems(path: Path, problems: Iterable[Problem]) -> None:

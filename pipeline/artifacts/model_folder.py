@@ -10,18 +10,21 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from scmm.models.heads import Relevance
-from scmm.models.network import MAX_TEMPERATURE, Network
+from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksums
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.named_files import copy_of, portable, with_copies
 from scmm.pipeline.storage.files import check_format, copy, damaged, read_json, require, write_json
 from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.tensors import save_tensors
+from scmm.pipeline.targets.calibration import MAX_TEMPERATURE
 
 FORMAT = 1
+TERM_PREFIX = "train_loss."  # in an epoch's record, before the name of each term of the loss
 _PLUGIN = "plugin.py"
 _LIBRARIES = ("scmm", "torch", "numpy", "av", "transformers", "sentence-transformers", "timm", "dvc")
 
@@ -36,6 +39,12 @@ class Run:
     parameters: int = 0
     best_epoch: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # an epoch's losses, dev score and seconds
+
+    @property
+    def loss_terms(self) -> dict[str, list[float]]:
+        """By name, a value an epoch. The first release logged none."""
+        keys = dict.fromkeys(key for epoch in self.history for key in epoch if key.startswith(TERM_PREFIX))
+        return {key.removeprefix(TERM_PREFIX): [epoch.get(key, 0) for epoch in self.history] for key in keys}
 
     @property
     def seconds(self) -> float:
@@ -107,11 +116,13 @@ class SavedModel:
             "format": FORMAT,
             "model": blueprint.model.identity | {"options": portable(blueprint.model.options, inputs)},
             "copies": {key: copy_of(key, path) for key, path in inputs.items()},
-            "train": blueprint.settings.model_dump(mode="json"),
+            "train": blueprint.settings.model_dump(mode="json", exclude={"plugin"}),
+            "loss": (own := choose_loss(blueprint.settings)) and own.identity,
             "widths": blueprint.widths,
             "step_widths": blueprint.step_widths,
             "attended": blueprint.attended,
             "classes": blueprint.classes,
+            "kinds": blueprint.kinds,
             "relevance": [asdict(link) for link in blueprint.links],
             "longest_dialogue": blueprint.longest_dialogue,
             "versions": self.versions,
@@ -147,7 +158,9 @@ def read_model(folder: Path) -> SavedModel:
         )
         versions, steps = about["versions"], (about.get("step_widths", {}), about.get("attended", {}))
         widths, longest = about["widths"], int(about["longest_dialogue"])
-    blueprint = Blueprint(choose_model(config.model), config.train, widths, classes, links, longest, *steps)
+    blueprint = Blueprint(
+        choose_model(config.model), config.train, widths, classes, links, longest, *steps, about.get("kinds", {})
+    )
     with blaming(path := folder / "runs.json"):
         runs = [Run(**{**run, "tasks": tuple(map(normal_name, run["tasks"]))}) for run in read_json(path)]
         expected = product(range(runs[-1].fold + 1), config.train.seeds, blueprint.task_groups)

@@ -9,13 +9,14 @@ from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.loading import validated
 from scmm.pipeline.corpora.assembly import read_corpus
-from scmm.pipeline.corpora.labels import settle_classes
+from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.location import corpus_folder
-from scmm.pipeline.evaluation.metrics import majority_caveats, score_all, summary_lines, write_metrics
+from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics
 from scmm.pipeline.evaluation.predictions import write_predictions
 from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.console import say
+from scmm.pipeline.targets.task import Task
 
 
 def run(options: Namespace) -> None:
@@ -32,14 +33,14 @@ def run(options: Namespace) -> None:
         raise ScmmError(f'The model has no task "{task}". {list_choices(task, known)}')
     classes = {task: names for task, names in known.items() if not tasks or task in map(normal_name, tasks)}
     with corpus_folder(settings) as folder:
-        found = labeller.label(
-            _test_rows(settings, folder, classes, _renamings(options.relabel, classes)), classes, folder
-        )
+        targets = [labeller.blueprint.task(name) for name in classes]
+        rows = _test_rows(settings, folder, targets, _renamings(options.relabel, classes))
+        found = labeller.label(rows, classes, folder)
     manifest = found.manifest
     if not (scores := score_all(found.predictions, manifest)):
         raise ScmmError(f"No row to score in {root} has a label.")
     caveats = ["The corpus is synthetic."] * manifest.synthetic
-    caveats += majority_caveats(scores, manifest, labeller.blueprint.settings.select_by)
+    caveats += baseline_caveats(scores, manifest, labeller.blueprint.settings.select_by)
     for modality, present in found.present.items():
         if not present.all():
             caveats.append(f"{(~present).sum():,} of the {len(present):,} rows had no {modality}.")
@@ -60,9 +61,8 @@ def _renamings(relabel: list[str], classes: dict[str, tuple[str, ...]]) -> dict[
     return renamings
 
 
-def _test_rows(
-    settings: CorpusSection, root: Path, classes: dict[str, tuple[str, ...]], renamings: dict[str, str]
-) -> list[Utterance]:
+def _test_rows(settings: CorpusSection, root: Path, tasks: list[Task], renamings: dict[str, str]) -> list[Utterance]:
+    classes = {task.name: task.classes for task in tasks}
     corpus = read_corpus(settings, root, tuple(classes))
     for note in corpus.notes:
         say(note)
@@ -73,12 +73,10 @@ def _test_rows(
         raise ScmmError(f"{root} has a split, but no test rows.")
     for row in corpus.utterances:
         row.split = "test"
-        for task, label in row.labels.items():
-            if renamings.get(normal_name(label)) in (*classes.get(task, ()), ""):
-                row.labels[task] = renamings[normal_name(label)]
-    corpus.classes = dict(classes)
+        row.labels = {task.name: task.renamed(row.labels.get(task.name, ""), renamings) for task in tasks}
+    corpus.classes, corpus.kinds = dict(classes), {task.name: task.kind for task in tasks}
     try:
-        settle_classes(corpus, settings, tuple(classes))
+        settle_labels(corpus, settings, tuple(classes))
     except ScmmError as error:
         advice = "Map it with --relabel THEIRS=OURS, or leave it unscored with --relabel THEIRS=."
         raise ScmmError(f"{str(error).replace('of this corpus', 'of the model')} {advice}") from error

@@ -1,12 +1,18 @@
 """The section `train` of params.yaml."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from scmm.errors import list_choices
 from scmm.options import Options, option
-from scmm.pipeline.config.common import Name, Names, Seeds
+from scmm.pipeline.config.common import Name, Names, PluginOptions, Seeds
+
+Measure = Literal["weighted_f1", "macro_f1", "accuracy", "micro_f1", "pearson", "ccc", "mae"]
+
+
+class FocalOptions(Options):
+    gamma: float = option(2.0, "how much less the easy rows count", ge=0, le=10)
 
 
 class TrainSection(Options):
@@ -14,7 +20,11 @@ class TrainSection(Options):
     seeds: Seeds = option((0,), "one model a seed; scores are their mean", min_length=1)
     epochs: int = option(55, "at most", ge=1)
     patience: int = option(8, "stop after this many epochs without a better dev score", ge=1)
-    select_by: Literal["weighted_f1", "macro_f1", "accuracy"] = option("weighted_f1", "picks the epoch, on dev")
+    select_by: Measure | tuple[Measure, ...] = option(
+        "weighted_f1",
+        "picks the epoch, on dev; a list has one a kind. Classes: weighted_f1, macro_f1, accuracy; "
+        "continuous: pearson, ccc, mae; multilabel: micro_f1, macro_f1",
+    )
     batch_size: int = option(16, "dialogues", ge=1)
     optimizer: Literal["adamw", "adam"] = option("adamw", "adam applies weight_decay as an L2 penalty")
     learning_rate: float = option(5e-4, "", gt=0)
@@ -29,10 +39,23 @@ class TrainSection(Options):
     causal: bool = option(False, "no utterance sees a later one, as online use needs")
     history: int = option(8, "with causal: the earlier utterances that each one sees", ge=0, le=64)
     mixed_precision: bool = option(True, "on a GPU; the CPU trains in float32")
+    loss: Literal["cross_entropy", "focal", "plugin"] = option("cross_entropy", "continuous tasks have squared error")
+    focal: FocalOptions = option({}, "focal loss (Lin et al. 2017)", validate_default=True)
+    plugin: PluginOptions = option({}, "your own scmm.Loss", validate_default=True)
+    label_smoothing: float = option(0, "share of a label that is spread over all classes", ge=0, lt=1)
     class_weighting: float = option(0, "weigh a class by frequency^-this: 0 none, 1 balanced", ge=0, le=2)
     multitask: Literal["mtl", "stl", "ram"] = option("mtl", "shared trunk, a model a task, or relevance-aware")
     task_weights: dict[Name, Annotated[float, Field(gt=0)]] = option({}, "in the loss; 1 for a task not named")
     relevance: Literal["predicted", "annotated"] = option("predicted", "for ram; annotated leaks the labels")
+
+    @field_validator("select_by", mode="before")
+    @classmethod
+    def _names_measures(cls, given: Any) -> Any:
+        """pydantic would word the mistake once for each form of the value."""
+        for name in (given or [given]) if isinstance(given, list | tuple) else [given]:
+            if name not in get_args(Measure):
+                raise ValueError(f'"{name}" is not a choice. {list_choices(name, get_args(Measure))}')
+        return given
 
     @model_validator(mode="after")
     def _weights_name_tasks(self) -> Self:

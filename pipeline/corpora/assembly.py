@@ -9,7 +9,7 @@ from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.corpus import Corpus, Source
-from scmm.pipeline.corpora.labels import settle_classes
+from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.media_checks import note_leaks, note_wrong_lengths
 from scmm.pipeline.corpora.splitting import assign_splits
 from scmm.pipeline.formats.text import composed
@@ -28,10 +28,10 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
     if settings.split.folds:
         for row in rows:
             row.split = ""
-    classes = settle_classes(corpus, settings, tasks)
+    classes = settle_labels(corpus, settings, tasks)
     notes = corpus.notes + assign_splits(rows, settings.split)
     notes += _part_shared_dialogues(rows)
-    manifest = manifest_of(rows, classes, root)
+    manifest = replace(manifest_of(rows, classes, root), kinds=corpus.kinds)
     note_wrong_lengths(rows, corpus.stated_seconds, root)
     note_leaks(manifest)
     return manifest, notes

@@ -1,6 +1,6 @@
 """What `prepare` tells the user about a corpus."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from tabulate import tabulate
@@ -14,19 +14,21 @@ _HEADINGS = {LENGTH: "Rows whose {} has the wrong length", LEAK: "Test rows whos
 
 def describe(manifest: Manifest, problems: list[Problem], tasks: Iterable[str]) -> Iterator[str]:
     splits = [[row for row in manifest.utterances if row.split == split] for split in SPLITS]
-    table = {
+    counts = {
         "dialogues": [len({row.dialogue for row in rows}) for rows in splits],
         "utterances": [len(rows) for rows in splits],
         "with text": [sum(bool(row.text) for row in rows) for rows in splits],
         "with an audio file": [sum("audio" in row.clips for row in rows) for rows in splits],
         "with a video file": [sum("video" in row.clips for row in rows) for rows in splits],
     }
-    for task in tasks:
-        labels = [Counter(row.labels.get(task) for row in rows) for rows in splits]
-        for name in (*manifest.classes[task], None):
-            if name or any(None in counts for counts in labels):
-                table[f"{task}: {name or '(unlabelled)'}"] = [counts[name] for counts in labels]
-    yield tabulate([[name, *counts] for name, counts in table.items()], SPLITS, "plain", intfmt=",")
+    table = [[name, *(f"{count:,}" for count in some)] for name, some in counts.items()]
+    for task in map(manifest.task, tasks):
+        cells = [[row.labels[task.name] for row in rows if task.name in row.labels] for rows in splits]
+        lines = [task.describe(task.encode(some)) for some in cells]
+        table += [[f"{task.name}: {name}", *(one[name] for one in lines)] for name in lines[0]]
+        if any(unlabelled := [len(rows) - len(some) for rows, some in zip(splits, cells, strict=True)]):
+            table.append([f"{task.name}: (unlabelled)", *(f"{count:,}" for count in unlabelled)])
+    yield tabulate(table, ("", *SPLITS), "plain", disable_numparse=True, stralign="right", colalign=["left"])
     yield from _problems(manifest, problems)
     yield from _leaks(manifest)
 

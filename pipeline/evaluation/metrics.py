@@ -1,6 +1,6 @@
 """Scores of predictions: by seed, over seeds, and by class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,11 @@ from tabulate import tabulate
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.storage.files import write_csv, write_json
-from scmm.pipeline.training.scores import MEASURES, class_scores, confusion_matrix, overall_scores
+from scmm.pipeline.targets.measures import merit
+from scmm.pipeline.targets.task import Task
+
+# withheld.csv always starts with these.
+_CLASS_MEASURES = ("weighted_f1", "macro_f1", "accuracy", "macro_precision", "macro_recall")
 
 
 @dataclass(frozen=True)
@@ -18,19 +22,15 @@ class TaskScores:
     """One task on one split. A seed's score is the mean over its folds."""
 
     split: str
-    task: str
-    classes: tuple[str, ...]
+    task: Task
     seeds: tuple[int, ...]
-    confusions: np.ndarray  # seeds × folds × classes × classes
+    totals: np.ndarray  # seeds × folds × the task's statistics
+    support: int  # labelled rows
     repeats: int  # how many folds scored the very same rows, as on another corpus
 
     @property
-    def support(self) -> int:
-        return int(self.confusions[0].sum()) // self.repeats
-
-    @property
     def by_seed(self) -> dict[str, np.ndarray]:
-        return {measure: values.mean(1) for measure, values in overall_scores(self.confusions).items()}
+        return {measure: values.mean(1) for measure, values in self.task.scores(self.totals).items()}
 
     @property
     def means(self) -> dict[str, float]:
@@ -43,62 +43,66 @@ class TaskScores:
 
     @property
     def by_class(self) -> dict[str, np.ndarray]:
-        """Means over seeds, with the folds pooled."""
-        means = {name: values.mean(0) for name, values in class_scores(self.confusions.sum(1)).items()}
-        return means | {"support": means["support"] / self.repeats}
+        """Means over seeds, with the folds pooled. Empty for a task without classes."""
+        means = {name: values.mean(0) for name, values in self.task.class_scores(self.totals.sum(1)).items()}
+        return means and means | {"support": means["support"] / self.repeats}
 
 
 def score_all(predictions: list[Predictions], manifest: Manifest) -> list[TaskScores]:
     """A split or a fold without labels has predictions, but no scores."""
-    grouped: dict[tuple[str, str], dict[int, list[Predictions]]] = {}
+    grouped: dict[tuple[str, Task], dict[int, list[Predictions]]] = {}
     for some in predictions:
-        if (some.labels >= 0).any():
+        if some.labelled.any():
             grouped.setdefault((some.split, some.task), {}).setdefault(some.seed, []).append(some)
     scores = []
     for (split, task), by_seed in grouped.items():
-        confusions = np.array([[some.confusion for some in folds] for folds in by_seed.values()])
-        repeats = confusions.shape[1] if manifest.fold_count == 1 else 1
-        scores.append(TaskScores(split, task, manifest.classes[task], tuple(by_seed), confusions, repeats))
+        totals = np.array([[task.totals(some.labels, some.predicted) for some in folds] for folds in by_seed.values()])
+        repeats = totals.shape[1] if manifest.fold_count == 1 else 1
+        support = sum(int(some.labelled.sum()) for some in next(iter(by_seed.values()))) // repeats
+        scores.append(TaskScores(split, task, tuple(by_seed), totals, support, repeats))
     return scores
 
 
-def majority_scores(scores: TaskScores, manifest: Manifest) -> dict[str, float]:
-    """Of always answering the train split's commonest class, or without such a split the corpus's."""
-    labels, count = np.array(manifest.class_numbers(scores.task)), len(scores.classes)
-    confusions = []
+def baseline_scores(scores: TaskScores, manifest: Manifest) -> dict[str, float]:
+    """Of always giving one answer, which comes from the train split, or without such a split from the corpus."""
+    task, totals = scores.task, []
+    labels = task.encode(row.labels.get(task.name) for row in manifest.utterances)
+    known = task.labelled(labels)
     for splits in (np.array(manifest.splits(fold)) for fold in range(manifest.fold_count)):
-        known = labels[splits == "train"] if "train" in splits else labels
-        commonest = np.bincount(known[known >= 0]).argmax()
-        confusions.append(confusion_matrix(labels[splits == scores.split], commonest, count))
-    by_fold = overall_scores(np.array([confusion for confusion in confusions if confusion.any()]))
-    return {measure: float(values.mean()) for measure, values in by_fold.items()}
+        if len(scored := labels[known & (splits == scores.split)]):
+            answer = task.baseline(labels[known & (splits == "train")] if "train" in splits else labels[known])
+            totals.append(task.totals(scored, np.broadcast_to(answer, scored.shape)))
+    return {measure: float(values.mean()) for measure, values in task.scores(np.array(totals)).items()}
 
 
-def majority_caveats(scores: list[TaskScores], manifest: Manifest, measure: str) -> Iterator[str]:
+def baseline_caveats(scores: list[TaskScores], manifest: Manifest, select_by: str | Sequence[str]) -> Iterator[str]:
     for one in scores:
-        if (ours := one.means[measure]) <= (majority := majority_scores(one, manifest)[measure]) + 1e-9:
+        measure = one.task.selection_measure(select_by)
+        ours, baseline = one.means[measure], baseline_scores(one, manifest)[measure]
+        if merit(measure, ours - baseline) <= 1e-9:
             yield (
-                f"On {one.split}, {one.task} is no better than always answering the majority class: "
-                f"its {measure} is {ours:.4f}, against {majority:.4f}."
+                f"On {one.split}, {one.task.name} is no better than always answering {one.task.baseline_name}: "
+                f"its {measure} is {ours:.4f}, against {baseline:.4f}."
             )
 
 
 def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
+    found = [(modality, one, one.means) for modality, scores in withheld.items() for one in scores]
+    measures = dict.fromkeys([*_CLASS_MEASURES, *(name for *_, means in found for name in means)])
     rows = (
-        [modality, one.split, one.task, *(round(one.means[measure], 6) for measure in MEASURES)]
-        for modality, scores in withheld.items()
-        for one in scores
+        [modality, one.split, one.task.name, *(round(means[name], 6) if name in means else "" for name in measures)]
+        for modality, one, means in found
     )
-    write_csv(path, ("withheld", "split", "task", *MEASURES), rows)
+    write_csv(path, ("withheld", "split", "task", *measures), rows)
 
 
 def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) -> None:
     means: dict[str, dict] = {}
     details: dict[str, dict] = {}
     for one in scores:
-        means.setdefault(one.split, {})[one.task] = {**one.means, "support": one.support}
-        by_fold = overall_scores(one.confusions)
-        details.setdefault(one.split, {})[one.task] = {
+        means.setdefault(one.split, {})[one.task.name] = {**one.means, "support": one.support}
+        by_fold = one.task.scores(one.totals)
+        details.setdefault(one.split, {})[one.task.name] = {
             measure: {
                 "mean": one.means[measure],
                 "std": one.spreads[measure],
@@ -110,21 +114,22 @@ def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) ->
     write_json(folder / "metrics.json", means)
     write_json(folder / "metrics_by_seed.json", {"caveats": caveats, **details})
     rows = (
-        [one.split, one.task, name, *(round(float(value), 6) for value in values), round(support)]
+        [one.split, one.task.name, name, *(round(float(value), 6) for value in values), round(support)]
         for one in scores
-        for name, *values, support in zip(one.classes, *one.by_class.values(), strict=True)
+        for name, *values, support in zip(one.task.classes, *one.by_class.values(), strict=True)
     )
     write_csv(folder / "per_class.csv", ("split", "task", "class", "precision", "recall", "f1", "support"), rows)
 
 
 def summary_lines(scores: list[TaskScores]) -> Iterator[str]:
-    shown = ("weighted_f1", "macro_f1", "accuracy")
-    rows = [
-        [one.split, one.task, *(format_score(one.means[name], one.spreads[name]) for name in shown), f"{one.support:,}"]
-        for one in sorted(scores, key=lambda one: one.split)
-    ]
+    """A table for each kind of task."""
+    tables: dict[tuple[str, ...], list[list[str]]] = {}
+    for one in sorted(scores, key=lambda one: one.split):
+        cells = [format_score(one.means[name], one.spreads[name]) for name in one.task.shown]
+        tables.setdefault(one.task.shown, []).append([one.split, one.task.name, *cells, f"{one.support:,}"])
     style = {"disable_numparse": True, "stralign": "right", "colalign": ("left", "left")}
-    yield from tabulate(rows, ("", "", *shown, "rows"), "plain", **style).splitlines()
+    for shown, rows in tables.items():
+        yield from tabulate(rows, ("", "", *shown, "rows"), "plain", **style).splitlines()
 
 
 def format_score(mean: float, spread: float | None, scale: int = 1, digits: int = 4) -> str:

@@ -1,7 +1,7 @@
 """Every saved network's predictions on the splits to evaluate."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,9 @@ from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.storage.files import write_csv
+from scmm.pipeline.targets.task import Task
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.inference import infer
-from scmm.pipeline.training.scores import confusion_matrix
 
 
 @dataclass(frozen=True)
@@ -20,22 +20,29 @@ class Predictions:
     """One network's, for one task on one split. Each array's first axis follows `rows`."""
 
     split: str
-    task: str
+    task: Task
     seed: int
     fold: int
     rows: np.ndarray  # of the manifest
-    labels: np.ndarray  # class numbers, -1 where there is none
-    probabilities: np.ndarray
+    labels: np.ndarray
+    outputs: np.ndarray  # calibrated probabilities, or values
+    thresholds: np.ndarray  # by class, for the kinds that have any
     vectors: np.ndarray | None  # what the head classified; kept for the first seed and fold alone
     path_weights: dict[str, np.ndarray]  # likewise
 
     @property
     def predicted(self) -> np.ndarray:
-        return self.probabilities.argmax(1)
+        return self.task.decide(self.outputs, self.thresholds)
 
     @property
-    def confusion(self) -> np.ndarray:
-        return confusion_matrix(self.labels, self.predicted, self.probabilities.shape[1])
+    def labelled(self) -> np.ndarray:
+        return self.task.labelled(self.labels)
+
+
+def pooled(predictions: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
+    """The labels and predictions of the labelled rows of one task's networks."""
+    labels = np.concatenate([some.labels[some.labelled] for some in predictions])
+    return labels, np.concatenate([some.predicted[some.labelled] for some in predictions])
 
 
 def predict_all(
@@ -46,7 +53,7 @@ def predict_all(
     device: str,
 ) -> Iterator[Predictions]:
     """For the manifest's tasks. `features_of` gives a fold's features by modality."""
-    blueprint = model.blueprint
+    blueprint, manifest = model.blueprint, replace(manifest, kinds=model.blueprint.kinds)
     tasks = [task for task in blueprint.settings.tasks if task in manifest.classes]
     # The annotated relevance is not even loaded unless the user asked for it.
     columns = [link.column for link in blueprint.links if blueprint.settings.relevance == "annotated"]
@@ -58,22 +65,29 @@ def predict_all(
             for split in splits:
                 found = infer(network, dataset, split)
                 internals = (found.vectors, found.path_weights) if is_first else (None, {})
-                for task in (task for task in run.tasks if task in tasks):
-                    labels, probabilities = dataset.host_labels[task][found.rows], found.probabilities[task]
-                    yield Predictions(split, task, run.seed, fold, found.rows, labels, probabilities, *internals)
+                for name, temperature in zip(run.tasks, network.temperatures.tolist(), strict=True):
+                    if task := dataset.tasks.get(name):
+                        labels, outputs = (
+                            dataset.host_labels[name][found.rows],
+                            task.outputs(found.logits[name] / temperature),
+                        )
+                        thresholds = network.heads.of(name).thresholds.cpu().numpy()
+                        yield Predictions(
+                            split, task, run.seed, fold, found.rows, labels, outputs, thresholds, *internals
+                        )
 
 
 def write_predictions(path: Path, predictions: list[Predictions], manifest: Manifest) -> None:
     """A column `p.CLASS` for each class of any task, empty on the rows of a task that lacks it."""
-    names = list(dict.fromkeys(name for some in predictions for name in manifest.classes[some.task]))
+    names = list(dict.fromkeys(name for some in predictions for name in some.task.classes))
 
     def csv_rows(some: Predictions) -> Iterator[list[object]]:
-        classes = manifest.classes[some.task]
-        for number, predicted, values in zip(some.rows, some.predicted, some.probabilities.tolist(), strict=True):
-            row, by_class = manifest.utterances[number], dict(zip(classes, values, strict=True))
+        task = some.task
+        for number, predicted, outputs in zip(some.rows, some.predicted, some.outputs, strict=True):
+            row, by_class = manifest.utterances[number], task.probabilities(outputs)
             yield [
-                *(row.id, row.dialogue, some.split, some.task, some.seed, some.fold),
-                *(row.labels.get(some.task, ""), classes[predicted], row.speaker, row.text),
+                *(row.id, row.dialogue, some.split, task.name, some.seed, some.fold),
+                *(row.labels.get(task.name, ""), task.text(predicted), row.speaker, row.text),
                 *(round(by_class[name], 7) if name in by_class else "" for name in names),
             ]
 

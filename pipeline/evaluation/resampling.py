@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from scmm.pipeline.storage.files import require
+from scmm.pipeline.storage.files import require, unescaped
 from scmm.pipeline.storage.hashing import digest
-from scmm.pipeline.training.scores import overall_scores
+from scmm.pipeline.targets.measures import range_of
+from scmm.pipeline.targets.task import Task
 
 RESAMPLES = 2_000
 _MAX_BATCH_ELEMENTS = 10_000_000  # bounds the memory of a batch of resamples
@@ -19,21 +20,28 @@ _MAX_BATCH_ELEMENTS = 10_000_000  # bounds the memory of a batch of resamples
 class Resampled:
     scores: np.ndarray  # for each resample, the mean over seeds, tasks and folds
     rows: str  # a digest of what was scored; two variants are paired only if it is the same
+    limits: tuple[float, float]  # of the measures
 
     @property
     def interval(self) -> tuple[float, float]:
-        low, high = np.quantile(self.scores, [0.025, 0.975]).clip(0, 1)  # widening for few seeds can pass them
+        low, high = np.quantile(self.scores, [0.025, 0.975]).clip(*self.limits)  # widening for few seeds can pass them
         return float(low), float(high)
 
 
-def resample(predictions: Path, split: str, measure: str) -> Resampled:
+def resample(predictions: Path, split: str, measures: dict[Task, str]) -> Resampled:
     """Variants with the same dialogues draw the same ones, which pairs them. Each draws its own seeds."""
     columns = ["id", "dialogue", "split", "task", "seed", "fold", "label", "prediction"]
     table = pd.read_csv(require(predictions), usecols=columns, dtype=str, na_filter=False)  # "NA" may be a class
     table = table[(table.split == split) & (table.label != "")]
+    for column in ("task", "label", "prediction"):
+        table[column] = table[column].map({cell: unescaped(cell, column) for cell in table[column].unique()})
+    tasks = {task.name: (task, measure) for task, measure in measures.items()}
     table["dialogue_number"], dialogues = pd.factorize(table.dialogue, sort=True)
     by_seed = [
-        [_bootstrap(rows, len(dialogues), measure) for _, rows in of_seed.groupby(["task", "fold"], sort=False)]
+        [
+            _bootstrap(rows, len(dialogues), *tasks[name])
+            for (name, _), rows in of_seed.groupby(["task", "fold"], sort=False)
+        ]
         for _, of_seed in table.groupby("seed", sort=False)
     ]
     scores = np.mean(by_seed, axis=1)
@@ -42,20 +50,22 @@ def resample(predictions: Path, split: str, measure: str) -> Resampled:
     # Drawing from n seeds understates their variance by (n - 1) / n.
     widened = scores.mean(0) + (drawn.mean(0) - scores.mean(0)) * np.sqrt(len(scores) / max(1, len(scores) - 1))
     scored = table[["id", "dialogue", "task", "label"]].drop_duplicates()
-    return Resampled(widened, digest(sorted(scored.to_numpy().tolist())))
+    lows, highs = zip(*map(range_of, measures.values()), strict=True)
+    return Resampled(widened, digest(sorted(scored.to_numpy().tolist())), (min(lows), max(highs)))
 
 
-def _bootstrap(rows: pd.DataFrame, dialogues: int, measure: str) -> np.ndarray:
+def _bootstrap(rows: pd.DataFrame, dialogues: int, task: Task, measure: str) -> np.ndarray:
     """The score of each resample of the dialogues."""
-    numbers, names = pd.factorize(pd.concat([rows.label, rows.prediction]), sort=True)
-    classes, random, scores = len(names), np.random.default_rng(0), []
-    cells = ([classes, 1] @ numbers.reshape(2, -1), rows.dialogue_number)
-    confusions = csr_array((np.ones(len(rows)), cells), shape=(classes**2, dialogues))  # a column for each dialogue
-    batch_size = max(1, _MAX_BATCH_ELEMENTS // max(classes**2, dialogues))
+    members = csr_array(
+        (np.ones(len(rows)), (rows.dialogue_number, np.arange(len(rows)))), shape=(dialogues, len(rows))
+    )
+    totals = members @ task.statistics(task.encode(rows.label), task.encode(rows.prediction))  # by dialogue
+    random, scores = np.random.default_rng(0), []
+    batch_size = max(1, _MAX_BATCH_ELEMENTS // max(totals.shape))
     for done in range(0, RESAMPLES, batch_size):
         draws = random.integers(dialogues, size=(min(batch_size, RESAMPLES - done), dialogues))
         counts = np.array([np.bincount(draw, minlength=dialogues) for draw in draws])
-        scores.append(overall_scores((confusions @ counts.T).T.reshape(-1, classes, classes))[measure])
+        scores.append(task.scores(counts @ totals)[measure])
     return np.concatenate(scores)
 
 

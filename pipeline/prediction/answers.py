@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,28 +21,34 @@ class Prediction:
     end: float | None
     speaker: str
     text: str
-    labels: dict[str, str]
-    """By task: the likeliest class."""
+    labels: dict[str, Any]
+    """By task: the likeliest class, a continuous task's float, or a multi-label task's tuple of classes."""
     probabilities: dict[str, dict[str, float]]
-    """By task and class: calibrated on dev, as the mean over the model's seeds and folds."""
+    """By task and class: calibrated on dev, as the mean over the model's seeds and folds. Empty if continuous."""
     modalities: tuple[str, ...]
     """Those that the utterance had, of the ones that the model reads."""
 
 
-def mean_probabilities(predictions: list[Predictions]) -> dict[str, np.ndarray]:
-    by_task = defaultdict(list)
-    for some in predictions:
-        by_task[some.task].append(some.probabilities)
-    return {task: np.mean(networks, axis=0) for task, networks in by_task.items()}
+class Ensemble:
+    """The mean of the networks' outputs, decided by the mean of their thresholds."""
+
+    def __init__(self, predictions: list[Predictions]) -> None:
+        by_task = defaultdict(list)
+        for some in predictions:
+            by_task[some.task].append(some)
+        self.outputs = {task: np.mean([some.outputs for some in group], axis=0) for task, group in by_task.items()}
+        self.predicted = {
+            task: task.decide(self.outputs[task], np.mean([some.thresholds for some in group], axis=0))
+            for task, group in by_task.items()
+        }
 
 
-def answer(
-    row: Utterance, shares: dict[str, np.ndarray], classes: dict[str, tuple[str, ...]], modalities: tuple[str, ...]
-) -> Prediction:
+def answer(row: Utterance, ensemble: Ensemble, number: int, modalities: tuple[str, ...]) -> Prediction:
+    """`row` is the ensemble's row of that number."""
     clip = row.clips.get("video") or row.clips.get("audio")
     meant = row.extra.get("media"), parse_time(row.extra.get("start", "")), parse_time(row.extra.get("end", ""))
     file, start, end = (clip.file, clip.span.start, clip.span.end) if clip else meant
-    labels = {task: classes[task][values.argmax()] for task, values in shares.items()}
-    probabilities = {task: dict(zip(classes[task], values.tolist(), strict=True)) for task, values in shares.items()}
+    labels = {task.name: task.value(predicted[number]) for task, predicted in ensemble.predicted.items()}
+    probabilities = {task.name: task.probabilities(outputs[number]) for task, outputs in ensemble.outputs.items()}
     name = row.extra.get("id") or row.id
     return Prediction(name, file, start, end, row.speaker, row.text, labels, probabilities, modalities)

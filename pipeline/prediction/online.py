@@ -20,7 +20,7 @@ from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, Utterance
 from scmm.pipeline.extraction.probe import take_probe
 from scmm.pipeline.formats.tables import clean_cell
-from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
+from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.environment import choose_device
 
@@ -79,7 +79,7 @@ class Conversation:
         self._count += 1
         self._history.append((row, found))
         modalities = tuple(modality for modality in self._featurizers if found[modality][0][0].present[-1])
-        return answer(row, self._probabilities(), self._labeller.blueprint.classes, modalities)
+        return answer(row, self._ensemble(), -1, modalities)
 
     def _sound(self, waveform: np.ndarray | None, rate: int) -> list[np.ndarray]:
         if waveform is None or not np.size(waveform) or "audio" not in self._featurizers:
@@ -117,7 +117,7 @@ class Conversation:
             self._turns = text.runner().extractor.still_needed([*self._turns, Turn(row.speaker, row.text)])
         return {"text": found}
 
-    def _probabilities(self) -> dict[str, np.ndarray]:
+    def _ensemble(self) -> Ensemble:
         def history_of(modality: str, fold: int) -> Features:
             turns = [found[modality][0][fold] for _, found in self._history]
             return Features(np.array([one.vectors[-1] for one in turns]), np.array([one.present[-1] for one in turns]))
@@ -126,7 +126,7 @@ class Conversation:
         predictions = self._labeller.predict(
             manifest, lambda fold: {name: history_of(name, fold) for name in self._featurizers}
         )
-        return {task: shares[-1] for task, shares in mean_probabilities(predictions).items()}
+        return Ensemble(predictions)
 
 
 def _checked_frames(frames: Sequence[np.ndarray]) -> list[np.ndarray]:

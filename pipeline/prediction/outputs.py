@@ -46,10 +46,17 @@ def write_output(output: Path, predictions: "list[Prediction]", media: Path) -> 
 
 
 def summary(prediction: "Prediction") -> str:
-    """As `joy 82%`, with the tasks' names where there are several."""
-    shares = prediction.probabilities
-    named = ((f"{task}: " * (len(shares) > 1), task, label) for task, label in prediction.labels.items())
-    return ", ".join(f"{name}{label} {shares[task][label]:.0%}" for name, task, label in named)
+    """As `joy 82%`, `joy 82% + fear 41%` or `3.25`, with the tasks' names where there are several."""
+    named = ((f"{task}: " * (len(prediction.labels) > 1), task) for task in prediction.labels)
+    return ", ".join(
+        name + _with_shares(prediction.labels[task], prediction.probabilities[task]) for name, task in named
+    )
+
+
+def _with_shares(label: str | float | tuple[str, ...], shares: dict[str, float]) -> str:
+    if isinstance(label, float):
+        return f"{label:.0f}" if abs(label) >= 100 else f"{label:.3g}"
+    return " + ".join(f"{name} {shares[name]:.0%}" for name in ([label] if isinstance(label, str) else label)) or "none"
 
 
 def screen_line(prediction: "Prediction") -> str:
@@ -64,7 +71,8 @@ def _spoken(prediction: "Prediction") -> str:
 def _cells(prediction: "Prediction") -> Iterator[tuple[str, object]]:
     yield from ((name, getattr(prediction, name)) for name in ("id", "file", "start", "end", "speaker", "text"))
     yield "modalities", " ".join(prediction.modalities)
-    yield from ((f"prediction.{task}", label) for task, label in prediction.labels.items())
+    for task, label in prediction.labels.items():
+        yield f"prediction.{task}", "; ".join(label) or "none" if isinstance(label, tuple) else label
     for task, shares in prediction.probabilities.items():
         yield from ((f"p.{task}.{name}", round(share, 7)) for name, share in shares.items())
 

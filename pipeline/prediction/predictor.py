@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
-from scmm.pipeline.prediction.answers import Prediction, answer, mean_probabilities
+from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.labeller import Labeller, stamps_of
 from scmm.pipeline.prediction.online import Conversation
 from scmm.pipeline.prediction.speech import Transcriber
@@ -36,7 +36,7 @@ class Predictor:
 
     @property
     def classes(self) -> dict[str, tuple[str, ...]]:
-        """By task."""
+        """By task. A continuous one has none."""
         return dict(self._labeller.blueprint.classes)
 
     def predict(
@@ -61,14 +61,9 @@ class Predictor:
                 _tell_of_text(rows, getattr(text.choice.options, "speakers", False))
             found = labeller.label(rows, blueprint.classes, root)
             _tell(found.problems)
-        shares = mean_probabilities(found.predictions)
+        ensemble = Ensemble(found.predictions)
         return [
-            answer(
-                row,
-                {task: values[number] for task, values in shares.items()},
-                blueprint.classes,
-                tuple(modality for modality, present in found.present.items() if present[number]),
-            )
+            answer(row, ensemble, number, tuple(name for name, present in found.present.items() if present[number]))
             for number, row in enumerate(rows)
         ]
 

@@ -19,7 +19,7 @@ def sample_dialogues(predictions: list[Predictions], manifest: Manifest) -> dict
     indices: dict[int, dict[str, tuple[Predictions, int]]] = defaultdict(dict)  # by row, then by task
     for some in predictions:
         for index, row in enumerate(some.rows.tolist()):
-            indices[row].setdefault(some.task, (some, index))
+            indices[row].setdefault(some.task.name, (some, index))
     grouped = defaultdict(list)
     for row in sorted(indices):
         grouped[manifest.utterances[row].dialogue].append(row)
@@ -31,14 +31,14 @@ def sample_dialogues(predictions: list[Predictions], manifest: Manifest) -> dict
         if size > _MAX_BYTES:
             break
         chosen[number] = {"name": _truncate(names[number]), "turns": turns, "more": len(rows) - len(turns)}
-    tasks = list(dict.fromkeys(some.task for some in predictions))
+    tasks = list(dict.fromkeys(some.task.name for some in predictions))
     return {"shown": [chosen[number] for number in sorted(chosen)], "total": len(names), "tasks": tasks}
 
 
 def _turn(manifest: Manifest, row: int, indices: dict[str, tuple[Predictions, int]]) -> dict[str, Any]:
     utterance, answers = manifest.utterances[row], []
     for task, (some, index) in indices.items():
-        probabilities, label = some.probabilities[index], utterance.labels.get(task, "")
+        probabilities, label = some.outputs[index], utterance.labels.get(task, "")
         prediction = manifest.classes[task][probabilities.argmax()]
         verdict = "unlabelled" if not label else "right" if label == prediction else "wrong"
         answer = {"prediction": _truncate(prediction), "label": _truncate(label), "verdict": verdict}

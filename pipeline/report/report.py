@@ -12,8 +12,8 @@ from scmm.pipeline.artifacts.manifest import Manifest, Problem
 from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.media_checks import LEAK, LENGTH
-from scmm.pipeline.evaluation.metrics import TaskScores, majority_scores
-from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.metrics import TaskScores, baseline_scores
+from scmm.pipeline.evaluation.predictions import Predictions, pooled
 from scmm.pipeline.report.charts import COLOURS, HEIGHT, WIDTH, line_chart, tsne
 from scmm.pipeline.report.dialogues import sample_dialogues
 from scmm.pipeline.report.pages import write_page
@@ -34,11 +34,13 @@ def write_report(
 ) -> None:
     """Its details are of one split: test if that was scored."""
     settings = model.blueprint.settings
+    if model.blueprint.kinds:
+        return
     scored = {one.split for one in scores} or {some.split for some in predictions}
     split = next(name for name in ("test", "dev", "train") if name in scored)
     tasks = settings.tasks[:_MAX_TASKS]
     first_seed = [some for some in predictions if (some.split, some.seed) == (split, settings.seeds[0])]
-    shown = [some for some in first_seed if some.task in tasks]
+    shown = [some for some in first_seed if some.task.name in tasks and some.task.kind == "class"]
     with_vectors = [some for some in shown if some.vectors is not None]
     write_page(
         path,
@@ -48,9 +50,9 @@ def write_report(
         caveats=caveats,
         split=split,
         folds=manifest.fold_count,
-        scores=[(one, majority_scores(one, manifest)) for one in sorted(scores, key=lambda one: one.split != split)],
-        withheld=_withheld(scores, withheld, settings.select_by),
-        tasks=[_by_class(one) for one in scores if one.split == split and one.task in tasks],
+        scores=[(one, baseline_scores(one, manifest)) for one in sorted(scores, key=lambda one: one.split != split)],
+        withheld=_withheld(scores, withheld, str(settings.select_by)),
+        tasks=[_by_class(one, predictions) for one in scores if one.split == split and one.task.name in tasks],
         curves=_curves(model),
         paths=_path_weights(with_vectors[0]),
         maps=list(_tsne_plots(with_vectors, manifest)),
@@ -66,19 +68,21 @@ def _withheld(scores: list[TaskScores], withheld: dict[str, list[TaskScores]], m
     return {"modalities": list(withheld), "rows": [(row[0], [one.means[measure] for one in row]) for row in rows]}
 
 
-def _by_class(scores: TaskScores) -> dict[str, Any]:
-    by_class, confusion = scores.by_class, scores.confusions.sum(1).mean(0)
+def _by_class(scores: TaskScores, predictions: list[Predictions]) -> dict[str, Any]:
+    by_class, confusion = scores.by_class, np.zeros([len(scores.task.classes)] * 2)
+    own = [some for some in predictions if (some.split, some.task) == (scores.split, scores.task)]
+    np.add.at(confusion, pooled(own), 1 / len(scores.seeds))
     kept = np.sort(np.argsort(-by_class["support"], kind="stable")[:_MAX_CLASSES])
     shares = confusion / confusion.sum(1, keepdims=True).clip(min=1)
     rows = [
         {
-            "name": scores.classes[number],
+            "name": scores.task.classes[number],
             **{measure: values[number] for measure, values in by_class.items()},
             "cells": list(zip(confusion[number, kept], shares[number, kept], strict=True)),
         }
         for number in kept
     ]
-    return {"name": scores.task, "rows": rows, "left_out": len(scores.classes) - len(kept)}
+    return {"name": scores.task.name, "rows": rows, "left_out": len(scores.task.classes) - len(kept)}
 
 
 def _curves(model: SavedModel) -> dict[str, Any]:
@@ -110,7 +114,7 @@ def _tsne_plots(predictions: list[Predictions], manifest: Manifest) -> Iterator[
             embedded[id(some.vectors)] = tsne(some.vectors)
         if found := embedded[id(some.vectors)]:
             points = [(*point, label) for point, label in zip(found[1], some.labels[found[0]], strict=True)]
-            yield {"task": some.task, "points": points, "classes": manifest.classes[some.task][: len(COLOURS)]}
+            yield {"task": some.task.name, "points": points, "classes": some.task.classes[: len(COLOURS)]}
 
 
 def _provenance(corpus: CorpusSection, model: SavedModel) -> dict[str, list[tuple[str, str]]]:

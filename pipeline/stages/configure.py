@@ -4,6 +4,7 @@ from typing import Any
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pulled import pulled_features
@@ -21,6 +22,8 @@ def run(config: Config, folders: Folders) -> None:
         "train": {"code": code_digest("scmm.pipeline.stages.train"), "model": choose_model(config.model).identity},
         "evaluate": {"code": code_digest("scmm.pipeline.stages.evaluate"), "templates": templates_digest()},
     }
+    if loss := choose_loss(config.train):
+        fingerprints["train"]["loss"] = loss.identity
     for modality in MODALITIES:
         if pulled := pulled_features(config, modality):  # its own fingerprint, so that DVC skips the stage
             fingerprints[f"extract_{modality}"] = read_json(pulled.inputs[f"data/fingerprints/extract_{modality}.json"])

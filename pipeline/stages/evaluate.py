@@ -9,13 +9,14 @@ from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, r
 from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.media_checks import leak_caveats
-from scmm.pipeline.evaluation.metrics import majority_caveats, score_all, summary_lines, write_metrics, write_withheld
+from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
 from scmm.pipeline.evaluation.predictions import Predictions, predict_all, write_predictions
 from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device
 from scmm.pipeline.storage.files import replacing
+from scmm.pipeline.targets.kinds import doubt_about_classes
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -31,14 +32,14 @@ def run(config: Config, folders: Folders) -> None:
 
     predictions = predict()
     withheld = {name: score_all(predict(name), manifest) for name in modalities if len(modalities) > 1}
-    scores, caveats = score_all(predictions, manifest), _caveats(manifest, model)
-    caveats += [*model.calibration_caveats(), *majority_caveats(scores, manifest, model.blueprint.settings.select_by)]
+    scores, caveats = score_all(predictions, manifest), _caveats(config, manifest, model)
+    caveats += [*model.calibration_caveats(), *baseline_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
     caveats += leak_caveats(problems)
     with replacing(folders.results) as results:
         write_metrics(results, scores, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
-        write_plots(results / "plots", model, predictions, manifest)
+        write_plots(results / "plots", model, predictions)
         write_withheld(results / "withheld.csv", withheld)
         write_problem_table(results / "problems.csv", problems)
         write_report(
@@ -52,7 +53,7 @@ def run(config: Config, folders: Folders) -> None:
     )
 
 
-def _caveats(manifest: Manifest, model: SavedModel) -> list[str]:
+def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]:
     """What must be said wherever these scores appear."""
     caveats = []
     if manifest.synthetic:
@@ -61,7 +62,12 @@ def _caveats(manifest: Manifest, model: SavedModel) -> list[str]:
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
     if "text" in model.blueprint.widths and model.extractor("text").get("fitted"):
         caveats.append("The text extractor was fitted with one seed, so the spread is that of the model alone.")
-    return caveats
+    undeclared = (
+        task
+        for task in model.blueprint.tasks
+        if task.name not in {*manifest.kinds, *config.corpus.targets, *config.corpus.classes}
+    )
+    return caveats + list(filter(None, (doubt_about_classes(task.name, task.classes) for task in undeclared)))
 
 
 def _problems(config: Config, folders: Folders, used: tuple[str, ...]) -> list[Problem]:

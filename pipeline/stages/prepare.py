@@ -17,6 +17,7 @@ from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_manifest
 from scmm.pipeline.corpora.summary import describe
 from scmm.pipeline.runtime.console import say
+from scmm.pipeline.targets.selection import check_settings
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -38,6 +39,7 @@ def run(config: Config, folders: Folders) -> None:
             say(line)
     _check_modalities(config, manifest, problems)
     _check_labels(config, manifest, tasks)
+    check_settings(config.train, [manifest.task(name) for name in config.train.tasks])
     if not pulled:
         write_manifest(folders.manifest, manifest)
         write_problems(folders.problems("corpus"), problems)
@@ -80,7 +82,9 @@ def _check_labels(config: Config, manifest: Manifest, tasks: tuple[str, ...]) ->
             labelled = {split for split, row in zip(splits, manifest.utterances, strict=True) if task in row.labels}
             if lacking := {"train", "dev"} - labelled:
                 raise ScmmError(f"No row in the {max(lacking)} split{where} has a label for {task}.")
-            if len(manifest.classes[task]) < 2:
-                raise ScmmError(
-                    f'{task} has the one class "{manifest.classes[task][0]}", so there is nothing to learn.'
-                )
+            target = manifest.task(task)
+            cells = (
+                row.labels.get(task) for split, row in zip(splits, manifest.utterances, strict=True) if split == "train"
+            )
+            if flaw := target.flaw(target.encode(filter(None, cells))):
+                raise ScmmError(f"{task} {flaw}{where}, so there is nothing to learn.")

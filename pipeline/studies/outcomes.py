@@ -9,6 +9,9 @@ import numpy as np
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.storage.files import read_json
 from scmm.pipeline.studies.plan import Trial
+from scmm.pipeline.targets.kinds import kind_of
+from scmm.pipeline.targets.selection import selection_name
+from scmm.pipeline.targets.task import Task
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,25 @@ class TrialOutcome:
     def runs(self) -> list[dict[str, Any]]:
         return read_json(self.folders.model / "runs.json")
 
+    @cached_property
+    def measures(self) -> dict[Task, str]:
+        """What selects, for each task."""
+        about, train = read_json(self.folders.model / "model.json"), self.trial.config.train
+        tasks = (kind_of(name, about.get("kinds", {}))(name, tuple(about["classes"][name])) for name in train.tasks)
+        return {task: task.selection_measure(train.select_by) for task in tasks}
+
     @property
     def measure(self) -> str:
-        return self.trial.config.train.select_by
+        return selection_name(self.measures, self.trial.config.train.select_by)
+
+    def by_task(self, split: str) -> dict[Task, dict[str, Any]]:
+        """The selection measure's mean, spread and seeds, for the tasks that have labels there."""
+        scored = self.metrics[split]
+        return {task: scored[task.name][measure] for task, measure in self.measures.items() if task.name in scored}
 
     def by_seed(self, split: str) -> np.ndarray:
         """The selection measure, as the mean over tasks."""
-        return np.mean([list(task[self.measure]["seeds"].values()) for task in self.metrics[split].values()], axis=0)
+        return np.mean([list(scores["seeds"].values()) for scores in self.by_task(split).values()], axis=0)
 
     def score(self, split: str) -> float:
         return float(self.by_seed(split).mean())

@@ -96,9 +96,15 @@ def plan_study(name: str, base: Config) -> Plan:
             trials.append(Trial(variant, spelt, config, _folder_name([variant, *point.values()], taken)))
     if not trials or trials[0].variant != reference:
         raise ScmmError(f"{name}: the reference has no modality here. Choose an extractor in params.yaml.")
-    if len({(trial.config.train.tasks, trial.config.train.select_by) for trial in trials}) > 1:
-        raise ScmmError(f"{name}: the variants differ in train.tasks or train.select_by, so they cannot be ranked.")
+    if len({(one.config.train.tasks, one.config.train.select_by, _kinds(one.config)) for one in trials}) > 1:
+        raise ScmmError(
+            f"{name}: the variants differ in train.tasks, train.select_by or corpus.targets, so they cannot be ranked."
+        )
     return Plan(_folder_name([Path(name).stem], set()), study, trials, reference, notes)
+
+
+def _kinds(config: Config) -> tuple[str, ...]:
+    return tuple(config.corpus.targets.get(task, "class") for task in config.train.tasks)
 
 
 def _checked(settings: dict[str, Any], source: str) -> Config:

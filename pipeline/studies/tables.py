@@ -14,6 +14,7 @@ from scmm.pipeline.evaluation.resampling import RESAMPLES, holm, paired_p_value,
 from scmm.pipeline.storage.files import write_csv, write_text
 from scmm.pipeline.studies.outcomes import TrialOutcome
 from scmm.pipeline.studies.plan import Plan
+from scmm.pipeline.targets.measures import is_share, merit, title_of
 
 # What tabulate leaves unescaped. After a row's \\, LaTeX would read [ or * as an option.
 _LATEX_ESCAPES = {"[": "{[}", "*": "{*}", "|": "$|$", "±": r"$\pm$", "β": r"$\beta$", "Δ": r"$\Delta$", "–": "--"}
@@ -24,7 +25,7 @@ def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
     """Returns the Markdown. A variant stands at its best point of the grid on dev; no other's test is shown."""
     outcomes = [TrialOutcome(trial, folders[trial.folder_name]) for trial in plan.trials]
     chosen: dict[str, TrialOutcome] = {}
-    for outcome in sorted(outcomes, key=lambda outcome: -outcome.score("dev")):
+    for outcome in sorted(outcomes, key=lambda outcome: -merit(outcome.measure, outcome.score("dev"))):
         chosen.setdefault(outcome.trial.variant, outcome)
     split = "test" if all("test" in outcome.metrics for outcome in outcomes) else "dev"
     rows = list(_rows(chosen, plan.reference, split))
@@ -44,7 +45,7 @@ def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
 
 def _rows(chosen: dict[str, TrialOutcome], reference: str, split: str) -> Iterator[dict[str, Any]]:
     resampled = {
-        name: resample(outcome.folders.results / "predictions.csv", split, outcome.measure)
+        name: resample(outcome.folders.results / "predictions.csv", split, outcome.measures)
         for name, outcome in chosen.items()
     }
     tests = {name: paired_p_value(resampled[name], resampled[reference]) for name in chosen if name != reference}
@@ -64,25 +65,33 @@ def _rows(chosen: dict[str, TrialOutcome], reference: str, split: str) -> Iterat
 
 def _cells(row: dict[str, Any], outcome: TrialOutcome, split: str) -> dict[str, str]:
     cells = {"Variant": row["variant"]} | ({"Settings": row["settings"]} if row["settings"] else {})
+    scale, digits = _notation(outcome)
     for shown in dict.fromkeys(("dev", split)):
-        cells[shown.title()] = format_score(row[shown], row[f"{shown}_std"], scale=100, digits=2)
-    cells["95% CI"] = f"{100 * row['ci_low']:.1f}–{100 * row['ci_high']:.1f}"
-    cells["Δ"] = "" if row["difference"] is None else f"{100 * row['difference']:+.2f}"
+        cells[shown.title()] = format_score(row[shown], row[f"{shown}_std"], scale, digits + 1)
+    low, high = (f"{scale * row[end]:.{digits}f}" for end in ("ci_low", "ci_high"))
+    cells["95% CI"] = f"{low} to {high}" if low.startswith("-") else f"{low}–{high}"
+    cells["Δ"] = "" if row["difference"] is None else f"{scale * row['difference']:+.{digits + 1}f}"
     for title, key in (("p", "p"), ("p (Holm)", "p_holm")):
         cells[title] = "" if row[key] is None else f"{row[key]:.3f}"
-    for task, measures in outcome.metrics[split].items() if len(outcome.metrics[split]) > 1 else ():
-        cells[f"{task} "] = f"{100 * measures[outcome.measure]['mean']:.1f}"  # a task may be named p
+    for task, scores in outcome.by_task(split).items() if len(outcome.metrics[split]) > 1 else ():
+        cells[f"{task.name} "] = f"{scale * scores['mean']:.{digits}f}"  # a task may be named p
     return cells | {"Parameters": f"{row['parameters']:,}", "Training (s)": f"{row['training_seconds']:,.0f}"}
+
+
+def _notation(outcome: TrialOutcome) -> tuple[int, int]:
+    """The scale, and the digits after the point. A mean over shares and correlations is in % too."""
+    return (100, 1) if any(map(is_share, outcome.measures.values())) else (1, 3)
 
 
 def _caption(plan: Plan, outcomes: list[TrialOutcome], split: str) -> str:
     config = plan.trials[0].config
-    measure = config.train.select_by.capitalize().replace("_f1", " F1")
+    titles = list(dict.fromkeys(map(title_of, outcomes[0].measures.values())))
+    measure = "The mean of " * (len(titles) > 1) + " and ".join(titles) + " in %" * (_notation(outcomes[0])[0] == 100)
     modalities = ", ".join(config.modalities) + " alone" * (len(config.modalities) == 1)
     devices = sorted({run["device"] for outcome in outcomes for run in outcome.runs})
     sentences = [
         plan.study.summary and f"{plan.study.summary.rstrip('.')}.",
-        f"{measure} in % for {', '.join(config.train.tasks)} on {Path(config.corpus.root).name or 'the corpus'}, "
+        f"{measure} for {', '.join(config.train.tasks)} on {Path(config.corpus.root).name or 'the corpus'}, "
         f"as the mean ± standard deviation over {len(config.train.seeds)} seeds, ranked on dev.",
         "Every variant had the same grid, and stands at its best point on dev." * bool(plan.study.grid),
         f'The reference, "{plan.reference}", has {modalities}.',

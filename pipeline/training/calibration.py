@@ -1,26 +1,20 @@
-"""Temperature scaling on dev (Guo et al. 2017). It changes no prediction, only its probability."""
+"""What is chosen on dev once the epoch is: each task's temperature, and its thresholds."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from scmm.models.network import MAX_TEMPERATURE, Network
+import torch
+
+from scmm.models.network import Network
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.inference import infer
 
-_TEMPERATURES = np.geomspace(1 / MAX_TEMPERATURE, MAX_TEMPERATURE, 241)
 
-
-def calibrate(network: Network, dataset: Dataset) -> None:
-    network.temperatures.fill_(1)
+def calibrate(network: Network, dataset: Dataset, select_by: str | Sequence[str]) -> None:
     inference = infer(network, dataset, "dev")
-    for number, (task, probabilities) in enumerate(inference.probabilities.items()):
-        labels = dataset.host_labels[task][inference.rows]
-        network.temperatures[number] = best_temperature(probabilities[labels >= 0], labels[labels >= 0])
-
-
-def best_temperature(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The lowest cross-entropy. Labels are smoothed as by Platt, or a dev split without errors would give certainty."""
-    logits = np.log(probabilities.astype(np.float64).clip(1e-40))
-    smoothing = 1 / (len(labels) + 2)
-    expected = (1 - smoothing) * logits[np.arange(len(labels)), labels] + smoothing * logits.mean(1)
-    losses = [(np.logaddexp.reduce(logits / one, axis=1) - expected / one).mean() for one in _TEMPERATURES]
-    return float(_TEMPERATURES[np.argmin(losses)])
+    for number, (name, logits) in enumerate(inference.logits.items()):
+        task, labels = dataset.tasks[name], dataset.host_labels[name][inference.rows]
+        logits, labels = logits[task.labelled(labels)], labels[task.labelled(labels)]
+        network.temperatures[number] = task.temperature(logits, labels)
+        outputs = task.outputs(logits / network.temperatures[number].item())
+        thresholds = task.thresholds(outputs, labels, task.selection_measure(select_by))
+        network.heads.of(name).thresholds.copy_(torch.from_numpy(thresholds))

@@ -10,6 +10,7 @@ import xxhash
 from torch import Tensor
 
 from scmm.errors import ScmmError
+from scmm.extractors.trainable import label_tensor
 from scmm.models.contract import Batch
 from scmm.models.steps import OnDemand
 from scmm.pipeline.artifacts.features import Features
@@ -46,7 +47,8 @@ class Dataset:
         self.device = device
         self.dialogues = {split: manifest.dialogues(fold, split) for split in SPLITS}
         self.host_features = features
-        self.host_labels = {task: np.array(manifest.class_numbers(task)) for task in tasks}
+        self.tasks = {name: manifest.task(name) for name in tasks}
+        self.host_labels = {task: manifest.labels(task) for task in tasks}
         self.host_speakers = self._number_speakers(manifest)
         self.host_relevance = {
             column: np.array([_relevance(row, column) for row in manifest.utterances], np.float32)
@@ -54,7 +56,7 @@ class Dataset:
         }
         self.vectors = {name: self._resident(modality.vectors) for name, modality in features.items()}
         self.present = {name: self._resident(modality.present) for name, modality in features.items()}
-        self.labels = {task: self._resident(labels) for task, labels in self.host_labels.items()}
+        self.labels = {task: label_tensor(labels).to(device) for task, labels in self.host_labels.items()}
         self.relevance = {column: self._resident(values) for column, values in self.host_relevance.items()}
         self.speakers = self._resident(self.host_speakers)
         self.steps = {name: modality.steps for name, modality in features.items() if modality.steps}
@@ -72,8 +74,16 @@ class Dataset:
     def rows(self, split: str) -> np.ndarray:
         return np.array([row for dialogue in self.dialogues[split] for row in dialogue], np.int64)
 
+    def train_labels(self, task: str) -> np.ndarray:
+        """Of the labelled rows."""
+        labels = self.host_labels[task][self.rows("train")]
+        return labels[self.tasks[task].labelled(labels)]
+
+    def groups(self, task: str) -> np.ndarray:
+        return self.tasks[task].groups(self.host_labels[task], self.train_labels(task))
+
     def labelled_dialogues(self, split: str, tasks: Sequence[str]) -> Dialogues:
-        labelled = np.any([self.host_labels[task] >= 0 for task in tasks], axis=0)
+        labelled = np.any([self.tasks[task].labelled(self.host_labels[task]) for task in tasks], axis=0)
         return [dialogue for dialogue in self.dialogues[split] if labelled[dialogue].any()]
 
     def training_digest(self, tasks: Sequence[str]) -> str:
@@ -99,7 +109,7 @@ class Dataset:
         return [BatchRows(table, part.view(table.shape)) for table, part in zip(tables, parts, strict=True)]
 
     def gather(self, where: BatchRows) -> tuple[Batch, dict[str, Tensor], dict[str, Tensor]]:
-        """With labels by task (-1 for none) and relevance by column (NaN for none), each B × T."""
+        """With labels by task, as `Batch.labels` has them, and B × T of relevance by column (NaN for none)."""
         valid, rows = where.device >= 0, where.device.clamp(min=0)
         batch = Batch(
             features={name: torch.embedding(vectors, rows) for name, vectors in self.vectors.items()},
@@ -110,8 +120,8 @@ class Dataset:
             steps=OnDemand(self.steps, lambda name: self.read_steps(name, where.host)),
             lengths={name: lengths[rows] * valid for name, lengths in self.lengths.items()},
         )
-        labels = {task: torch.where(valid, values[rows], -1) for task, values in self.labels.items()}
-        relevance = {name: torch.where(valid, values[rows], torch.nan) for name, values in self.relevance.items()}
+        labels = {task: at_rows(values, where) for task, values in self.labels.items()}
+        relevance = {name: at_rows(values, where) for name, values in self.relevance.items()}
         return batch, labels, relevance
 
     def read_steps(self, modality: str, rows: np.ndarray) -> Tensor:
@@ -127,6 +137,12 @@ class Dataset:
             for row in dialogue:
                 speakers[row] = numbers.setdefault(manifest.utterances[row].speaker.casefold(), len(numbers))
         return speakers
+
+
+def at_rows(values: Tensor, where: BatchRows) -> Tensor:
+    """From a value a row to B × T of them, with NaN or -1 for padding."""
+    valid = (where.device >= 0).view(*where.device.shape, *[1] * (values.ndim - 1))
+    return torch.where(valid, values[where.device.clamp(min=0)], torch.nan if values.is_floating_point() else -1)
 
 
 def _relevance(row: Utterance, column: str) -> float:

@@ -1,19 +1,21 @@
 """The dialogue model's network, batches and loss. It reads the train and dev splits alone."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from scmm.errors import ScmmError
-from scmm.extractors.trainable import LoopSettings, Trainable, seed_epoch
-from scmm.models.heads import classification_loss, level_shares, soft_cross_entropy
+from scmm.extractors.trainable import LoopSettings, Trainable, label_tensor, seed_epoch
+from scmm.models.heads import level_shares, soft_cross_entropy
 from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
-from scmm.pipeline.training.dataset import BatchRows, Dataset
+from scmm.pipeline.training.dataset import BatchRows, Dataset, at_rows
 from scmm.pipeline.training.inference import infer
 from scmm.pipeline.training.reliance import drop_modalities, swap_texts
+from scmm.pipeline.training.task_losses import TaskLosses
 
 
 class DialogueTraining(Trainable):
@@ -36,44 +38,53 @@ class DialogueTraining(Trainable):
             self.module.standardisers[name].fit(torch.from_numpy(features.vectors[rows[features.present[rows]]]))
         for name, statistics in dataset.step_statistics.items():
             self.module.step_standardisers[name].set(*statistics)
+        train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}
+        for task, labels in train_labels.items():
+            self.module.heads.of(task.name).fit(labels, options.class_weighting)
+        # Inside the network while it trains, so that a loss's own parameters are trained and checkpointed.
+        self.module.losses = TaskLosses(options, {task: some.to(dataset.device) for task, some in train_labels.items()})
         weights = self.module.to(dataset.device).parameters()
         kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
         self.optimizer = kind(weights, options.learning_rate, weight_decay=options.weight_decay, fused=True)
         self.dialogues = dataset.labelled_dialogues("train", tasks)
-        self.class_weights = {
-            task: self._class_weights(dataset.host_labels[task][rows], len(blueprint.classes[task])) for task in tasks
-        }
+        self.groups = torch.from_numpy(dataset.groups(tasks[0])).to(dataset.device)
         if text_swap:
             self.donors = torch.from_numpy(rows[dataset.host_features["text"].present[rows]]).to(dataset.device)
 
     def batches(self, epoch: int) -> list[BatchRows]:
         return self.dataset.batches(self.dialogues, self.options.batch_size, seed_epoch(self.seed, epoch))
 
-    def loss(self, rows: BatchRows) -> Tensor:
+    def loss_terms(self, rows: BatchRows) -> dict[str, Tensor]:
         """SCMM's Eq. 15, with the CMMA supplement's Eq. 1 for the classification part."""
         batch, labels, relevance = self.dataset.gather(rows)
         if self.text_swap:
-            batch = swap_texts(batch, self.dataset.vectors["text"], self.donors, self.text_swap)
+            batch = swap_texts(batch, rows, self.dataset, self.donors, self.text_swap)
         if self.options.modality_dropout and len(batch.features) > 1:
             batch = drop_modalities(batch, self.options.modality_dropout)
         output, encoding, batch = self.module(batch, relevance)
-        terms = [
-            self.options.task_weights.get(task, 1) * classification_loss(logits, labels[task], self.class_weights[task])
+        terms = {
+            task: self.module.losses(task, self.module.heads.of(task), logits, labels[task])
             for task, logits in output.logits.items()
-        ]
+        }
         for column, logits in output.relevance_logits.items():
-            terms.append(soft_cross_entropy(logits, level_shares(relevance[column])))
-        terms += self.module.model.loss_terms(replace(batch, labels=labels), encoding, labels[self.tasks[0]]).values()
-        return torch.stack(terms).sum()
+            terms[column] = soft_cross_entropy(logits, level_shares(relevance[column]))
+        own = self.module.model.loss_terms(replace(batch, labels=labels), encoding, at_rows(self.groups, rows))
+        return terms | self._checked(own, terms)
 
-    def dev_logits(self, module: Network) -> list[tuple[np.ndarray, np.ndarray]]:
+    def dev_logits(self, module: Network) -> list[tuple[Any, np.ndarray, np.ndarray]]:
         inference = infer(module, self.dataset, "dev")
         return [
-            (np.log(probabilities.clip(1e-30), dtype=np.float64), self.dataset.host_labels[task][inference.rows])
-            for task, probabilities in inference.probabilities.items()
+            (self.dataset.tasks[task], logits, self.dataset.host_labels[task][inference.rows])
+            for task, logits in inference.logits.items()
         ]
 
-    def _class_weights(self, labels: np.ndarray, classes: int) -> Tensor:
-        counts = np.bincount(labels[labels >= 0], minlength=classes).clip(min=1)
-        weights = (counts.sum() / counts) ** self.options.class_weighting
-        return torch.tensor(weights, dtype=torch.float32, device=self.dataset.device)
+    def _checked(self, terms: Any, taken: dict[str, Tensor]) -> dict[str, Tensor]:
+        method = f"{type(self.module.model).__name__}.loss_terms"
+        if not isinstance(terms, dict):
+            raise ScmmError(f'{method} must return a dict, such as `super().loss_terms(...) | {{"mine": term}}`.')
+        for name, term in terms.items():
+            if name in taken:
+                raise ScmmError(f'{method} has the term "{name}", which is a task\'s name. Give it another.')
+            if isinstance(term, Tensor) and term.numel() != 1:
+                raise ScmmError(f'{method}: "{name}" has the shape {tuple(term.shape)}. Reduce it to one number.')
+        return {str(name): term.reshape(()) for name, term in terms.items() if isinstance(term, Tensor)}

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Examples, Turn
 from scmm.pipeline.artifacts.manifest import Manifest
@@ -18,8 +16,12 @@ from scmm.pipeline.storage.hashing import path_digest
 def fit_for_fold(choice: Choice, manifest: Manifest, fold: int, target: Path) -> None:
     """Puts the fitted weights in `target`."""
     train, dev = (_examples(manifest, choice.options.tasks, fold, split) for split in ("train", "dev"))
-    seen = [
-        [split.dialogues, {task: labels.tolist() for task, labels in split.labels.items()}, split.classes]
+    seen: list[Any] = [
+        [
+            split.dialogues,
+            {task.name: labels.tolist() for task, labels in zip(split.tasks, split.labels, strict=True)},
+            {task.name: task.classes for task in split.tasks},
+        ]
         for split in (train, dev)
     ]
     with choice.cache_entry("fitted", lambda identity: [identity, seen], exclusive=True) as entry:
@@ -52,6 +54,6 @@ def _examples(manifest: Manifest, tasks: tuple[str, ...], fold: int, split: str)
         raise ScmmError(f"No utterance in the {split} split has text, which this text extractor learns from.")
     return Examples(
         dialogues=[[Turn(utterances[row].speaker, utterances[row].text) for row in dialogue] for dialogue in dialogues],
-        labels={task: np.array(manifest.class_numbers(task))[rows] for task in tasks},
-        classes={task: manifest.classes[task] for task in tasks},
+        tasks=[manifest.task(name) for name in tasks],
+        labels=[manifest.labels(name)[rows] for name in tasks],
     )

@@ -17,7 +17,7 @@ class Inference:
     """Each array has an entry for each of `rows`."""
 
     rows: np.ndarray  # of the manifest, ascending
-    probabilities: dict[str, np.ndarray]  # by task
+    logits: dict[str, np.ndarray]  # by task
     vectors: np.ndarray
     path_weights: dict[str, np.ndarray]
 
@@ -27,7 +27,7 @@ def infer(network: Network, dataset: Dataset, split: str) -> Inference:
     """In float32 on every device, so that a saved model gives the same scores anywhere."""
     network.eval()
     rows, vectors = [], []
-    probabilities, weights = defaultdict(list), defaultdict(list)
+    logits, weights = defaultdict(list), defaultdict(list)
     with (
         torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
         torch.autocast(torch.device(dataset.device).type, enabled=False),
@@ -37,8 +37,8 @@ def infer(network: Network, dataset: Dataset, split: str) -> Inference:
             output, encoding, _ = network(batch, relevance)
             rows.append(where.host.ravel())
             vectors.append(encoding.vectors)
-            for (task, logits), temperature in zip(output.logits.items(), network.temperatures, strict=True):
-                probabilities[task].append((logits / temperature).softmax(-1))
+            for task, some in output.logits.items():
+                logits[task].append(some)
             for name, detail in encoding.details.items():
                 if name.startswith("weight."):
                     weights[name.removeprefix("weight.")].append(detail)
@@ -50,7 +50,7 @@ def infer(network: Network, dataset: Dataset, split: str) -> Inference:
 
     return Inference(
         flat[order],
-        {task: gathered(parts) for task, parts in probabilities.items()},
+        {task: gathered(parts) for task, parts in logits.items()},
         gathered(vectors),
         {name: gathered(parts) for name, parts in weights.items()},
     )

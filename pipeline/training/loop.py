@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from scmm.errors import ScmmError
 from scmm.extractors.trainable import Trainable
+from scmm.pipeline.artifacts.model_folder import TERM_PREFIX
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
-from scmm.pipeline.training.scores import score_logits
+from scmm.pipeline.targets.measures import merit
+from scmm.pipeline.targets.selection import DevScore, score_dev
 
 # A slow checkpoint is skipped while it would take over a fifth of the time, as for a huge model on a fast GPU.
 _SLOW_CHECKPOINT_SECONDS = 0.5
@@ -60,10 +63,13 @@ class Trainer:
         unsaved_seconds = save_seconds = 0.0
         while len(self.history) < min(self.settings.epochs, self.best_epoch + self.settings.patience):
             epoch, started = len(self.history) + 1, time.perf_counter()
-            loss, (score, dev_loss) = self.train_epoch(epoch), self.score_dev()
+            terms, dev = self.train_epoch(epoch), self.score_dev()
             seconds = time.perf_counter() - started
-            self.history.append({"train_loss": loss, "dev_loss": dev_loss, "dev_score": score, "seconds": seconds})
-            if epoch == 1 or self._beats_best(score, dev_loss):
+            loss, logged = sum(terms.values()), {f"{TERM_PREFIX}{name}": term for name, term in terms.items()}
+            self.history.append(
+                {"train_loss": loss, "dev_loss": dev.loss, "dev_score": dev.score, "seconds": seconds} | logged
+            )
+            if epoch == 1 or self._beats_best(dev):
                 self.best_epoch = epoch
                 self.best_weights = {name: one.to("cpu", copy=True) for name, one in _unfrozen(self.scored).items()}
             unsaved_seconds += seconds
@@ -71,33 +77,39 @@ class Trainer:
                 started = time.perf_counter()
                 save_checkpoint(checkpoint, self._state())
                 unsaved_seconds, save_seconds = 0.0, time.perf_counter() - started
-            dev, mark = f"dev {self.settings.select_by} {score:.4f}", " *" * (self.best_epoch == epoch)
-            say(f"  epoch {epoch:>3}  loss {loss:7.4f}  {dev}  {seconds:.1f} s{mark}")
+            parts = f"  ({', '.join(f'{name} {term:.4f}' for name, term in terms.items())})" * (len(terms) > 1)
+            mark = " *" * (self.best_epoch == epoch)
+            say(
+                f"  epoch {epoch:>3}  loss {loss:7.4f}  dev {dev.measure} {dev.score:.4f}  {seconds:.1f} s{mark}{parts}"
+            )
         self.module.load_state_dict(self.best_weights, strict=False)
 
-    def train_epoch(self, epoch: int) -> float:
-        """The mean loss."""
+    def train_epoch(self, epoch: int) -> dict[str, float]:
+        """The mean of each term of the loss."""
         self.module.train()
-        batches, losses, reported = self.trainable.batches(epoch), [], time.monotonic()
+        batches, losses, reported = self.trainable.batches(epoch), defaultdict(list), time.monotonic()
         for step, batch in enumerate(batches):
             if warmup := self.settings.warmup:
                 done = ((epoch - 1) * len(batches) + step + 0.5) / (self.settings.epochs * len(batches))
                 for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
                     group["lr"] = peak * min(done / warmup, (1 - done) / (1 - warmup))
-            losses.append(self.train_step(batch))
+            for name, term in self.train_step(batch).items():
+                losses[name].append(term)
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
                 say(f"    step {step + 1:,} of {len(batches):,} in epoch {epoch}")
-        if not math.isfinite(loss := torch.stack(losses).mean().item()):
-            raise ScmmError(f"The loss is not finite in epoch {epoch}. Lower {self.settings.section}.learning_rate.")
-        return loss
+        means = {name: torch.stack(terms).sum().item() / len(batches) for name, terms in losses.items()}
+        if flawed := ", ".join(name for name, mean in means.items() if not math.isfinite(mean)):
+            advice = f"Lower {self.settings.section}.learning_rate."
+            raise ScmmError(f"The loss is not finite in epoch {epoch} (in {flawed}). {advice}")
+        return means
 
-    def train_step(self, batch: Any) -> Tensor:
+    def train_step(self, batch: Any) -> dict[str, Tensor]:
         """Never waits for the device."""
         self.optimizer.zero_grad()
         with self.autocast:
-            loss = self.trainable.loss(batch)
-        self.scaler.scale(loss).backward()
+            terms = self.trainable.loss_terms(batch)
+        self.scaler.scale(torch.stack(list(terms.values())).sum()).backward()
         if self.settings.clip_norm:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm, foreach=True)
@@ -105,21 +117,20 @@ class Trainer:
         self.scaler.update()
         if self.average:
             self.average.update_parameters(self.module)
-        return loss.detach()
+        return {name: term.detach().float() for name, term in terms.items()}
 
     @torch.no_grad()
-    def score_dev(self) -> tuple[float, float]:
-        """The measure that selects, and the cross-entropy."""
+    def score_dev(self) -> DevScore:
         for averaged, current in zip(self.scored.buffers(), self.module.buffers(), strict=True):
             averaged.copy_(current)
         with self.autocast:
-            return score_logits(self.trainable.dev_logits(self.scored.eval()), self.settings.select_by)
+            return score_dev(self.trainable.dev_logits(self.scored.eval()), self.settings.select_by)
 
-    def _beats_best(self, score: float, loss: float) -> bool:
+    def _beats_best(self, dev: DevScore) -> bool:
         best = self.history[self.best_epoch - 1]
-        if score == best["dev_score"]:
-            return loss < best["dev_loss"] - self.settings.tie_margin
-        return score < best["dev_score"] if self.settings.select_by == "loss" else score > best["dev_score"]
+        if dev.score == best["dev_score"]:
+            return dev.loss < best["dev_loss"] - self.settings.tie_margin
+        return merit(dev.measure, dev.score) > merit(dev.measure, best["dev_score"])
 
     def _state(self) -> dict[str, Any]:
         return {

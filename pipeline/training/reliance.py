@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from scmm.models.contract import Batch
-from scmm.pipeline.training.dataset import Dataset
+from scmm.models.steps import OnDemand
+from scmm.pipeline.training.dataset import BatchRows, Dataset
 
 
 def drop_modalities(batch: Batch, chance: float) -> Batch:
@@ -19,12 +20,23 @@ def drop_modalities(batch: Batch, chance: float) -> Batch:
     return replace(batch, present=dict(zip(batch.present, kept, strict=True)))
 
 
-def swap_texts(batch: Batch, vectors: Tensor, donors: Tensor, share: float) -> Batch:
-    """Gives `share` of the rows the text vector of a random one of the rows `donors`."""
+def swap_texts(batch: Batch, rows: BatchRows, dataset: Dataset, donors: Tensor, share: float) -> Batch:
+    """Gives `share` of the rows the text, with its steps, of a random one of the rows `donors`."""
     shape, device = batch.valid.shape, batch.valid.device
-    others = torch.embedding(vectors, donors[torch.randint(len(donors), shape, device=device)])
-    text = torch.where(torch.rand(*shape, 1, device=device) < share, others, batch.features["text"])
-    return replace(batch, features=batch.features | {"text": text})
+    others = donors[torch.randint(len(donors), shape, device=device)]
+    sources = torch.where((torch.rand(shape, device=device) < share) & batch.valid, others, rows.device)
+
+    def steps_of(name: str) -> Tensor:
+        return dataset.read_steps(name, sources.cpu().numpy()) if name == "text" else batch.steps[name]
+
+    return replace(
+        batch,
+        features=batch.features | {"text": torch.embedding(dataset.vectors["text"], sources.clamp(min=0))},
+        steps=OnDemand(batch.steps, steps_of),
+        lengths={
+            name: dataset.lengths[name][sources] if name == "text" else own for name, own in batch.lengths.items()
+        },
+    )
 
 
 def overconfidence(dataset: Dataset, tasks: Sequence[str]) -> float:
@@ -33,7 +45,7 @@ def overconfidence(dataset: Dataset, tasks: Sequence[str]) -> float:
     How well they tell it is the accuracy of the nearest class mean, less what it would be by chance.
     """
     text, shares = dataset.host_features["text"], []
-    for labels in (dataset.host_labels[task] for task in tasks):
+    for labels in map(dataset.groups, tasks):
         train, dev = (rows[text.present[rows] & (labels[rows] >= 0)] for rows in map(dataset.rows, ("train", "dev")))
         if not len(train) or not len(dev):
             continue

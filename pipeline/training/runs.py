@@ -9,6 +9,7 @@ from torch import Tensor
 
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.model_folder import Run
+from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove
@@ -26,9 +27,10 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
         {
             "data": dataset.training_digest(run.tasks),
             "model": blueprint.model.identity,
-            "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks"}),
+            "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks", "plugin"}),
+            "loss": (own := choose_loss(blueprint.settings)) and own.identity,
             "widths": [blueprint.widths, blueprint.step_widths, blueprint.attended],
-            "classes": [[task, blueprint.classes[task]] for task in run.tasks],
+            "classes": [[task, blueprint.task(task).kind, blueprint.classes[task]] for task in run.tasks],
             "links": [asdict(link) for link in blueprint.links],
             "seed": run.seed,
             "text_swap": run.text_swap,
@@ -52,7 +54,8 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
 def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Any]:
     trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.text_swap))
     trainer.fit(checkpoint)
-    calibrate(trainer.module, dataset)
+    del trainer.module.losses
+    calibrate(trainer.module, dataset, blueprint.settings.select_by)
     outcome = {
         "device": "cpu" if dataset.device == "cpu" else torch.cuda.get_device_name(dataset.device),
         "parameters": sum(weight.numel() for weight in trainer.module.parameters()),

@@ -22,13 +22,13 @@ def padded_steps(steps: Steps, rows: np.ndarray) -> Tensor:
 
 def deviation_and_mean(steps: Steps, rows: np.ndarray) -> tuple[Tensor, Tensor]:
     """Over all steps of these rows."""
-    count, origin, sums, squares = 0, None, np.zeros(steps.width), np.zeros(steps.width)
+    count, (origin, sums, squares) = 0, np.zeros((3, steps.width))
     for block in _blocks(steps, rows):
-        origin = block[0].astype(np.float64) if origin is None else origin  # keeps the squares' sum exact enough
+        origin = origin if count else block[0].astype(np.float64)  # keeps the squares' sum exact enough
         shifted = block - origin
         count, sums, squares = count + len(block), sums + shifted.sum(0), squares + np.square(shifted).sum(0)
     variance = (squares / count - (sums / count) ** 2).clip(min=0)
-    return torch.from_numpy(np.sqrt(variance)), torch.from_numpy(origin + sums / count)
+    return torch.from_numpy(np.sqrt(variance)), torch.from_numpy(sums / count + origin)
 
 
 def steps_digest(steps: Steps, rows: np.ndarray) -> bytes:

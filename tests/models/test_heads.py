@@ -3,14 +3,17 @@ import math
 import pytest
 import torch
 
-from scmm.models.heads import Relevance, RelevanceAwareHeads, classification_loss, level_shares
+from scmm.models.heads import Relevance, RelevanceAwareHeads, level_shares
+from scmm.models.task_heads import ClassHead
 
 LINK = Relevance("link", "emotion", "sentiment")
 
 
 def transparent_heads(predicted):
     """Emotion's features are (1, 0) and sentiment's (0, 1), and the classifiers pass them on."""
-    heads = RelevanceAwareHeads(2, {"emotion": 2, "sentiment": 2}, [LINK], predicted)
+    heads = RelevanceAwareHeads(
+        2, dict.fromkeys(("emotion", "sentiment"), lambda width: ClassHead(width, 2)), [LINK], predicted
+    )
     with torch.no_grad():
         for dense, classifier, features in zip(heads.dense, heads.classifiers, torch.eye(2), strict=True):
             dense[0].weight.zero_(), dense[0].bias.copy_(features)
@@ -46,10 +49,3 @@ def test_predicted_relevance_gives_the_expected_shares():
 
 def test_a_half_level_is_shared_between_its_neighbours():
     assert level_shares(torch.tensor([-0.5])).tolist() == [[0, 0.5, 0.5, 0, 0]]
-
-
-def test_the_weighted_loss_is_torchs():
-    torch.manual_seed(0)
-    logits, labels, weights = torch.randn(2, 3, 4), torch.tensor([[0, 3, -1], [1, 1, 2]]), torch.rand(4)
-    expected = torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), weights, ignore_index=-1)
-    torch.testing.assert_close(classification_loss(logits, labels, weights), expected)

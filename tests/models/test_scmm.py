@@ -7,7 +7,6 @@ import torch
 from torch import nn
 from torch.nn.functional import gelu, layer_norm
 
-from scmm.models.heads import classification_loss
 from scmm.models.layers import BiRnn, Transformer, window_mask
 from scmm.models.scmm.contrastive import cross_modal_loss
 from scmm.models.scmm.interaction import FullInteraction, PartialInteraction
@@ -100,15 +99,6 @@ def test_eq_9_weighs_the_paths_by_a_softmax():
     selected, weights = select(paths)
     assert [weight.item() for weight in weights.values()] == pytest.approx([1 / 6, 2 / 6, 3 / 6])
     assert selected[1].item() == pytest.approx(1 + 4 + 9)
-
-
-def test_eq_11_is_the_mean_over_labelled_utterances():
-    logits = torch.tensor([[[0.5, 0.5], [0.2, 0.8], [0.9, 0.1]]]).log()
-    labels = torch.tensor([[0, 1, -1]])
-    assert classification_loss(logits, labels, torch.ones(2)).item() == pytest.approx(-math.log(0.5 * 0.8) / 2)
-    weighted = classification_loss(logits, labels, torch.tensor([3.0, 1]))
-    assert weighted.item() == pytest.approx(-(3 * math.log(0.5) + math.log(0.8)) / 4)
-    assert classification_loss(logits, torch.full((1, 3), -1), torch.ones(2)).item() == 0
 
 
 # With τ = 1/2, the cosines 1, 0 and -1 give e², 1 and e⁻². The last row is unlabelled.

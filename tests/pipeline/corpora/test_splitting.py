@@ -81,7 +81,7 @@ def test_relabel_merges_and_drops_classes_but_keeps_the_rows(tmp_path):
     assert [row.labels.get("emotion") for row in manifest.utterances] == [expected[row["emotion"]] for row in rows]
     assert manifest.classes == {"emotion": ("upset", "joy")}
     merged = read_rows(tmp_path, rows, relabel={"emotion": {"fear": "anger"}})[0]
-    assert Counter(merged.class_numbers("emotion")) == {0: 32, 1: 16}
+    assert Counter(merged.labels("emotion")) == {0: 32, 1: 16}
 
 
 def test_declared_classes_set_the_order_and_may_be_absent_from_train(tmp_path):
@@ -89,7 +89,7 @@ def test_declared_classes_set_the_order_and_may_be_absent_from_train(tmp_path):
     rows[-1]["emotion"] = "NA"
     manifest = read_rows(tmp_path, rows, classes={"emotion": ["joy", "fear", "anger", "NA"]})[0]
     assert manifest.classes["emotion"] == ("joy", "fear", "anger", "na")
-    assert manifest.class_numbers("emotion")[-1] == 3
+    assert manifest.labels("emotion")[-1] == 3
 
 
 @pytest.mark.parametrize(

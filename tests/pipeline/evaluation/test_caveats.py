@@ -7,7 +7,8 @@ import pytest
 
 from scmm.pipeline.cli import main
 from scmm.pipeline.evaluation.resampling import resample
-from scmm.pipeline.training import calibration
+from scmm.pipeline.targets import calibration
+from scmm.pipeline.targets.single_label import SingleLabel
 from tests.workspace import read_csv, text_rows, write_table
 
 LEARNT = {"model.name": "linear", "train": {"epochs": 12, "learning_rate": 0.05}}
@@ -34,7 +35,7 @@ def test_an_interval_stays_within_0_and_1_however_far_the_seeds_lie_apart(tmp_pa
         for seed, one in np.ndindex(2, 5)
     ]
     write_table(tmp_path / "p.csv", rows)
-    assert resample(tmp_path / "p.csv", "test", "accuracy").interval == (0, 1)
+    assert resample(tmp_path / "p.csv", "test", {SingleLabel("t", ("a", "b")): "accuracy"}).interval == (0, 1)
 
 
 def test_a_model_no_better_than_the_majority_class_is_pointed_out(workspace, capsys):
@@ -55,6 +56,6 @@ def test_a_model_no_better_than_the_majority_class_is_pointed_out(workspace, cap
     ("temperature", "is_capped"), [(calibration._TEMPERATURES[n], n in (0, -1)) for n in (0, 1, -2, -1)]
 )
 def test_a_temperature_at_its_limit_is_pointed_out(workspace, monkeypatch, temperature, is_capped):
-    monkeypatch.setattr(calibration, "best_temperature", lambda *_: temperature)
+    monkeypatch.setattr(SingleLabel, "temperature", lambda *_: temperature)
     workspace.table(text_rows()).set({"model.name": "linear"}).run()
     assert ("for emotion, so those probabilities are not calibrated" in caveats(workspace.folders.results)) == is_capped

@@ -18,6 +18,7 @@ from scmm.pipeline.storage.files import write_json
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
 from scmm.pipeline.studies.running import folders_of, run_study
 from scmm.pipeline.studies.tables import write_tables
+from scmm.pipeline.targets.single_label import SingleLabel
 from tests.pipeline.extraction.processes import has_ended, wait_until
 from tests.workspace import read_csv, text_rows, write_table
 
@@ -167,7 +168,7 @@ def write_predictions(path, right, classes="ab"):
 
 def resampled(path, right, classes="ab"):
     write_predictions(path, right, classes)
-    return resample(path, "test", "accuracy")
+    return resample(path, "test", {SingleLabel("t", tuple(classes)): "accuracy"})
 
 
 @pytest.mark.parametrize("classes", [("NA", "None"), ("007", "7")])

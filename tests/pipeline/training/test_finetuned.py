@@ -15,6 +15,7 @@ from scmm.extractors.finetuning.reader import cut_into_windows
 from scmm.extractors.finetuning.tuner import speed_up_dropout
 from scmm.extractors.fitted import Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
+from scmm.pipeline.targets.selection import DevScore
 from scmm.pipeline.training.loop import Trainer
 from tests.extractors import tiny
 from tests.workspace import text_rows
@@ -108,7 +109,7 @@ def test_the_epoch_is_chosen_on_dev(workspace, encoder, monkeypatch):
 
     def score_dev(trainer):
         seen.append(trainer.trainable.reader.encoder.embeddings.LayerNorm.bias.detach().clone())
-        return next(scores), 0
+        return DevScore("accuracy", next(scores), 0)
 
     monkeypatch.setattr(Trainer, "score_dev", score_dev)
     workspace.table(text_rows()).set(finetuned(encoder)).run(*TEXT)
@@ -143,7 +144,7 @@ def test_frozen_layers_stay_as_they_are_and_the_rest_learn(workspace, encoder):
 def test_an_interrupted_fit_resumes_to_the_same_weights_and_test_changes_none(
     workspace, encoder, cache, monkeypatch, capsys
 ):
-    monkeypatch.setattr(Trainer, "score_dev", lambda trainer: (len(trainer.history), 0))  # the last epoch is kept
+    monkeypatch.setattr(Trainer, "score_dev", lambda trainer: DevScore("rising", len(trainer.history), 0))
     whole = weights(workspace.table(text_rows()).set(finetuned(encoder)).run(*TEXT))
     shutil.rmtree(cache)
     workspace.table(

@@ -10,8 +10,9 @@ from sklearn import metrics
 from scmm import ScmmError
 from scmm.extractors.trainable import LoopSettings, Trainable
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
+from scmm.pipeline.targets.selection import score_dev
+from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.training.loop import Trainer
-from scmm.pipeline.training.scores import score_logits
 
 
 class Slope(Trainable):
@@ -29,12 +30,12 @@ class Slope(Trainable):
         self.epoch = epoch
         return range(5)
 
-    def loss(self, batch):
+    def loss_terms(self, batch):
         self.rates.append(self.optimizer.param_groups[0]["lr"])
-        return -self.gradient * self.module.weight
+        return {"slope": -self.gradient * self.module.weight}
 
     def dev_logits(self, module):
-        return [(np.array([[self.margins[self.epoch - 1], 0.0]]), np.array([0]))]
+        return [(SingleLabel("t", ("a", "b")), np.array([[self.margins[self.epoch - 1], 0.0]]), np.array([0]))]
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_the_kept_weights_are_a_moving_average_whose_decay_warms_up(fit):
 
 
 def test_a_loss_that_is_not_finite_names_the_setting_to_lower(fit):
-    with pytest.raises(ScmmError, match=r"epoch 1\. Lower toy\.learning_rate"):
+    with pytest.raises(ScmmError, match=r"epoch 1 \(in slope\)\. Lower toy\.learning_rate"):
         fit(Slope(gradient=math.inf))
 
 
@@ -107,6 +108,7 @@ def test_dev_scores_are_scikit_learns_over_the_labelled_rows_and_tasks():
     f1 = np.mean([metrics.f1_score(labels, shares.argmax(1), average="macro") for labels, shares in labelled])
     loss = np.mean([metrics.log_loss(*pair) for pair in labelled])
     tasks.append((np.zeros((40, 2)), np.full(40, -1)))
-    assert score_logits(tasks, "macro_f1") == pytest.approx((f1, loss))
+    tasks = [(SingleLabel("t", tuple("abc")), *arrays) for arrays in tasks]
+    assert score_dev(tasks, "macro_f1") == pytest.approx(("macro_f1", f1, loss))
     pooled = metrics.log_loss(*map(np.concatenate, zip(*labelled, strict=True)))
-    assert score_logits(tasks, "loss") == pytest.approx((pooled, loss))
+    assert score_dev(tasks, "loss") == pytest.approx(("loss", pooled, loss))

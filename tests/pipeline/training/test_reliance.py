@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 import torch
-from scipy.special import softmax
 
 from scmm.pipeline.artifacts.features import Features
-from scmm.pipeline.training.calibration import best_temperature
+from scmm.pipeline.artifacts.steps import Steps
+from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.reliance import drop_modalities, overconfidence, swap_texts
 from tests.models.batches import make_batch
@@ -22,18 +22,24 @@ def test_a_dialogue_loses_whole_modalities_but_never_all():
     assert kept.float().mean() == pytest.approx(0.5 + 0.5**3, abs=0.02)
 
 
-def test_swapped_texts_come_from_the_donors():
+def test_swapped_texts_come_from_the_donors_with_their_steps(workspace):
+    manifest = workspace.table(text_rows(1_000)).run("prepare").manifest
+    numbers, lengths = np.arange(4_000, dtype=np.float32)[:, None], np.where(np.arange(4_000) == 8, 3, 1)
+    text = Features(numbers, np.ones(4_000, bool), Steps(numbers.repeat(lengths, 0), lengths))
+    dataset = Dataset(manifest, {"text": text}, ["emotion"], (), 0, "cpu")
+    (rows,) = dataset.batches(dataset.dialogues["test"], 250)
     torch.manual_seed(0)
-    batch, vectors = make_batch([[0, 1]] * 2_000), torch.tensor([[100.0] * 7, [200.0] * 7])
-    text = swap_texts(batch, vectors, torch.tensor([1]), 0.3).features["text"]
-    swapped = (text != batch.features["text"]).any(-1)
-    assert swapped.float().mean() == pytest.approx(0.3, abs=0.02) and (text[swapped] == 200).all()
+    batch = swap_texts(dataset.gather(rows)[0], rows, dataset, torch.tensor([8]), 0.3)
+    swapped = batch.features["text"][..., 0] != rows.device
+    assert swapped.float().mean() == pytest.approx(0.3, abs=0.04) and (batch.features["text"][swapped] == 8).all()
+    assert (batch.steps["text"][swapped] == 8).all() and torch.equal(batch.lengths["text"], 1 + 2 * swapped)
+    assert torch.equal(batch.steps["text"][:, :, 0], batch.features["text"])
 
 
 @pytest.mark.parametrize("noise", [0, 0.4])
 def test_overconfidence_is_the_share_of_noise_that_dev_has_and_train_lacks(workspace, noise):
     manifest, random = workspace.table(text_rows(400, 10)).run("prepare").manifest, np.random.default_rng(0)
-    told = np.array(manifest.class_numbers("emotion"))
+    told = np.array(manifest.labels("emotion"))
     is_noise = (np.array(manifest.splits(0)) != "train") & (random.random(len(told)) < noise)
     told[is_noise] = random.integers(3, size=is_noise.sum())
     text = Features(np.eye(3, dtype=np.float32)[told], np.ones(len(told), bool))
@@ -56,7 +62,7 @@ def test_calibration_finds_how_much_too_sharp_the_probabilities_are(temperature)
     random = np.random.default_rng(0)
     logits = random.normal(0, 1.5, (8_000, 4))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    assert best_temperature(softmax(logits * temperature, 1), labels) == pytest.approx(temperature, rel=0.06)
+    assert SingleLabel("t").temperature(logits * temperature, labels) == pytest.approx(temperature, rel=0.06)
 
 
 def test_the_saved_probabilities_are_calibrated_on_dev(workspace):
@@ -65,4 +71,4 @@ def test_the_saved_probabilities_are_calibrated_on_dev(workspace):
     classes = workspace.manifest.classes["emotion"]
     shares = np.array([[float(line[f"p.{name}"]) for name in classes] for line in workspace.predictions])
     labels = np.array([classes.index(line["label"]) for line in workspace.predictions])
-    assert best_temperature(shares, labels) == pytest.approx(1, abs=0.03)
+    assert SingleLabel("t").temperature(np.log(shares + 1e-9), labels) == pytest.approx(1, abs=0.03)

@@ -1,0 +1,138 @@
+"""A number a row, or NaN."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from scmm.errors import ScmmError
+from scmm.pipeline.config.common import normal_name
+from scmm.pipeline.formats.values import parse_number, plain
+from scmm.pipeline.targets.class_names import class_name
+from scmm.pipeline.targets.task import Cell, Task
+
+if TYPE_CHECKING:
+    from scmm.models.task_heads import TaskHead
+
+_GROUPS = 5
+_LARGEST = 1e15  # its square must fit in float32
+_COMMA_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class Continuous(Task):
+    kind = "continuous"
+    selectable = ("pearson", "ccc", "mae")
+    baseline_name = "train's mean"
+
+    @classmethod
+    def settle(
+        cls, name: str, cells: Sequence[Cell], declared: tuple[str, ...] | None, relabel: Mapping[str, str | None]
+    ) -> tuple[Self, list[str | None]]:
+        if declared and not relabel and any(parse_number(one) is None for one in declared):
+            raise ScmmError(
+                f"{name} is continuous in corpus.targets, but has the classes {', '.join(declared)}. "
+                "Give each its number in corpus.relabel, or take it out of corpus.targets."
+            )
+        texts = [relabel.get(one, one) for one in (class_name(cell.text, tuple(relabel)) for cell in cells)]
+        has_points = any("." in cell.text for cell in cells)
+        values: list[str | None] = []
+        for cell, text in zip(cells, texts, strict=True):
+            value = parse_number(text) if text else None
+            if text and (value is None or abs(value) > _LARGEST):
+                raise ScmmError(
+                    f'{cell.origin}: {name} is "{cell.text}", but a continuous task needs a number within '
+                    f"±{_LARGEST:g}. Leave the cell empty if it has none."
+                )
+            if has_points and _COMMA_OR_THOUSANDS.fullmatch(plain(cell.text)):
+                raise ScmmError(
+                    f'{cell.origin}: {name} is "{cell.text}", where other rows have a decimal point. '
+                    "Write it without the comma."
+                )
+            values.append(None if value is None else repr(value))
+        return cls(name), values
+
+    def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
+        return "" if renamings.get(normal_name(cell)) == "" else cell
+
+    def encode(self, cells: Iterable[str | None]) -> np.ndarray:
+        return np.array([float(cell or "nan") for cell in cells])
+
+    def describe(self, labels: np.ndarray) -> dict[str, str]:
+        summaries: dict[str, Any] = {"lowest": np.min, "mean": np.mean, "highest": np.max, "deviation": np.std}
+        return {name: f"{summary(labels):.4g}" if len(labels) else "" for name, summary in summaries.items()}
+
+    def flaw(self, labels: np.ndarray) -> str | None:
+        return None if np.ptp(labels) else f"is {labels[0]:g} in every train row"
+
+    def head(self, width: int) -> "TaskHead":
+        from scmm.models.task_heads import ContinuousHead
+
+        return ContinuousHead(width)
+
+    def groups(self, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """Rows in the same fifth of train's values. Equal values stay together, in the fifth of their middle rank."""
+        ranked = np.sort(train)
+        ranks = (np.searchsorted(ranked, labels, "left") + np.searchsorted(ranked, labels, "right")) / 2
+        return np.where(np.isnan(labels), -1, np.minimum(_GROUPS * ranks // len(ranked), _GROUPS - 1)).astype(np.int64)
+
+    def dev_losses(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return (logits[:, 0] - labels) ** 2 / (labels.var() or 1)
+
+    def outputs(self, logits: np.ndarray) -> np.ndarray:
+        return logits
+
+    def decide(self, outputs: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+        return outputs[:, 0].astype(np.float64)
+
+    def value(self, predicted: Any) -> float:
+        return float(predicted)
+
+    def text(self, predicted: Any) -> str:
+        return f"{predicted:.9g}"
+
+    def statistics(self, labels: np.ndarray, predicted: np.ndarray) -> Any:
+        origin = labels[0] if len(labels) else 0  # no measure depends on it, and it keeps the sums of squares exact
+        x, y = labels - origin, predicted - origin
+        return np.column_stack([np.ones_like(x), x, y, x * x, y * y, x * y, abs(x - y), (x - y) ** 2])
+
+    def scores(self, totals: np.ndarray) -> dict[str, np.ndarray]:
+        """A correlation with a constant is 0."""
+        x, y, xx, yy, xy, error, squared_error = np.moveaxis(totals[..., 1:8] / np.maximum(totals[..., :1], 1), -1, 0)
+        x_variance, y_variance = xx - x * x, yy - y * y
+        vary = (x_variance > 1e-11 * xx) & (y_variance > 1e-11 * yy)
+        covariance = np.where(vary, xy - x * y, 0)
+        return {
+            "mae": error,
+            "pearson": (covariance / np.sqrt(np.where(vary, x_variance * y_variance, 1))).clip(-1, 1),
+            "ccc": 2 * covariance / np.where(vary, x_variance + y_variance + (x - y) ** 2, 1),  # Lin 1989
+            "rmse": np.sqrt(squared_error),
+        }
+
+    def baseline(self, train: np.ndarray) -> Any:
+        return train.mean()
+
+    def confusions(self, labels: np.ndarray, predicted: np.ndarray) -> list[tuple[str, str]]:
+        """In five equal parts of the labels' range."""
+        edges = np.linspace(labels.min(), labels.max(), _GROUPS + 1)
+        names = [f"{part + 1}: {edges[part]:.4g} to {edges[part + 1]:.4g}" for part in range(_GROUPS)]
+        return [(names[one], names[other]) for one, other in np.digitize([labels, predicted], edges[1:-1]).T]
+
+
+class SentimentScore(Continuous):
+    """From -3 to 3, with the accuracies that papers on CMU-MOSI and CMU-MOSEI give."""
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        return "mae", "pearson", "acc2", "acc7"
+
+    def statistics(self, labels: np.ndarray, predicted: np.ndarray) -> Any:
+        is_polar = labels != 0
+        same_step = labels.clip(-3, 3).round() == predicted.clip(-3, 3).round()
+        counts = [(labels >= 0) == (predicted >= 0), is_polar & ((labels > 0) == (predicted > 0)), is_polar, same_step]
+        return np.column_stack([super().statistics(labels, predicted), *counts])
+
+    def scores(self, totals: np.ndarray) -> dict[str, np.ndarray]:
+        rows, (same_side, same_pole, polar, same_step) = totals[..., 0].clip(1), np.moveaxis(totals[..., -4:], -1, 0)
+        accuracies = {"acc2": same_pole / polar.clip(1), "acc2_with_zero": same_side / rows, "acc7": same_step / rows}
+        return super().scores(totals) | accuracies
