@@ -25,7 +25,7 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
     """The manifest, and notes for the user."""
     corpus = read_corpus(settings, root, tasks)
     rows = corpus.utterances
-    if settings.split.folds:
+    if settings.split.cross_validates:
         for row in rows:
             row.split = ""
     classes = settle_labels(corpus, settings, tasks)

@@ -51,7 +51,7 @@ def read(source: Source) -> Corpus:
     table, timing = with_file_times(table, source, corpus)
     turns_so_far: Counter[tuple[str, str]] = Counter()
     for number, row in enumerate(table.rows):
-        split, dialogue = _split(row, table), _dialogue(row, table, number)
+        split, dialogue = split_in(row, table), _dialogue(row, table, number)
         turn = whole_number_in(row, "turn") if "turn" in table.columns else turns_so_far[split, dialogue]
         turns_so_far[split, dialogue] += 1
         utterance = Utterance(
@@ -67,12 +67,16 @@ def read(source: Source) -> Corpus:
         )
         attach_media(utterance, row, source.root)
         corpus.utterances.append(utterance)
-    if unused := ", ".join(name for name in further if name not in timing):
-        corpus.notes.append(f"Unused columns, unless corpus.split.by or text.columns names them: {unused}.")
+    corpus.notes += further_columns([name for name in further if name not in timing])
     if "dialogue" not in table.columns:
         corpus.notes.append("There is no dialogue column, so each row is a dialogue of its own.")
     corpus.notes += [*_doubtful_rows(table, source.tasks), *_shared_whole_files(corpus.utterances)]
     return corpus
+
+
+def further_columns(names: list[str]) -> list[str]:
+    """A note that names them, if there are any."""
+    return [f"Unused columns, unless corpus.split or text.columns names them: {', '.join(names)}."] if names else []
 
 
 def with_file_times(table: Table, source: Source, corpus: Corpus) -> tuple[Table, list[str]]:
@@ -137,7 +141,7 @@ def _doubtful_rows(table: Table, tasks: tuple[str, ...]) -> Iterator[str]:
         yield f"Rows with one time, which run from the file's start or to its end: {some(halves)}."
 
 
-def _split(row: Row, table: Table) -> str:
+def split_in(row: Row, table: Table) -> str:
     if "split" not in table.columns:
         return ""
     if plain(row["split"]) not in _SPLIT_NAMES:
