@@ -28,6 +28,15 @@ class Corpus:
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where the corpus itself says that it is not `class`
 
 
+def asked_for(further: Collection[str], usual: Collection[str], source: Source) -> list[str]:
+    """A reader's further tasks enter a manifest only when named, so that the others' manifests stay as they are.
+
+    Beside a task that the corpus lacks, all are offered, for the error to list.
+    """
+    is_mistaken = any(task not in (*usual, *further) for task in source.tasks)
+    return [task for task in further if is_mistaken or task in source.tasks]
+
+
 def unused_columns(columns: Collection[str], used: Collection[str]) -> list[str]:
     """A note that names them, if there are any."""
     unused = [name for name in columns if name not in used]

@@ -8,16 +8,18 @@ from pathlib import Path
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import Clip, Utterance
-from scmm.pipeline.corpora.corpus import Corpus, Source
+from scmm.pipeline.corpora.corpus import Corpus, Source, asked_for
 from scmm.pipeline.formats.text import read_lines
+from scmm.pipeline.formats.values import parse_number
 from scmm.pipeline.runtime.console import some
 from scmm.pipeline.storage.walking import walk
 
 EMOTIONS = {"hap": "happy", "sad": "sad", "neu": "neutral", "ang": "angry", "exc": "excited", "fru": "frustrated"}
+DIMENSIONS = ("valence", "arousal", "dominance")  # as a label line has them
 _UNLABELLED = ("sur", "fea", "dis", "oth", "xxx")
 _DIALOGUE = r"Ses0[1-5][FM]_[a-z]+\d+[a-z]?(?:_\d+[a-z]?)?"
 _TURN = rf"{_DIALOGUE}_[FM]\d+"
-_LABEL_LINE = re.compile(rf"\[\s*(\d+\.?\d*)\s*-\s*(\d+\.?\d*)\s*\]\s+({_TURN})\s+(\w+)\s+\[[^\]]*\]")
+_LABEL_LINE = re.compile(rf"\[\s*(\d+\.?\d*)\s*-\s*(\d+\.?\d*)\s*\]\s+({_TURN})\s+(\w+)\s+\[([^\]]*)\]")
 _RATED_TURN = re.compile(rf"\]\W+{_TURN}")
 _TEXT_LINE = re.compile(rf"({_TURN})\s*\[[^\]]*\]\s*:(.*)")
 _LEFT, _RIGHT = (0.0, 0.0, 0.5, 1.0), (0.5, 0.0, 0.5, 1.0)
@@ -33,6 +35,7 @@ class _Turn:
     name: str
     code: str
     origin: str
+    ratings: str
 
 
 def read(source: Source) -> Corpus:
@@ -46,12 +49,15 @@ def read(source: Source) -> Corpus:
             f"{source.root} has no Session*/dialog/EmoEvaluation/*.txt. Set corpus.root to IEMOCAP's folder, "
             "or corpus.format to what this corpus is."
         )
-    corpus = Corpus([], {"emotion": tuple(EMOTIONS.values())})
+    rated = asked_for(DIMENSIONS, ("emotion",), source)
+    classes = {"emotion": tuple(EMOTIONS.values()), **dict.fromkeys(rated, ())}
+    corpus = Corpus([], dict(classes), kinds=dict.fromkeys(rated, "continuous"))
     unrated: list[str] = []
     for dialogue in dialogues:
         turns, texts = _read_dialogue(dialogue, files, source.root)
         for number, turn in enumerate(turns):
             utterance = _utterance(dialogue, number, turn, texts.pop(turn.name, None))
+            utterance.labels |= {task: _rating(turn, task) for task in rated}
             _attach_media(utterance, turn, files, source.root)
             corpus.utterances.append(utterance)
         unrated += texts
@@ -90,7 +96,14 @@ def _turns(path: Path) -> Iterator[_Turn]:
             raise ScmmError(
                 f'{origin}: the emotion is "{match[4]}". IEMOCAP has {", ".join((*EMOTIONS, *_UNLABELLED))}.'
             )
-        yield _Turn(float(match[1]), float(match[2]), match[3], code, origin)
+        yield _Turn(float(match[1]), float(match[2]), match[3], code, origin, match[5])
+
+
+def _rating(turn: _Turn, task: str) -> str:
+    ratings = [parse_number(part) for part in turn.ratings.split(",")]
+    if len(ratings) != len(DIMENSIONS) or None in ratings:
+        raise ScmmError(f'{turn.origin}: "[{turn.ratings[:80]}]" should be three ratings, as [2.5000, 3.0000, 2.5000].')
+    return str(ratings[DIMENSIONS.index(task)])
 
 
 def _utterance(dialogue: str, number: int, turn: _Turn, text: str | None) -> Utterance:

@@ -11,7 +11,7 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Utterance
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, asked_for, find_table
 from scmm.pipeline.formats.csd import read_sequences
 from scmm.pipeline.formats.text import read_lines
 from scmm.pipeline.runtime.console import some
@@ -21,6 +21,7 @@ CLASSES = {
     "emotion": ("happy", "sad", "anger", "surprise", "disgust", "fear"),  # as the columns after sentiment
     "sentiment": ("negative", "neutral", "positive"),
 }
+_FURTHER_KINDS = {"sentiment_score": "continuous", "emotions": "multilabel"}
 _FOLDS = {"standard_train_fold": "train", "standard_valid_fold": "dev", "standard_test_fold": "test"}
 _IN_THE_PAPER = {"train": (2_247, 16_261), "dev": (300, 1_868), "test": (675, 4_640)}  # SCMM's Table 1
 _LINE = re.compile(r".+?___\d+___(-?\d+\.?\d*)___(-?\d+\.?\d*)___(.*)")  # names and text may have underscores too
@@ -44,6 +45,7 @@ def read(source: Source) -> Corpus:
     transcripts = _by_video(files, (".txt",), "segmented")
     videos = _by_video(files, VIDEO_SUFFIXES, "full")
     media = {"audio": videos | _by_video(files, SOUND_SUFFIXES, "full"), "video": videos}
+    kinds = {task: _FURTHER_KINDS[task] for task in asked_for(_FURTHER_KINDS, CLASSES, source)}
     rows, unlisted, tied = [], [], 0
     for video, scores, intervals in read_sequences(labels):
         if video not in splits:
@@ -57,6 +59,7 @@ def read(source: Source) -> Corpus:
             # The id is the one that the SDK gives the row when it aligns.
             row = Utterance(f"{video}[{place}]", splits[video], video, turn, video, origin=f"{labels.name}, {video}")
             row.labels, is_tied = _labels(scores[place])
+            row.labels |= {task: label for task, label in _further_labels(scores[place]) if task in kinds}
             row.extra = {"recording": video, "start": str(start), "end": str(end)}
             _attach_text(row, start, end, lines)
             _attach_media(row, Span(max(start, 0.0), end), media, root)  # some start before the video does
@@ -67,7 +70,8 @@ def read(source: Source) -> Corpus:
     notes = [*_counts(rows), f"Where the strongest emotions tie, the first is taken: {tied:,} utterances."]
     if unlisted:
         notes.append(f"Videos in no fold, which are left out: {some(unlisted)}.")
-    return Corpus(rows, dict(CLASSES), notes)
+    further = {task: CLASSES["emotion"] if task == "emotions" else () for task in kinds}
+    return Corpus(rows, {**CLASSES, **further}, notes, kinds=kinds)
 
 
 def _read_folds(files: list[Path], root: Path) -> dict[str, str]:
@@ -110,6 +114,14 @@ def _labels(scores: np.ndarray) -> tuple[dict[str, str], bool]:
     if emotions.max() > 0:
         labels["emotion"] = CLASSES["emotion"][emotions.argmax()]
     return labels, "emotion" in labels and int((emotions == emotions.max()).sum()) > 1
+
+
+def _further_labels(scores: np.ndarray) -> Iterator[tuple[str, str]]:
+    if np.isfinite(scores[0]):
+        yield "sentiment_score", str(round(float(scores[0]), 6) + 0.0)  # without float32's noise, or a -0.0
+    if np.isfinite(scores[1:]).all():
+        shown = (name for name, score in zip(CLASSES["emotion"], scores[1:].round(4), strict=True) if score > 0)
+        yield "emotions", "; ".join(shown) or "none"
 
 
 def _attach_text(row: Utterance, start: float, end: float, lines: list[tuple[float, float, str]] | None) -> None:
