@@ -20,7 +20,8 @@ def without_repeats(captions: list[Caption]) -> list[Caption]:
 
 
 def _merged(run: list[Caption]) -> Caption:
-    return Caption(run[0].start, max(one.end for one in run), max(run, key=lambda one: len(one.text)).lines)
+    lines, numbers = max(run, key=lambda one: len(one.text)).lines, (number for one in run for number in one.numbers)
+    return Caption(run[0].start, max(one.end for one in run), lines, tuple(numbers))
 
 
 def _style(caption: Caption) -> str:

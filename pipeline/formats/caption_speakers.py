@@ -65,6 +65,7 @@ def with_speakers(captions: list[Caption]) -> Iterator[Cue]:
     carries = _labels_only_changes(pieces, names)
     speaker = ""
     for number, group in groupby(pieces, key=lambda piece: piece.caption):
+        caption = captions[number]
         turns: list[tuple[str, list[str]]] = []
         for piece in group:
             is_named = piece.label in names
@@ -78,7 +79,7 @@ def with_speakers(captions: list[Caption]) -> Iterator[Cue]:
         for name, texts in turns:
             if text := " ".join(filter(None, texts)):
                 # whisper.cpp writes "(speaker ?)" where it cannot tell.
-                yield Cue(captions[number].start, captions[number].end, text, "" if name.endswith(" ?") else name)
+                yield Cue(caption.start, caption.end, text, "" if name.endswith(" ?") else name, caption.numbers)
 
 
 def _pieces(number: int, caption: Caption, has_marks: bool) -> Iterator[_Piece]:

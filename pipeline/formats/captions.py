@@ -2,7 +2,7 @@
 
 import html
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]+)>")
@@ -26,6 +26,7 @@ class Cue:
     end: float
     text: str
     speaker: str = ""
+    numbers: tuple[int, ...] = field(default=(), compare=False)  # of the captions that show it
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Caption:
     start: float
     end: float
     lines: list[str]
+    numbers: tuple[int, ...] = ()  # as the file prints it, or else its place from 1; several once repeats are merged
 
     @cached_property
     def texts(self) -> list[str]:

@@ -34,7 +34,7 @@ def _captions(path: Path) -> list[Caption]:
     lines = [INVISIBLE.sub("", mended(line)).strip() for line in re.split(r"(?<!\r)\r*\n|\r", read_text(path))]
     is_vtt = path.suffix.lower() == ".vtt"
     captions: list[Caption] = []
-    is_comment = False
+    is_comment, label = False, ""
     filled = [(number, line) for number, line in enumerate(lines, 1) if line]
     for (number, line), (next_number, after) in pairwise([*filled, (0, "")]):
         before = lines[number - 2] if number > 1 else ""
@@ -42,14 +42,15 @@ def _captions(path: Path) -> list[Caption]:
         is_first_text = is_vtt and captions and not captions[-1].lines and next_number > number + 1
         is_label = not before and (is_vtt or line.isdecimal()) and not is_first_text
         if _TIMING.match(line) or "-->" in line:
-            captions.append(Caption(*_times(line, f"{path}, line {number}"), []))
-            is_comment = False
+            own = int(label) if label.isdecimal() and len(label) < 16 else len(captions) + 1
+            captions.append(Caption(*_times(line, f"{path}, line {number}"), [], (own,)))
+            is_comment, label = False, ""
         elif is_vtt and not before and _NOT_A_CUE.match(line):
             is_comment = True
         elif not before and line.isdecimal() and re.match(r"\d+:\d+", after) and not _TIMING.match(after):
             raise _bad_times(after, f"{path}, line {next_number}")
         elif _TIMING.match(after) and (next_number == number + 1 if line.isdecimal() and before else is_label):
-            continue  # the next cue's number or name
+            label = line  # the next cue's number or name
         elif captions and not is_comment:
             captions[-1].lines.extend(screen_lines(line))
     return captions
