@@ -1,11 +1,11 @@
 """Cuts new conversations into dialogues like those that a model has met."""
 
 from collections import Counter
-from itertools import pairwise
 
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.assembly import LONGEST_DIALOGUE
+from scmm.pipeline.corpora.pauses import cut_at_pauses
 
 _ALWAYS_WHOLE = 50  # turns
 
@@ -32,18 +32,7 @@ def cut_into_scenes(rows: list[Utterance], longest: int) -> None:
     dialogues: dict[str, list[Utterance]] = {}
     for row in rows:
         dialogues.setdefault(row.dialogue, []).append(row)
-    waiting, count = list(dialogues.values()), 0
-    while waiting:
-        if len(turns := waiting.pop()) <= longest:
-            count += 1
-            for row in turns:
-                row.dialogue = str(count)
-            continue
-        pauses, margin = [_pause(*pair) for pair in pairwise(turns)], max(1, len(turns) // 4)
-        cut = max(range(margin, len(turns) - margin + 1), key=lambda n: (pauses[n - 1], -abs(2 * n - len(turns))))
-        waiting += [turns[:cut], turns[cut:]]
-
-
-def _pause(first: Utterance, second: Utterance) -> float:
-    before, after = first.clips.get("audio"), second.clips.get("audio")
-    return (after.span.start or 0) - (before.span.end or 0) if before and after else 0
+    scenes = (scene for turns in dialogues.values() for scene in cut_at_pauses(turns, longest))
+    for count, scene in enumerate(scenes, 1):
+        for row in scene:
+            row.dialogue = str(count)
