@@ -63,7 +63,7 @@ def _read_folds(rows: list[Utterance], options: SplitOptions, column: str) -> li
             f"params.yaml, corpus.split.column: cross-validation takes 2 to {MOST_FOLDS} folds, and {column} gives "
             f"{len(names):,}: {some(names)}. Name another column, or draw folds with corpus.split.folds and by."
         )
-    groups = _group_names(rows, options.by)
+    groups = [name if options.by == "dialogue" else _fold_name(name) for name in _group_names(rows, options.by)]
     places = set(zip(groups, tested, strict=True))
     for name in names:
         others = sorted({group for group, fold in places if fold != name})

@@ -4,6 +4,8 @@ import pytest
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
+from scmm.pipeline.corpora.corpus import Source
+from scmm.pipeline.corpora.iemocap import read
 from tests.pipeline.formats.samples import cut, iemocap, write_dialogue, write_text
 
 
@@ -89,3 +91,30 @@ def test_damaged_files_are_named(workspace, which, damage, message):
     damage(write_dialogue(iemocap(workspace), "Ses01F_impro01")[which])
     with pytest.raises(ScmmError, match=message):
         workspace.run("prepare")
+
+
+def test_the_session_column_gives_folds_in_order(workspace):
+    iemocap(workspace)
+    rows = workspace.set({"corpus.split.column": "session"}).run("prepare").manifest.utterances
+    assert {(row.id[:5], row.folds.index("test")) for row in rows} == {(f"Ses0{n + 1}", n) for n in range(5)}
+
+
+def test_ratings_are_read_when_named_even_without_an_agreed_emotion(workspace):
+    root = iemocap(workspace)
+    file = write_dialogue(root, "Ses01F_impro01")[0]
+    file.write_text(file.read_text().replace("xxx\t[2.5000, 2.5000, 2.5000]", "xxx\t[1.5000, 4.0000, 3.3333]"))
+    corpus = read(Source(root, ("dominance", "valence", "arousal")))
+    assert corpus.utterances[6].labels == {"emotion": "", "valence": "1.5", "arousal": "4.0", "dominance": "3.3333"}
+    corpus = read(Source(root, ("emotion", "arousal")))
+    assert (corpus.kinds, corpus.classes["arousal"]) == ({"arousal": "continuous"}, ())
+    assert corpus.utterances[0].labels == {"emotion": "happy", "arousal": "2.5"}
+    file.write_text(file.read_text().replace(", 3.3333", ""))
+    assert not read(Source(root, ("emotion",))).kinds
+    with pytest.raises(ScmmError, match=r'line 15: "\[1.5000, 4.0000\]" should be three ratings'):
+        read(Source(root, ("valence",)))
+
+
+def test_an_unknown_task_is_told_of_the_ratings(workspace):
+    iemocap(workspace)
+    with pytest.raises(ScmmError, match="emotion, valence, arousal, dominance"):
+        workspace.set({"train.tasks": ["activation"]}).run("prepare")

@@ -3,6 +3,8 @@ import pytest
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
+from scmm.pipeline.corpora.corpus import Source
+from scmm.pipeline.corpora.mosei import read
 from tests.pipeline.formats.samples import cut, mosei, precomputed, vectors, write_csd, write_text
 
 
@@ -75,3 +77,21 @@ def test_damaged_files_are_named(workspace, name, damage, message):
     damage(next(mosei(workspace).rglob(name)))
     with pytest.raises(ScmmError, match=message):
         workspace.run("prepare")
+
+
+def test_the_score_and_the_set_of_emotions_are_read_when_named(workspace):
+    root = mosei(workspace)
+    scores = [[-5 / 3, 0, 1 / 3, 2, 0, 0, 1], [-0.0, 0, 0, 0, 0, 0, 0], [np.nan] * 7]
+    write_csd(root / "labels/CMU_MOSEI_Labels.csd", "All Labels", {"xyz": (scores, [[0, 2], [2, 4], [4, 5.5]])})
+    corpus = read(Source(root, ("emotions", "sentiment_score")))
+    assert corpus.kinds == {"sentiment_score": "continuous", "emotions": "multilabel"}
+    assert corpus.classes["emotions"] == ("happy", "sad", "anger", "surprise", "disgust", "fear")
+    assert corpus.classes["sentiment_score"] == ()
+    assert [row.labels for row in corpus.utterances] == [
+        {"sentiment": "negative", "emotion": "anger", "sentiment_score": "-1.666667", "emotions": "sad; anger; fear"},
+        {"sentiment": "neutral", "sentiment_score": "0.0", "emotions": "none"},
+        {},
+    ]
+    assert list(read(Source(root, ("emotion",))).classes) == ["emotion", "sentiment"]
+    with pytest.raises(ScmmError, match="emotion, sentiment, sentiment_score, emotions"):
+        workspace.set({"train.tasks": ["score"]}).run("prepare")

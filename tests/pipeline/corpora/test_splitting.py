@@ -3,6 +3,10 @@ from collections import Counter, defaultdict
 import pytest
 
 from scmm import ScmmError
+from scmm.pipeline.config.corpus_section import SplitOptions
+from scmm.pipeline.corpora.corpus import Source
+from scmm.pipeline.corpora.splitting import assign_splits
+from scmm.pipeline.corpora.table import read
 from tests.pipeline.corpora.reading import read_rows
 from tests.workspace import text_rows
 
@@ -108,3 +112,81 @@ def test_settings_that_do_not_fit_the_corpus(tmp_path, settings, message):
     rows[1]["speaker"] = ""
     with pytest.raises(ScmmError, match=message):
         read_rows(tmp_path, rows, **settings)
+
+
+def in_folds(*names):
+    """The speakers take the folds in turn."""
+    return [row | {"fold": names[int(row["speaker"][1:]) % len(names)]} for row in unsplit()]
+
+
+@pytest.mark.parametrize(
+    ("names", "numbers"),
+    [
+        (("10", "2", "1", "1.0", "01"), (2, 1, 0, 0, 0)),
+        (("Part10", "part2", "PART2", "a", "A"), (2, 1, 1, 0, 0)),
+        (("0", "-1", "0,0", "10.0", "00"), (1, 0, 1, 2, 1)),
+    ],
+)
+def test_a_column_gives_the_folds_in_natural_order(tmp_path, names, numbers):
+    rows = [row | {"split": "train"} for row in in_folds(*names)]
+    manifest, notes = read_rows(tmp_path, rows, split={"column": "Fold", "by": "speaker", "dev": 0.9})
+    assert manifest.fold_count == 3 and "unseen" not in notes and "several folds" not in notes
+    for fold in range(3):
+        splits = manifest.splits(fold)
+        assert [split == "test" for split in splits] == [numbers[names.index(row["fold"])] == fold for row in rows]
+        assert set(sides([row["speaker"] for row in rows], splits).values()) == {"train", "dev", "test"}
+
+
+def test_a_folds_dev_follows_the_seed_and_not_the_order_of_rows(tmp_path):
+    def folds_of(rows, seed):
+        manifest = read_rows(tmp_path, rows, split={"column": "fold", "seed": seed})[0]
+        return {row.text: row.folds for row in manifest.utterances}
+
+    rows = in_folds("a", "b")
+    assert folds_of(rows, 0) == folds_of(rows[::-1], 0) != folds_of(rows, 1)
+
+
+def test_leaving_one_speaker_out_says_that_dev_knows_its_speakers(tmp_path):
+    manifest, notes = read_rows(tmp_path, unsplit(), split={"column": "speaker"})
+    assert all(row.folds.index("test") == int(row.speaker[1:]) for row in manifest.utterances)
+    assert "set corpus.split.by to speaker" in notes
+
+
+def test_the_column_decides_where_a_group_spans_folds(tmp_path):
+    rows = unsplit()
+    manifest, notes = read_rows(tmp_path, rows, split={"column": "room", "by": "speaker"})
+    assert "Groups by speaker that room puts in several folds" in notes and "unseen" not in notes
+    for fold in range(10):
+        pairs = list(zip(rows, manifest.splits(fold), strict=True))
+        assert all((split == "test") == (row["room"] == f"r{fold}") for row, split in pairs)
+        sides(*zip(*((row["speaker"], split) for row, split in pairs if split != "test"), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("rows", "split", "message"),
+    [
+        (in_folds("1", ""), {}, "row 4: fold is empty, but corpus.split.column"),
+        (in_folds("1", "2", "NA"), {}, "row 6: fold is empty"),
+        (in_folds("1", "1.0"), {}, "2 to 100 folds, and fold gives 1: 1"),
+        (unsplit(101), {"column": "dialogue"}, "dialogue gives 101: d0, d1, d2"),
+        (in_folds("1", "2"), {"column": "folds"}, 'corpus.split.column: there is no column "folds". Did you mean'),
+        (in_folds("1", "2"), {"by": "fold"}, "without fold 1 there is one group by fold"),
+    ],
+)
+def test_a_column_that_gives_no_folds(tmp_path, rows, split, message):
+    with pytest.raises(ScmmError, match=message):
+        read_rows(tmp_path, rows, split={"column": "fold"} | split)
+
+
+def test_folds_are_drawn_or_read_but_not_both(workspace):
+    with pytest.raises(ScmmError, match=r"corpus\.split: .*Set folds to 0, or column to null"):
+        workspace.set({"corpus.split": {"column": "fold", "folds": 5}})
+
+
+def test_ravdess_actors_stay_apart_in_its_published_folds(shared):
+    rows = read(Source(shared / "ravdess", ("emotion",))).utterances
+    assign_splits(rows, SplitOptions(column="fold", by="speaker"))
+    for fold in range(5):
+        actors = sides([row.speaker for row in rows], [row.folds[fold] for row in rows])
+        assert Counter(actors.values())["dev"] == 2
+        assert all((row.folds[fold] == "test") == (row.extra["fold"] == str(fold)) for row in rows)
