@@ -36,7 +36,7 @@ class SplitOptions(Options):
 
 
 class CorpusSection(Options):
-    format: Literal["meld", "cmma", "iemocap", "mosei", "table", "pickle"] = "meld"
+    format: Literal["meld", "cmma", "iemocap", "mosei", "table", "subtitles", "pickle"] = "meld"
     root: Path = option(DEMO_ROOT, "only read; the default is a synthetic demo, generated when absent")
     targets: dict[Name, Literal["class", "continuous", "multilabel"]] = option(
         {}, "a task's kind, {valence: continuous, emotions: multilabel}; default: class"
