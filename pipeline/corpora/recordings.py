@@ -74,6 +74,8 @@ class Recordings:
         return [file.as_posix() for files in self._media.values() for file in files if file not in paired]
 
     def named_in(self, row: Row) -> Recording:
+        if not row["recording"]:
+            raise row.refuse("recording", "Fill it in on every row.")
         path = _path_in(row)
         stem = path.stem if path.suffix in _MEDIA + SUFFIXES else path.name
         found = [one for one in self._named.get(stem, ()) if _may_lie_in(one, path.parent.parts)]
