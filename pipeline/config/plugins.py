@@ -1,34 +1,47 @@
-"""Loads an extractor or a model from a file in the user's workspace."""
+"""Loads a class from a file in the user's workspace, and hashes and copies the sibling files that it imports."""
 
 import inspect
-import sys
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from scmm.errors import PLUGIN_MODULE_PREFIX, ScmmError, list_choices
+import xxhash
+
+from scmm.errors import ScmmError, list_choices
 from scmm.options import Options
 from scmm.pipeline.config.common import PluginOptions
 from scmm.pipeline.config.loading import validated
-from scmm.pipeline.runtime.environment import find_file
-from scmm.pipeline.storage.hashing import digest
+from scmm.pipeline.config.plugin_imports import import_plugin, sources_of
+from scmm.pipeline.config.siblings import Sources, module_file, names_file, read_sources
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import find_file, in_workspace
+
+_say_once = cache(say)
 
 
 def load_plugin(settings: PluginOptions, base: type, key: str) -> tuple[Any, Options, Path]:
     """The subclass of `base` that the block `key` of params.yaml names, its checked options, and its file."""
+    kind, file = load_class(settings, base, key)
+    return kind, validated(kind.Options, settings.options, f"{key}.options"), file
+
+
+def load_class(settings: PluginOptions, base: type, key: str) -> tuple[Any, Path]:
     if settings.file is None:
         raise ScmmError(f"params.yaml, {key}.file: name the Python file with your scmm.{base.__name__}.")
     file = find_file(settings.file, f"{key}.file")
-    module = _import(file, file.read_bytes())
+    sources = read_sources(file)
+    if Path.cwd().is_relative_to(in_workspace(Path(".dvc/tmp")).resolve()):
+        _check_in_git(sources, settings.file)
+    module = import_plugin(sources)
     found = {
         name: member
         for name, member in inspect.getmembers(module, inspect.isclass)
-        if issubclass(member, base) and member.__module__ == module.__name__
+        if issubclass(member, base) and sources_of(member)
     }
     if not found:
         raise ScmmError(f"{file} defines no subclass of scmm.{base.__name__}.")
-    name = settings.name or (next(iter(found)) if len(found) == 1 else "")
+    own = [name for name, member in found.items() if member.__module__ == module.__name__] or list(found)
+    name = settings.name or (own[0] if len(own) == 1 else "")
     if name not in found:
         raise ScmmError(f"params.yaml, {key}.name: say which class of {file}. {list_choices(name, found)}")
     chosen: Any = found[name]
@@ -36,18 +49,35 @@ def load_plugin(settings: PluginOptions, base: type, key: str) -> tuple[Any, Opt
         raise ScmmError(f"{file}: {name} lacks the method {', '.join(sorted(chosen.__abstractmethods__))}.")
     if not issubclass(chosen.Options, Options):
         raise ScmmError(f"{file}: {name}.Options must be a subclass of scmm.Options.")
-    return chosen, validated(chosen.Options, settings.options, f"{key}.options"), file
+    return chosen, file
 
 
-@cache
-def _import(file: Path, source: bytes) -> ModuleType:
-    # Compiled from the source each time: Python's bytecode cache misses an edit within the same second.
-    module = ModuleType(PLUGIN_MODULE_PREFIX + digest([str(file), source.hex()])[:12])
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
-    try:
-        code = compile(source, file, "exec")
-    except SyntaxError as error:
-        raise ScmmError(f"{file}, line {error.lineno}: SyntaxError: {error.msg}") from error
-    exec(code, module.__dict__)
-    return module
+def sibling_digests(kind: type) -> dict[str, str]:
+    """The content hashes of the siblings that this class was loaded with, by their path from its plugin's folder."""
+    siblings = sources.siblings if (sources := sources_of(kind)) else {}
+    return {path: xxhash.xxh3_128_hexdigest(source) for path, source in siblings.items()}
+
+
+def copy_plugin(kind: type, target: Path) -> None:
+    """Writes the plugin to the file `target` and its siblings beside that, as they were when the class was loaded."""
+    sources = sources_of(kind)
+    assert sources, kind
+    copies = {target.parent / path: source for path, source in sources.siblings.items()}
+    if copies:
+        copies[names_file(target)] = "".join(f"{name}\n" for name in sorted(sources.names)).encode()
+    for file, content in (copies | {target: sources.files[sources.file.name]}).items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+
+
+def _check_in_git(sources: Sources, given: Path) -> None:
+    """`dvc exp run --queue` and `--temp` work in a copy that has only the files that git knows."""
+    original = in_workspace(given)
+    if sources.file != original:
+        for file in filter(None, (module_file(original.parent, module) for module in sorted(sources.unfound))):
+            raise ScmmError(f"{given} imports {file}, which this experiment lacks. `git add` it, and run it again.")
+    elif not given.expanduser().is_absolute():
+        _say_once(
+            f"{given} is not in git, so this experiment reads the workspace's file as it is now, and does not "
+            "record it. `git add` it, with the files that it imports."
+        )
