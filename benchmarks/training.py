@@ -9,7 +9,7 @@ import statistics
 import sys
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from scmm.models.catalog import MODELS
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.model_choice import ModelChoice
 from scmm.pipeline.config.train_section import TrainSection
 from scmm.pipeline.runtime.environment import repeatable_device
@@ -27,6 +28,7 @@ from scmm.pipeline.training.dialogue_model import DialogueTraining
 from scmm.pipeline.training.loop import Trainer
 
 CLASSES = {"emotion": tuple("abcdefg")}
+MOST_STEPS, STEP_WIDTH = 20, 64  # of each modality, for a model that needs steps
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ IEMOCAP = Size({"train": (120, 5_810), "dev": (12, 580)}, 2, {"text": 768, "audi
 LARGEST = {"width": 1_456, "heads": 13, "feed_forward": 4, "biased_layers": 6, "window_past": 5, "window_future": 5}
 
 
-def random_dataset(size: Size, device: str) -> Dataset:
+def random_dataset(size: Size, device: str, model: str = "scmm") -> Dataset:
     random, rows = np.random.default_rng(0), []
     for split, (dialogues, utterances) in size.splits.items():
         lengths = 1 + random.multinomial(utterances - dialogues, random.dirichlet([3] * dialogues))
@@ -54,12 +56,20 @@ def random_dataset(size: Size, device: str) -> Dataset:
         name: Features(random.standard_normal((len(rows), width), np.float32), np.ones(len(rows), bool))
         for name, width in size.widths.items()
     }
+    for name in _step_widths(model, size):
+        lengths = random.integers(1, MOST_STEPS + 1, len(rows))
+        values = random.standard_normal((lengths.sum(), STEP_WIDTH), np.float32).astype(np.float16)
+        features[name] = replace(features[name], steps=Steps(values, lengths))
     return Dataset(Manifest(rows, CLASSES), features, list(CLASSES), (), 0, device)
 
 
 def make_blueprint(name: str, size: Size, options: dict | None = None, train: dict | None = None) -> Blueprint:
     model = ModelChoice(name, MODELS[name].options(**options or {}))
-    return Blueprint(model, TrainSection(**train or {}), size.widths, CLASSES, ())
+    return Blueprint(model, TrainSection(**train or {}), size.widths, CLASSES, (), step_widths=_step_widths(name, size))
+
+
+def _step_widths(model: str, size: Size) -> dict[str, int]:
+    return dict.fromkeys(size.widths, STEP_WIDTH) if MODELS[model].needs_steps else {}
 
 
 def time_epoch(trainer: Trainer, epochs: int = 3) -> tuple[int, float]:
@@ -79,9 +89,9 @@ def time_model(blueprint: Blueprint, dataset: Dataset) -> tuple[int, float]:
 
 def compare_models(names: Iterable[str], size: Size, device: str) -> None:
     print("| model | parameters | seconds an epoch | ÷ SCMM's |\n|---|--:|--:|--:|")
-    dataset, reference = random_dataset(size, device), None
+    reference = None
     for name in dict.fromkeys(["scmm", *names]):
-        parameters, seconds = time_model(make_blueprint(name, size), dataset)
+        parameters, seconds = time_model(make_blueprint(name, size), random_dataset(size, device, name))
         reference = reference or seconds
         print(f"| {name} | {parameters:,} | {seconds:.2f} | {seconds / reference:.2f} |", flush=True)
 

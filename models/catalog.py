@@ -10,6 +10,7 @@ from scmm.models.baselines.options import (
     EmoCapsOptions,
     LinearOptions,
     MmgcnOptions,
+    MultOptions,
 )
 from scmm.models.cmma_trunk.options import CmmaTrunkOptions
 from scmm.models.scmm.options import ScmmOptions
@@ -22,10 +23,11 @@ class CatalogEntry:
     class_name: str
     options: type[Options]
     summary: str
+    needs_steps: bool = False
 
 
 MODELS = {
-    "scmm": CatalogEntry("scmm.models.scmm.model", "Scmm", ScmmOptions, "SCMM (Yang et al. 2023)"),
+    "scmm": CatalogEntry("scmm.models.scmm.model", "SCMM", ScmmOptions, "SCMM (Yang et al. 2023)"),
     "cmma_trunk": CatalogEntry(
         "scmm.models.cmma_trunk.model", "CmmaTrunk", CmmaTrunkOptions, "a GRU a modality, then dense layers"
     ),
@@ -39,6 +41,9 @@ MODELS = {
     "mmgcn": CatalogEntry("scmm.models.baselines.mmgcn", "Mmgcn", MmgcnOptions, "MMGCN (Hu et al. 2021)"),
     "cogmen": CatalogEntry("scmm.models.baselines.cogmen", "Cogmen", CogmenOptions, "COGMEN (Joshi et al. 2022)"),
     "emocaps": CatalogEntry("scmm.models.baselines.emocaps", "EmoCaps", EmoCapsOptions, "EmoCaps (Li et al. 2022)"),
+    "mult": CatalogEntry(
+        "scmm.models.baselines.mult", "Mult", MultOptions, "MulT (Tsai et al. 2019), on steps", needs_steps=True
+    ),
     "linear": CatalogEntry(
         "scmm.models.baselines.linear", "Linear", LinearOptions, "the features, straight to the heads"
     ),

@@ -6,13 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scmm.errors import ScmmError
     from scmm.extractors.contract import Extractor
-    from scmm.models.contract import Batch, Encoding, Model
+    from scmm.models.contract import Batch, Encoding, Model, Widths
     from scmm.models.loss import Loss
+    from scmm.models.scmm.model import SCMM
     from scmm.options import Options
     from scmm.pipeline.prediction.answers import Prediction
     from scmm.pipeline.prediction.predictor import Predictor
 
-__all__ = ["Batch", "Encoding", "Extractor", "Loss", "Model", "Options", "Prediction", "Predictor", "ScmmError"]
+__all__ = [
+    "SCMM",
+    "Batch",
+    "Encoding",
+    "Extractor",
+    "Loss",
+    "Model",
+    "Options",
+    "Prediction",
+    "Predictor",
+    "ScmmError",
+    "Widths",
+]
 
 _HOMES = {
     "Batch": "scmm.models.contract",
@@ -23,7 +36,9 @@ _HOMES = {
     "Options": "scmm.options",
     "Prediction": "scmm.pipeline.prediction.answers",
     "Predictor": "scmm.pipeline.prediction.predictor",
+    "SCMM": "scmm.models.scmm.model",
     "ScmmError": "scmm.errors",
+    "Widths": "scmm.models.contract",
 }
 
 

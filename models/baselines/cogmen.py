@@ -6,7 +6,7 @@ from torch.nn.functional import leaky_relu
 from scmm.models.baselines.graph import GraphTransformer, RelationalConv, WindowGraph
 from scmm.models.baselines.layers import dense
 from scmm.models.baselines.options import CogmenOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import Transformer
 
 
@@ -15,7 +15,7 @@ class Cogmen(Model):
 
     Options = CogmenOptions
 
-    def __init__(self, options: CogmenOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: CogmenOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width = width = options.width
         self.projection = nn.Linear(sum(widths.values()), width)

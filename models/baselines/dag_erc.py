@@ -6,7 +6,7 @@ from torch.nn.functional import linear
 
 from scmm.models.baselines.layers import History, dense, gru_step
 from scmm.models.baselines.options import DagErcOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import turn_offsets
 
 
@@ -64,7 +64,7 @@ class DagLayer(nn.Module):
 class DagErc(Model):
     Options = DagErcOptions
 
-    def __init__(self, options: DagErcOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: DagErcOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width, inputs = options.width, sum(widths.values())
         self.projection = nn.Linear(inputs, options.width)

@@ -6,14 +6,14 @@ from torch import Tensor, nn
 from scmm.models.baselines.graph import GraphConv, RelationalConv, WindowGraph
 from scmm.models.baselines.layers import MatchingAttention, dense, masked_softmax
 from scmm.models.baselines.options import DialogueGcnOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import BiRnn
 
 
 class DialogueGcn(Model):
     Options = DialogueGcnOptions
 
-    def __init__(self, options: DialogueGcnOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: DialogueGcnOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width, node = options.width, 2 * options.hidden
         self.context = BiRnn(nn.GRU, sum(widths.values()), options.hidden, options.layers, options.dropout)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from scmm.models.baselines.layers import History, MatchingAttention, dense, gru_step, one_hot
 from scmm.models.baselines.options import DialogueRnnOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import reverse_turns
 
 
@@ -62,7 +62,7 @@ class Direction(nn.Module):
 class DialogueRnn(Model):
     Options = DialogueRnnOptions
 
-    def __init__(self, options: DialogueRnnOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: DialogueRnnOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width = options.width
         self.ahead, self.back = (Direction(sum(widths.values()), options) for _ in range(2))

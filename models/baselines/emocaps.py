@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from scmm.models.baselines.layers import dense
 from scmm.models.baselines.options import EmoCapsOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import BiRnn
 
 
@@ -30,7 +30,7 @@ class Emoformer(nn.Module):
 class EmoCaps(Model):
     Options = EmoCapsOptions
 
-    def __init__(self, options: EmoCapsOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: EmoCapsOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width = options.width
         self.emoformers = nn.ModuleDict({name: Emoformer(width, options) for name, width in widths.items()})

@@ -4,13 +4,13 @@ import torch
 from torch import nn
 
 from scmm.models.baselines.options import LinearOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 
 
 class Linear(Model):
     Options = LinearOptions
 
-    def __init__(self, options: LinearOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: LinearOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width = sum(widths.values())
         # Stands in for a missing modality, which amounts to one more linear feature: its absence.

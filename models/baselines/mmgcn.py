@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 from scmm.models.baselines.layers import one_hot
 from scmm.models.baselines.options import MmgcnOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import BiRnn
 
 # The slope of arccos is infinite at ±1.
@@ -59,7 +59,7 @@ class Gcn2Layer(nn.Module):
 class Mmgcn(Model):
     Options = MmgcnOptions
 
-    def __init__(self, options: MmgcnOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: MmgcnOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         node = 2 * options.hidden
         self.width = len(widths) * (node + options.width)

@@ -83,6 +83,22 @@ class EmoCapsOptions(Options):
         return self
 
 
+class MultOptions(Options):
+    width: int = option(40, "d: every modality's steps are projected to this", ge=1, le=4096)
+    heads: int = option(4, "of attention", ge=1)
+    layers: int = option(2, "of each crossmodal and each self-attention Transformer", ge=1, le=48)
+    feed_forward: int = option(2, "a Transformer's inner width, in multiples of its width", ge=1, le=16)
+    kernel: int = option(5, "steps that the temporal convolution spans; odd", ge=1, le=99)
+    dropout: float = option(0.1, "", ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        _check_heads("width", self.width, self.heads)
+        if self.kernel % 2 == 0:
+            raise ValueError(f"kernel ({self.kernel}) must be odd.")
+        return self
+
+
 def _check_heads(key: str, width: int, heads: int) -> None:
     if width % heads:
         raise ValueError(f"{key} ({width}) must be a multiple of heads ({heads}).")

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from scmm.models.cmma_trunk.options import CmmaTrunkOptions
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import BiRnn
 
 
@@ -13,7 +13,7 @@ class CmmaTrunk(Model):
 
     Options = CmmaTrunkOptions
 
-    def __init__(self, options: CmmaTrunkOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: CmmaTrunkOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width = options.width
         self.contexts = nn.ModuleDict({name: BiRnn(nn.GRU, width, options.hidden) for name, width in widths.items()})

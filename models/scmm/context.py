@@ -20,15 +20,16 @@ class ContextRepresentation(nn.Module):
             self.local_path = BiRnn(nn.GRU, width, width // 2)
         if options.direct_full:
             self.direct_path = nn.Linear(width, width)
+        self.own = nn.ModuleDict()  # a subclass's, in place of those above
         self.select = path_selection(options)
 
     def forward(self, utterances: Tensor, valid: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """From U^x to U_c^x, both B × T × d, with each path's weight."""
-        paths = {}
+        paths = {name: path(utterances, valid) for name, path in self.own.items()}
         if self.global_path:
             paths["global"] = self.global_path(utterances, valid)  # Eq. 1 and 2
         if self.local_path:
             paths["local"] = self.local_path(utterances, valid)  # Eq. 3
         if self.direct_path:
             paths["direct"] = self.direct_path(utterances)  # Eq. 4
-        return self.select(paths)
+        return self.select({name: paths[name] for name in ("global", "local", "direct") if name in paths})

@@ -1,18 +1,25 @@
 """SCMM: Self-adaptive Context and Modal-interaction Modeling (Yang et al., Findings of ACL 2023)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
-from scmm.models.contract import Batch, Encoding, Model
+from scmm.errors import ScmmError, list_choices
+from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import sinusoids
 from scmm.models.scmm.context import ContextRepresentation
 from scmm.models.scmm.contrastive import cross_modal_loss
 from scmm.models.scmm.interaction import BiasedInteraction, FullInteraction, PartialInteraction, primary_of
 from scmm.models.scmm.options import ScmmOptions
+from scmm.models.scmm.own_path import OwnPath
 from scmm.models.scmm.selection import path_selection
 
 # Eq. 14's terms between pairs; `_b` marks those of the biased path.
 _PAIR_TERMS = (("av", "vt"), ("av", "at"), ("vt_b", "at_b"), ("at_b", "vt_b"))
+# Each context path and interaction path, and the option that ablates it.
+_CONTEXT_PATHS = {"global": "global_biased", "local": "local_partial", "direct": "direct_full"}
+_INTERACTION_PATHS = {"full": "direct_full", "partial": "local_partial", "biased": "global_biased"}
 
 
 class Projection(nn.Module):
@@ -37,10 +44,12 @@ class Projection(nn.Module):
         return self.dropout(projected)
 
 
-class Scmm(Model):
+class SCMM(Model):
+    """A subclass may extend `Options`, call `replace_path` and override `loss_terms`. The rest is internal."""
+
     Options = ScmmOptions
 
-    def __init__(self, options: ScmmOptions, widths: dict[str, int]) -> None:
+    def __init__(self, options: ScmmOptions, widths: Widths) -> None:
         super().__init__(options, widths)
         self.width = options.width
         self.initials = "".join(modality[0] for modality in widths)
@@ -49,18 +58,42 @@ class Scmm(Model):
         self.full = FullInteraction(self.initials, self.width) if options.direct_full else None
         self.partial = PartialInteraction(self.initials, self.width) if options.local_partial else None
         self.biased = BiasedInteraction(self.initials, options) if options.global_biased else None
+        self.own_interactions = nn.ModuleDict()
         self.select = path_selection(options)
         self.dropout = nn.Dropout(options.dropout)
 
+    def replace_path(self, name: str, make: Callable[[], nn.Module]) -> None:
+        """Call it in `__init__`, after SCMM's own. The other paths keep the initial weights that SCMM has.
+
+        A context path (global, local, direct) is made once for each modality, and is called with its B × T × width
+        and `batch.valid`. An interaction path (full, partial, biased) is called with those by modality, and
+        `batch.valid`. Either returns B × T × width.
+        """
+        switches, where = _CONTEXT_PATHS | _INTERACTION_PATHS, f"{type(self).__name__}, replace_path"
+        if name not in switches:
+            raise ScmmError(f'{where}: there is no path "{name}". {list_choices(name, switches)}')
+        if not getattr(self.options, switches[name]):
+            raise ScmmError(f"{where}: the {name} path is off. Set the option {switches[name]} to true.")
+        if isinstance(make, nn.Module):
+            raise ScmmError(f"{where}: give a function that makes the path, as in `lambda: MyPath(self.width)`.")
+        if name in _CONTEXT_PATHS:
+            for context in self.contexts.values():
+                setattr(context, f"{name}_path", None)
+                context.get_submodule("own").add_module(name, OwnPath(name, make(), self.width))
+        else:
+            setattr(self, name, None)
+            self.own_interactions[name] = OwnPath(name, make(), self.width)
+
     def forward(self, batch: Batch) -> Encoding:
-        """U_all^atv, which Eq. 10 classifies."""
-        contexts: dict[str, Tensor] = {}
+        """U_all^atv, which Eq. 10 classifies. `details` has each modality's U_c^x under the modality's name."""
+        by_name: dict[str, Tensor] = {}
         details: dict[str, Tensor] = {}
         for name, features in batch.features.items():
             projected = self.projections[name](features, batch.present[name], batch.speakers)
-            contexts[name[0]], weights = self.contexts[name](projected, batch.valid)
+            by_name[name], weights = self.contexts[name](projected, batch.valid)
             details |= {f"weight.{name}.{path}": weight for path, weight in weights.items()}
-        paths = {}
+        contexts = {name[0]: vectors for name, vectors in by_name.items()}
+        paths = {name: path(dict(by_name), batch.valid) for name, path in self.own_interactions.items()}
         if self.full:
             paths["full"] = self.full(contexts)
         if self.partial:
@@ -69,9 +102,9 @@ class Scmm(Model):
         if self.biased:
             paths["biased"], pairs = self.biased(contexts, batch.valid)
             details |= {f"{pair}_b": vectors for pair, vectors in pairs.items()}
-        selected, weights = self.select(paths)
+        selected, weights = self.select({name: paths[name] for name in _INTERACTION_PATHS if name in paths})
         details |= {f"weight.interaction.{path}": weight for path, weight in weights.items()}
-        return Encoding(self.dropout(selected), details | contexts)
+        return Encoding(self.dropout(selected), details | contexts | by_name)
 
     def contrastive_terms(self, batch: Batch, encoding: Encoding, labels: Tensor) -> dict[tuple[str, str], Tensor]:
         """Those of Eq. 14's six terms whose two sides exist: one with two modalities, and none with one."""
@@ -96,8 +129,9 @@ class Scmm(Model):
             if first in encoding.details and second in encoding.details
         }
 
-    def auxiliary_loss(self, batch: Batch, encoding: Encoding, labels: Tensor) -> Tensor | float:
-        """β L_cc, in Eq. 15."""
-        if not self.options.beta:
-            return 0.0
-        return self.options.beta * sum(self.contrastive_terms(batch, encoding, labels).values())
+    def loss_terms(self, batch: Batch, encoding: Encoding, labels: Tensor) -> dict[str, Tensor]:
+        """`contrastive` is β L_cc, in Eq. 15."""
+        terms = super().loss_terms(batch, encoding, labels)
+        if self.options.beta and (parts := self.contrastive_terms(batch, encoding, labels)):
+            terms["contrastive"] = self.options.beta * sum(parts.values())
+        return terms

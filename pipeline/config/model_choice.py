@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from inspect import get_annotations
 from pathlib import Path
 from typing import Any
 
+from scmm.errors import ScmmError
 from scmm.models.catalog import MODELS
+from scmm.models.scmm.options import ScmmOptions
+from scmm.pipeline.config.loading import validated
 from scmm.pipeline.config.named_files import named_files, portable
-from scmm.pipeline.config.plugins import load_plugin
+from scmm.pipeline.config.plugins import load_class, sibling_digests
 from scmm.pipeline.config.schema import ModelSection
 from scmm.pipeline.storage.hashing import code_digest, path_digest
+
+PLUGIN_FILE = "plugin.py"
 
 
 @dataclass(frozen=True)
@@ -37,21 +43,44 @@ class ModelChoice:
         named = named_files(self.options)
         return {key: named[key] for key, was in self.digests.items() if key in named and path_digest(named[key]) == was}
 
+    @property
+    def plugin_copy(self) -> str:
+        """Where a model folder keeps the plugin. Siblings need a folder, where their names meet no others."""
+        return f"plugin/{self.plugin.name}" if self.plugin and sibling_digests(self.kind) else PLUGIN_FILE
+
     @cached_property
     def identity(self) -> dict[str, Any]:
+        beyond_its_file = {"siblings": sibling_digests(self.kind), "inherits": self._inherited()} if self.plugin else {}
         return {
             "name": self.name,
             "class": self.plugin_class.__name__ if self.plugin else MODELS[self.name].class_name,
             "options": portable(self.options, self.digests),
             "files": self.digests,
             "code": path_digest(self.plugin) if self.plugin else code_digest(MODELS[self.name].module),
+            **{key: digests for key, digests in beyond_its_file.items() if digests},
         }
+
+    def _inherited(self) -> dict[str, str]:
+        """The code of the built-in model that a plugin subclasses."""
+        modules = {base.__module__ for base in self.kind.__mro__}
+        return {name: code_digest(entry.module) for name, entry in MODELS.items() if entry.module in modules}
 
 
 def choose_model(section: ModelSection) -> ModelChoice:
     if section.name != "plugin":
         return ModelChoice(section.name, section.block(section.name))
     from scmm.models.contract import Model
+    from scmm.models.scmm.model import SCMM
 
-    kind, options, file = load_plugin(section.block("plugin"), Model, "model.plugin")
+    kind, file = load_class(settings := section.block("plugin"), Model, "model.plugin")
+    inherited = _from_scmm_block(kind, file, section.block("scmm")) if issubclass(kind, SCMM) else {}
+    options = validated(kind.Options, inherited | settings.options, "model.plugin.options")
     return ModelChoice("plugin", options, file, kind)
+
+
+def _from_scmm_block(kind: Any, file: Path, block: ScmmOptions) -> dict[str, Any]:
+    """A subclass of SCMM starts from the workspace's SCMM, but for the options that it declares anew."""
+    if not issubclass(kind.Options, ScmmOptions):
+        raise ScmmError(f"{file}: {kind.__name__}.Options must be a subclass of scmm.SCMM.Options.")
+    declaring = (base for base in kind.Options.__mro__ if base not in ScmmOptions.__mro__)
+    return block.model_dump(exclude={name for base in declaring for name in get_annotations(base)})

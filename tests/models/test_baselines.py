@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 from torch import nn
+from torch.utils._pytree import tree_map_only
 from torch_geometric.nn import DenseGraphConv, GCN2Conv, RGCNConv, TransformerConv
 
 from scmm.models.baselines.dag_erc import DagLayer, dag
@@ -259,8 +260,7 @@ def test_the_linear_baseline_passes_the_features_on():
 def test_a_step_reads_no_value_of_a_tensor(name):
     # A meta tensor has a shape and no values, so whatever would wait for a GPU fails here.
     batch, model = make_batch(SPEAKERS), build(name).to("meta")
-    features, present = ({key: x.to("meta") for key, x in part.items()} for part in (batch.features, batch.present))
-    on_meta = type(batch)(features, present, batch.valid.to("meta"), batch.speakers.to("meta"), batch.speaker_count)
+    on_meta = type(batch)(**tree_map_only(torch.Tensor, lambda values: values.to("meta"), vars(batch)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # it refuses the meta device
         model(on_meta).vectors.sum().backward()

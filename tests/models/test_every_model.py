@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from scmm.models.catalog import MODELS
-from tests.models.batches import WIDTHS, alone, build, cyclic_labels, make_batch, remove
+from tests.models.batches import WIDTHS, alone, build, inputs_of, make_batch, own_loss, remove
 
 pytestmark = pytest.mark.parametrize("name", MODELS)
 SPEAKERS = [[0, 1, 0], [0, 1, 2, 1, 1, 3, 0, 2], [0], [0, 0, 1, 0, 1]]
@@ -17,14 +17,14 @@ def loss_of(model, batch):
     encoding = model(batch)
     assert encoding.vectors.shape == (*batch.valid.shape, model.width)
     target = torch.randn(encoding.vectors.shape, generator=torch.Generator().manual_seed(1))
-    return (encoding.vectors * target)[batch.valid].sum() + model.auxiliary_loss(batch, encoding, cyclic_labels(batch))
+    return (encoding.vectors * target)[batch.valid].sum() + own_loss(model, batch, encoding)
 
 
 @pytest.mark.parametrize("gradients", [False, True])  # torch's attention has a separate path without them
 def test_a_vector_depends_neither_on_padding_nor_on_other_dialogues(name, gradients):
     model, batch = build(name).eval(), make_batch(SPEAKERS)
     remove(batch, "audio", 0, 1)
-    for features in batch.features.values():
+    for features in inputs_of(name, batch).values():
         features[~batch.valid] = 50
     with torch.set_grad_enabled(gradients):
         together = model(batch).vectors
@@ -49,10 +49,10 @@ def test_an_utterance_and_a_dialogue_without_any_modality_stay_finite(name):
 def test_any_subset_of_modalities_reaches_the_loss(name, subset):
     widths = {modality: WIDTHS[modality] for modality in subset}
     batch = make_batch(SPEAKERS, widths)
-    for features in batch.features.values():
+    for features in inputs_of(name, batch).values():
         features.requires_grad_()
     loss_of(build(name, widths), batch).backward()
-    assert all(features.grad[batch.valid].abs().sum() > 0 for features in batch.features.values())
+    assert all(features.grad[batch.valid].abs().sum() > 0 for features in inputs_of(name, batch).values())
 
 
 def test_every_weight_gets_a_gradient(name):

@@ -141,7 +141,8 @@ def test_eq_14_has_six_terms_that_each_give_a_gradient_and_eq_15_weighs_them(for
     for sides, term in terms.items():
         gradients = torch.autograd.grad(term, [encoding.details[side] for side in sides], retain_graph=True)
         assert all(gradient[batch.valid].any(1).all() and not gradient[~batch.valid].any() for gradient in gradients)
-    assert model.auxiliary_loss(batch, encoding, labels).item() == pytest.approx(0.3 * sum(terms.values()).item())
+    found = {name: term.item() for name, term in model.loss_terms(batch, encoding, labels).items()}
+    assert found == pytest.approx({"contrastive": 0.3 * sum(terms.values()).item()})
 
 
 def test_a_missing_modality_stays_out_of_the_contrastive_loss():
