@@ -40,7 +40,7 @@ def cache(tmp_path, monkeypatch):
 
 def dialogue_training(name="scmm", **settings):
     blueprint = make_blueprint(name, SIZE, train={"batch_size": 4, **settings})
-    return DialogueTraining(blueprint, random_dataset(SIZE, DEVICE), TASKS, 0, text_swap=0.2)
+    return DialogueTraining(blueprint, random_dataset(SIZE, DEVICE, name), TASKS, 0, text_swap=0.2)
 
 
 def text_training(name, folder, **options):
@@ -54,13 +54,13 @@ def text_training(name, folder, **options):
 @pytest.mark.parametrize("name", MODELS)
 def test_training_repeats_exactly_and_its_model_gives_the_same_on_the_cpu(cache, name):
     blueprint, run = make_blueprint(name, SIZE, train={"epochs": 2}), Run(0, 0, TASKS)
-    weights = train_run(blueprint, random_dataset(SIZE, DEVICE), run)
+    weights = train_run(blueprint, random_dataset(SIZE, DEVICE, name), run)
     assert run.device == ("cpu" if DEVICE == "cpu" else torch.cuda.get_device_name())
     shutil.rmtree(cache)
-    torch.testing.assert_close(train_run(blueprint, random_dataset(SIZE, DEVICE), run), weights, rtol=0, atol=0)
+    torch.testing.assert_close(train_run(blueprint, random_dataset(SIZE, DEVICE, name), run), weights, rtol=0, atol=0)
     network = blueprint.build(TASKS)
     network.load_state_dict(weights)
-    found = [infer(network.to(one), random_dataset(SIZE, one), "dev").logits for one in (DEVICE, "cpu")]
+    found = [infer(network.to(one), random_dataset(SIZE, one, name), "dev").logits for one in (DEVICE, "cpu")]
     torch.testing.assert_close(*found, atol=1e-4, rtol=0)
 
 

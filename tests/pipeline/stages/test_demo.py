@@ -38,7 +38,7 @@ def test_no_clip_is_in_two_splits(demo):
     assert len(set(hashes)) == len(hashes) == 2 * 784
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "scmm"])
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "scmm" and not MODELS[name].needs_steps])
 def test_every_model_learns_the_demo(demo, name):
     # Two modalities reach 0.63 at best.
     assert score(demo, {"model.name": name, "train.epochs": 20, "train.patience": 5}) >= 0.8
