@@ -81,6 +81,16 @@ class Config(Options):
         return self
 
     @model_validator(mode="after")
+    def _has_the_steps_that_its_model_needs(self) -> Self:
+        entry = MODELS.get(self.model.name)
+        is_saved_model = self.model_fields_set.isdisjoint(MODALITIES)  # which has no modality's section
+        has_steps = any(self.section(modality).steps for modality in self.modalities)
+        if entry and entry.needs_steps and not (has_steps or is_saved_model):
+            keys = " or ".join(f"{modality}.steps" for modality in self.modalities)
+            raise ValueError(f"model.name is {self.model.name}, which needs steps. Set {keys} to 50, say.")
+        return self
+
+    @model_validator(mode="after")
     def _causal_throughout(self) -> Self:
         if self.train.causal and self.text.extractor == "finetuned" and self.text.block("finetuned").context == "all":
             raise ValueError(
