@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.catalog import MODALITIES
+from scmm.models.catalog import MODELS
 from scmm.options import Options
 from scmm.pipeline.config.loading import make_config, merged, read_yaml, validated
 from scmm.pipeline.config.schema import Config
@@ -86,6 +87,9 @@ def plan_study(name: str, base: Config) -> Plan:
         if all(settings[modality]["extractor"] in ("none", None) for modality in MODALITIES):
             notes.append(f'"{variant}" is left out, since it has no modality here.')
             continue
+        if name in shipped_studies() and _lacks_steps(settings):
+            notes.append(f'"{variant}" is left out, since it needs steps. Set audio.steps, say, to 50.')
+            continue
         configs = [_checked(merged(settings, point), f'{name}, variant "{variant}"') for point in points]
         if twin := next((trial.variant for trial in trials if trial.config == configs[0]), None):
             notes.append(f'"{variant}" is left out, since it is the same as "{twin}" here.')
@@ -105,6 +109,12 @@ def plan_study(name: str, base: Config) -> Plan:
 
 def _kinds(config: Config) -> tuple[str, ...]:
     return tuple(config.corpus.targets.get(task, "class") for task in config.train.tasks)
+
+
+def _lacks_steps(settings: dict[str, Any]) -> bool:
+    entry = MODELS.get(settings["model"]["name"])
+    in_use = (settings[modality] for modality in MODALITIES if settings[modality]["extractor"] != "none")
+    return bool(entry and entry.needs_steps) and not any(section["steps"] for section in in_use)
 
 
 def _checked(settings: dict[str, Any], source: str) -> Config:

@@ -11,6 +11,7 @@ baselines:
     MMGCN: {model.name: mmgcn}
     COGMEN: {model.name: cogmen}
     EmoCaps: {model.name: emocaps}
+    MulT: {model.name: mult}
     Linear: {model.name: linear}
 
 ablation:

@@ -10,7 +10,7 @@ from scipy.stats import bootstrap
 
 from scmm import ScmmError
 from scmm.pipeline.cli import main
-from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.config.loading import make_config, merged
 from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.evaluation.resampling import holm, paired_p_value, resample
 from scmm.pipeline.stages import STAGES, run_stage
@@ -30,9 +30,19 @@ def write_study(workspace, **study):
 
 @pytest.mark.parametrize("name", shipped_studies())
 def test_a_shipped_study_has_distinct_valid_variants(name):
-    plan, study = plan_study(name, recipes()["cmma"].config), shipped_studies()[name]
+    base = recipes()["cmma"].config
+    if name == "baselines":
+        base = make_config(merged(base.model_dump(mode="json"), {"audio.steps": 8}))
+    plan, study = plan_study(name, base), shipped_studies()[name]
     assert plan.notes == [] and {trial.variant for trial in plan.trials} == set(study.variants)
     assert len({trial.folder_name for trial in plan.trials}) == len(plan.trials)
+
+
+@pytest.mark.parametrize("settings", [{}, {"video": {"extractor": "none", "steps": 8}}])
+def test_mult_is_left_out_with_a_note_where_there_are_no_steps(settings):
+    plan = plan_study("baselines", make_config(settings))
+    assert [note.partition(".")[0] for note in plan.notes] == ['"MulT" is left out, since it needs steps']
+    assert {trial.variant for trial in plan.trials} == set(shipped_studies()["baselines"].variants) - {"MulT"}
 
 
 def test_variants_that_a_corpus_cannot_tell_apart_are_left_out_with_a_note():
