@@ -18,7 +18,7 @@ from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.pipeline.artifacts.integrity import blaming
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.named_files import copy_of, named_files, portable, with_copies, with_found_files
-from scmm.pipeline.config.plugins import load_plugin
+from scmm.pipeline.config.plugins import copy_plugin, load_plugin, sibling_digests
 from scmm.pipeline.extraction.released_keys import adopt_entry, released_identity
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.entries import use_entry
@@ -93,7 +93,8 @@ class Choice:
             "extractor": self.name,
             "options": portable(self.options, self.files, exclude=set(self.files), exclude_defaults=not self.plugin),
             "settings": self.section.settings(exclude=_NOT_IN_THE_KEY | _DETECTOR_PATH, exclude_defaults=True),
-            "files": {key: path_digest(path) for key, path in self.files.items()},
+            "files": {key: path_digest(path) for key, path in self.files.items()}
+            | {f"plugin/{path}": content for path, content in sibling_digests(self.kind).items()},
             **self.software,
         }
 
@@ -141,6 +142,8 @@ class Choice:
         copies = {key: copy_of(key, path) for key, path in self.files.items()}
         for key, path in self.files.items():
             copy(path, folder / copies[key])
+        if self.plugin:
+            copy_plugin(self.kind, folder / copies["plugin"])
         about = {"format": FORMAT, **self.description, "copies": copies, "width": width, "fitted": self.is_fitted}
         write_json(folder / "extractor.json", about)
         if probe is not None:

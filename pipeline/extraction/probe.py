@@ -1,6 +1,6 @@
 """An extractor's vector for one fixed input, which shows a change of its output that no key can see.
 
-A plugin's own imports, or a library that it does not name, can change it so.
+A library that a plugin does not name can change it so.
 """
 
 from collections.abc import Callable, Iterable
