@@ -16,8 +16,9 @@ from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksu
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.loss_choice import choose_loss
-from scmm.pipeline.config.model_choice import choose_model
+from scmm.pipeline.config.model_choice import PLUGIN_FILE, choose_model
 from scmm.pipeline.config.named_files import copy_of, portable, with_copies
+from scmm.pipeline.config.plugins import copy_plugin
 from scmm.pipeline.storage.files import check_format, copy, damaged, read_json, require, write_json
 from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.tensors import save_tensors
@@ -25,7 +26,6 @@ from scmm.pipeline.targets.calibration import MAX_TEMPERATURE
 
 FORMAT = 1
 TERM_PREFIX = "train_loss."  # in an epoch's record, before the name of each term of the loss
-_PLUGIN = "plugin.py"
 _LIBRARIES = ("scmm", "torch", "numpy", "av", "transformers", "sentence-transformers", "timm", "dvc")
 
 
@@ -107,7 +107,7 @@ class SavedModel:
         for modality, source in extractors.items():
             copy(require(source), self.folder / "extractors" / modality)
         if blueprint.model.plugin:
-            copy(blueprint.model.plugin, self.folder / _PLUGIN)
+            copy_plugin(blueprint.model.kind, self.folder / blueprint.model.plugin_copy)
         inputs = blueprint.model.inputs
         for key, path in inputs.items():
             copy(path, self.folder / copy_of(key, path))
@@ -118,6 +118,7 @@ class SavedModel:
             "copies": {key: copy_of(key, path) for key, path in inputs.items()},
             "train": blueprint.settings.model_dump(mode="json", exclude={"plugin"}),
             "loss": (own := choose_loss(blueprint.settings)) and own.identity,
+            **({"plugin": blueprint.model.plugin_copy} if blueprint.model.plugin else {}),
             "widths": blueprint.widths,
             "step_widths": blueprint.step_widths,
             "attended": blueprint.attended,
@@ -149,7 +150,8 @@ def read_model(folder: Path) -> SavedModel:
         name = about["model"]["name"]
         block = with_copies(about["model"]["options"], about.get("copies", {}), folder.absolute())
         if name == "plugin":
-            block = {"file": (folder / _PLUGIN).absolute(), "name": about["model"]["class"], "options": block}
+            file = folder / about.get("plugin", PLUGIN_FILE)
+            block = {"file": file.absolute(), "name": about["model"]["class"], "options": block}
         config = make_config({"model": {"name": name, name: block}, "train": about["train"]}, str(path))
         classes = {normal_name(task): _composed_classes(names) for task, names in about["classes"].items()}
         classes = {task: classes[task] for task in config.train.tasks}
