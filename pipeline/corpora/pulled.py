@@ -123,6 +123,8 @@ def _is_same_extractor(pulled: Pulled, config: Config, modality: str) -> bool:
         return False
     files = about.get("files", {"file": about.get("hash"), "ids": about.get("ids")})
     own = {"plugin": block.get("file"), "faces": section.get("faces", {}).get("weights")}
+    for key in (key for key in files if key.startswith("plugin/")):  # the siblings that it imports
+        own[key.partition(".")[0]] = str(Path(block["file"]).parent / key.removeprefix("plugin/"))
     named = block | block.get("options", {}) | own
     for option in {key.partition(".")[0] for key in files if files[key]}:
         recorded = (content for key, content in files.items() if key.partition(".")[0] == option)
