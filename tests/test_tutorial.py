@@ -1,0 +1,58 @@
+"""docs/tutorial.md, run as it is written."""
+
+import re
+import shlex
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+
+from scmm.pipeline.cli import main
+from scmm.pipeline.config.loading import read_yaml
+from scmm.pipeline.studies import running
+from tests.pipeline.stages.commands import CHECKOUT, run
+from tests.workspace import read_csv, text_rows
+
+PAGE = (CHECKOUT / "docs/tutorial.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r"(?:`(\S+)`:\n\n)?```\w+\n(.*?)```", PAGE, re.DOTALL)
+
+
+def repro_in_process(command, environment):
+    """The study's own commands, without the ten processes that DVC would start. test_studies.py has those."""
+    file = Path(command[-1])
+    stage = read_yaml(file)["stages"]["variant"]
+    for variant in stage["foreach"]:
+        with chdir(file.parent / stage["do"]["wdir"].replace("${item}", variant)):
+            for line in stage["do"]["cmd"]:
+                execute(line)
+
+
+def execute(line):
+    program, *arguments = shlex.split(line)
+    if program != "scmm":
+        return run(program, *arguments, cwd=Path.cwd())
+    assert main(arguments) == 0
+    return ""
+
+
+def test_the_reader_writes_under_forty_lines():
+    assert 0 < sum(block.count("\n") for _, block in BLOCKS) < 40
+
+
+@pytest.mark.slow
+def test_it_ends_in_a_paired_test_against_scmm(workspace, monkeypatch):
+    monkeypatch.setattr(running, "run_to_end", repro_in_process)
+    monkeypatch.setenv("DVC_ROOT", str(workspace.root))
+    execute("git init")
+    workspace.table([{**row, "speaker": "Ann", "emotion": row["mood"]} for row in text_rows()])
+    for name, block in BLOCKS:
+        if name:
+            Path(name).write_text(block, encoding="utf-8")
+        else:
+            *_, printed = map(execute, block.splitlines())
+    table = {line["variant"]: line for line in read_csv(Path("studies/idea/table.csv"))}
+    assert table.keys() == {"SCMM", "Idea"} and "Idea" in printed
+    assert 0 < float(table["Idea"]["p"]) <= 1
+    # A convolution over five turns in place of two GRUs of half the width, at the workspace's width of 16.
+    grus = 2 * 3 * (16 * 8 + 8 * 8 + 2 * 8)
+    assert float(table["Idea"]["parameters"]) - float(table["SCMM"]["parameters"]) == 32 * (16 * 5 + 1) - grus
