@@ -2,7 +2,7 @@
 # `extractor` and `name` each choose one of the blocks below them; `none` leaves a modality out.
 
 corpus:
-  format: meld                  # meld, cmma, iemocap, mosei, table, pickle
+  format: meld                  # meld, cmma, iemocap, mosei, table, subtitles, pickle
   root: data/demo               # only read; the default is a synthetic demo, generated when absent
   targets: {}                   # a task's kind, {valence: continuous, emotions: multilabel}; default: class
   classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
@@ -12,6 +12,7 @@ corpus:
     dev: 0.1                    # share of the groups for dev
     test: 0.2                   # share of the groups for test, without folds
     folds: 0                    # 2 or more: cross-validate, ignoring the corpus's own split
+    column: null                # cross-validate over this column's folds; speaker leaves one speaker out
     seed: 0
 
 text:
@@ -148,7 +149,7 @@ video:
     options: {}                 # checked against that class's Options
 
 model:
-  name: scmm                    # scmm, cmma_trunk, dialogue_rnn, dialogue_gcn, dag_erc, mmgcn, cogmen, emocaps, linear, plugin
+  name: scmm                    # scmm, cmma_trunk, dialogue_rnn, dialogue_gcn, dag_erc, mmgcn, cogmen, emocaps, mult, linear, plugin
   scmm:                         # SCMM (Yang et al. 2023)
     width: 128                  # every modality is projected to this first
     heads: 4                    # of attention
@@ -222,6 +223,13 @@ model:
     layers: 2                   # of the LSTM
     width: 100                  # of the dense layer before the heads
     dropout: 0.25
+  mult:                         # MulT (Tsai et al. 2019), on steps
+    width: 40                   # d: every modality's steps are projected to this
+    heads: 4                    # of attention
+    layers: 2                   # of each crossmodal and each self-attention Transformer
+    feed_forward: 2             # a Transformer's inner width, in multiples of its width
+    kernel: 5                   # steps that the temporal convolution spans; odd
+    dropout: 0.1
   linear: {}                    # the features, straight to the heads
   plugin:                       # your own scmm.Model
     file: null                  # a Python file of your own

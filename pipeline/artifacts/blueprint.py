@@ -6,6 +6,7 @@ from scmm.errors import ScmmError
 from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
 from scmm.models.network import Network
+from scmm.pipeline.config.loss_choice import LossChoice
 from scmm.pipeline.config.model_choice import ModelChoice
 from scmm.pipeline.config.train_section import TrainSection
 from scmm.pipeline.targets.kinds import kind_of
@@ -23,6 +24,7 @@ class Blueprint:
     step_widths: dict[str, int] = field(default_factory=dict)  # by modality that keeps steps
     attended: dict[str, int] = field(default_factory=dict)  # by modality pooled by attention: `Features.appended`
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
+    loss: LossChoice | None = None  # the user's own, which only training needs
 
     def task(self, name: str) -> Task:
         return kind_of(name, self.kinds)(name, self.classes[name])

@@ -15,7 +15,6 @@ from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksums
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import PLUGIN_FILE, choose_model
 from scmm.pipeline.config.named_files import copy_of, portable, with_copies
 from scmm.pipeline.config.plugins import copy_plugin
@@ -117,7 +116,7 @@ class SavedModel:
             "model": blueprint.model.identity | {"options": portable(blueprint.model.options, inputs)},
             "copies": {key: copy_of(key, path) for key, path in inputs.items()},
             "train": blueprint.settings.model_dump(mode="json", exclude={"plugin"}),
-            "loss": (own := choose_loss(blueprint.settings)) and own.identity,
+            "loss": blueprint.loss and blueprint.loss.identity,
             **({"plugin": blueprint.model.plugin_copy} if blueprint.model.plugin else {}),
             "widths": blueprint.widths,
             "step_widths": blueprint.step_widths,

@@ -38,7 +38,9 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
 
 
 def read_corpus(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> Corpus:
-    corpus: Corpus = import_module(f"scmm.pipeline.corpora.{settings.format}").read(Source(root, tasks))
+    corpus: Corpus = import_module(f"scmm.pipeline.corpora.{settings.format}").read(
+        Source(root, tasks, tuple(settings.targets))
+    )
     for row in corpus.utterances:
         row.id, row.dialogue, row.speaker = composed(row.id), composed(row.dialogue), composed(row.speaker)
     _refuse_repeats(corpus.utterances)

@@ -15,6 +15,7 @@ VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
 class Source:
     root: Path
     tasks: tuple[str, ...]  # the tasks that the run needs; a reader may offer more
+    declared: tuple[str, ...] = ()  # those that `corpus.targets` names, needed or not
 
 
 @dataclass
@@ -34,7 +35,7 @@ def asked_for(further: Collection[str], usual: Collection[str], source: Source) 
     Beside a task that the corpus lacks, all are offered, for the error to list.
     """
     is_mistaken = any(task not in (*usual, *further) for task in source.tasks)
-    return [task for task in further if is_mistaken or task in source.tasks]
+    return [task for task in further if is_mistaken or task in (*source.tasks, *source.declared)]
 
 
 def unused_columns(columns: Collection[str], used: Collection[str]) -> list[str]:

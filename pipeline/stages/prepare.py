@@ -17,7 +17,7 @@ from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_manifest
 from scmm.pipeline.corpora.summary import describe
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.targets.selection import check_settings
+from scmm.pipeline.targets.checks import check_settings
 
 
 def run(config: Config, folders: Folders) -> None:

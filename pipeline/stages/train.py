@@ -9,16 +9,16 @@ from scmm.pipeline.artifacts.features import read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.artifacts.model_folder import Run, new_model
+from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import repeatable_device
 from scmm.pipeline.storage.files import read_json, replacing
-from scmm.pipeline.targets.selection import check_settings
+from scmm.pipeline.targets.checks import check_settings
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.reliance import overconfidence
 from scmm.pipeline.training.runs import train_run
-from scmm.pipeline.training.task_losses import check_own_loss
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -41,9 +41,9 @@ def run(config: Config, folders: Folders) -> None:
         {name: one.steps.width for name, one in features.items() if one.steps},
         {name: one.appended for name, one in features.items() if config.section(name).pooling == "attention"},
         {task: kind for task, kind in manifest.kinds.items() if task in settings.tasks},
+        choose_loss(settings),
     )
     check_settings(settings, blueprint.tasks)
-    check_own_loss(settings, blueprint.tasks)
     with replacing(folders.model) as draft:
         model = new_model(draft, blueprint)
         for fold in range(manifest.fold_count):

@@ -42,7 +42,9 @@ class DialogueTraining(Trainable):
         for task, labels in train_labels.items():
             self.module.heads.of(task.name).fit(labels, options.class_weighting)
         # Inside the network while it trains, so that a loss's own parameters are trained and checkpointed.
-        self.module.losses = TaskLosses(options, {task: some.to(dataset.device) for task, some in train_labels.items()})
+        self.module.losses = TaskLosses(
+            options, blueprint.loss, {task: some.to(dataset.device) for task, some in train_labels.items()}
+        )
         weights = self.module.to(dataset.device).parameters()
         kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
         self.optimizer = kind(weights, options.learning_rate, weight_decay=options.weight_decay, fused=True)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.model_folder import Run
-from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove
@@ -28,7 +27,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "data": dataset.training_digest(run.tasks),
             "model": blueprint.model.identity,
             "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks", "plugin"}),
-            "loss": (own := choose_loss(blueprint.settings)) and own.identity,
+            "loss": blueprint.loss and blueprint.loss.identity,
             "widths": [blueprint.widths, blueprint.step_widths, blueprint.attended],
             "classes": [[task, blueprint.task(task).kind, blueprint.classes[task]] for task in run.tasks],
             "links": [asdict(link) for link in blueprint.links],

@@ -7,18 +7,17 @@ from torch import Tensor, nn
 
 from scmm.errors import ScmmError
 from scmm.models.task_heads import TaskHead
-from scmm.pipeline.config.loss_choice import choose_loss
+from scmm.pipeline.config.loss_choice import LossChoice
 from scmm.pipeline.config.train_section import TrainSection
 from scmm.pipeline.targets.task import Task
 
 
 class TaskLosses(nn.Module):
-    def __init__(self, settings: TrainSection, train_labels: Mapping[Task, Tensor]) -> None:
+    def __init__(self, settings: TrainSection, choice: LossChoice | None, train_labels: Mapping[Task, Tensor]) -> None:
         super().__init__()
         self.settings, self.gamma = settings, settings.focal.gamma * (settings.loss == "focal")
         self.own_tasks: list[str] = []
         self.own = nn.ModuleList()
-        choice = choose_loss(settings)
         for task, labels in train_labels.items():
             if choice and task.kind in choice.kind.kinds:
                 self.own_tasks.append(task.name)
@@ -39,17 +38,3 @@ class TaskLosses(nn.Module):
         if not (isinstance(loss, Tensor) and loss.requires_grad):
             raise ScmmError(f"{type(own).__name__}.forward must return a tensor that is computed from the outputs.")
         return loss.mean()
-
-
-def check_own_loss(settings: TrainSection, tasks: list[Task]) -> None:
-    """Refuses what would silently go unused."""
-    if not (choice := choose_loss(settings)):
-        return
-    name, others = choice.kind.__name__, [task for task in tasks if task.kind not in choice.kind.kinds]
-    if others == tasks:
-        raise ScmmError(f'{name}.kinds has the kind of no task. Set `kinds = ("{tasks[0].kind}",)` in that class.')
-    for key in ("label_smoothing", "class_weighting"):
-        if getattr(settings, key) and not any(task.classes for task in others):
-            raise ScmmError(
-                f"params.yaml, train.{key}: it belongs to the built-in losses, and {name} replaces them. Set it to 0."
-            )

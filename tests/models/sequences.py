@@ -54,4 +54,4 @@ def train(model, features, labels, folder, turns=1, attended=(), seed=0, **setti
     trainer.fit(folder / "checkpoint.safetensors")
     (folder / "checkpoint.safetensors").unlink()
     inference = infer(trainer.module, dataset, "test")
-    return (inference.probabilities["emotion"].argmax(1) == labels[inference.rows]).mean(), trainer.module
+    return (inference.logits["emotion"].argmax(1) == labels[inference.rows]).mean(), trainer.module
