@@ -1,7 +1,10 @@
 """The sections `text`, `audio` and `video` of params.yaml."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from scmm.extractors.faces import FaceOptions
 from scmm.options import Options, option
@@ -14,9 +17,49 @@ class PrecomputedOptions(Options):
     ids: Path | None = option(None, "for one .npy: a text file with an id a line")
 
 
+def one_or_several(given: Any, checked: Callable[[Any], str]) -> str | tuple[str, ...]:
+    """An extractor's name, or a list of them. A list of one is that name."""
+    if not isinstance(given, list | tuple):
+        if isinstance(given, str) and "," in given:
+            raise ValueError(f"several extractors go in brackets: [{given.strip('[]')}], without quotation marks.")
+        return checked(given)
+    names = tuple(checked("none" if name is None else name) for name in given)
+    if not names:
+        raise ValueError("this list is empty. To leave the modality out, write none.")
+    if len(names) == 1:
+        return names[0]
+    if "none" in names:
+        raise ValueError("none leaves the modality out, so it cannot be listed with others. Remove it.")
+    for name in (name for name in names if names.count(name) > 1):
+        raise ValueError(f"{name} is listed twice. An extractor has one block of options, so list it once.")
+    return names
+
+
 class ModalitySection(ChoiceSection):
-    extractor: str
+    extractor: str | tuple[str, ...]
     steps: int = option(0, "also keep up to this many vectors an utterance, in time order; 0: none", ge=0, le=2_000)
+
+    @property
+    def extractors(self) -> tuple[str, ...]:
+        """In the order in which they are joined. A modality that is left out has none."""
+        if isinstance(self.extractor, str):
+            return () if self.extractor == "none" else (self.extractor,)
+        return self.extractor
+
+    @property
+    def reads_corpus(self) -> bool:
+        """Whether an extractor needs the corpus's own text or media."""
+        return any(name != "precomputed" for name in self.extractors)
+
+    def one_by_one(self) -> list[Self]:
+        """The section as it would be with each of its extractors alone."""
+        return [self.model_copy(update={"extractor": name}) for name in self.extractors]
+
+    @model_validator(mode="after")
+    def _attention_has_steps(self) -> Self:
+        if getattr(self, "pooling", None) == "attention" and self.extractors and not self.steps:
+            raise ValueError("pooling is attention, which is learned over steps, but steps is 0. Set steps, say to 50.")
+        return self
 
     def settings(self, **filters: Any) -> dict[str, Any]:
         """The keys that hold for every extractor, which are those of the class that the blocks were added to."""

@@ -1,8 +1,8 @@
 """params.yaml as a whole, from its sections. A released default never changes."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, PlainSerializer, WrapValidator, create_model, model_validator
 
 from scmm.extractors.catalog import MODALITIES, built_in
 from scmm.extractors.fitted import FittedOptions
@@ -16,6 +16,7 @@ from scmm.pipeline.config.modality_sections import (
     PrecomputedOptions,
     TextSection,
     VideoSection,
+    one_or_several,
 )
 from scmm.pipeline.config.train_section import TrainSection
 
@@ -28,9 +29,8 @@ class EvaluateSection(Options):
     splits: Splits = option(("dev", "test"), "[dev] keeps test unseen while tuning", min_length=1)
 
 
-def _with_blocks(base: type[ChoiceSection], key: str, default: str, blocks: dict[str, Any], *more: str) -> Any:
-    """The section `base`, with a block for each choice. `blocks` has each one's Options and comment."""
-    fields: dict[str, Any] = {key: (Literal[(*blocks, *more)], default)}
+def _with_blocks(base: type[ChoiceSection], blocks: dict[str, Any], **fields: Any) -> Any:
+    """The section `base`, with the key that chooses and a block for each choice: its Options and comment."""
     for name, (options, comment) in blocks.items():
         fields[name] = (options, option({}, comment, validate_default=True))
     return create_model(base.__name__, __base__=base, **fields)
@@ -41,12 +41,15 @@ def _modality(base: type[ModalitySection], modality: str, default: str) -> Any:
     blocks: dict[str, Any] = {name: (extractor.Options, extractor.summary) for name, extractor in extractors}
     blocks["precomputed"] = (PrecomputedOptions, "vectors from a file, joined by id")
     blocks["plugin"] = (PluginOptions, "your own scmm.Extractor")
-    return _with_blocks(base, "extractor", default, blocks, "none")
+    name: Any = Literal[(*blocks, "none")]
+    names = Annotated[name, WrapValidator(one_or_several), PlainSerializer(lambda given: given)]
+    return _with_blocks(base, blocks, extractor=(names, option(default, "one, or a list to join")))
 
 
 def _models() -> Any:
     blocks: dict[str, Any] = {name: (model.options, model.summary) for name, model in MODELS.items()}
-    return _with_blocks(ModelSection, "name", "scmm", {**blocks, "plugin": (PluginOptions, "your own scmm.Model")})
+    blocks["plugin"] = (PluginOptions, "your own scmm.Model")
+    return _with_blocks(ModelSection, blocks, name=(Literal[tuple(blocks)], "scmm"))
 
 
 def _section() -> Any:
@@ -64,14 +67,14 @@ class Config(Options):
 
     @property
     def modalities(self) -> tuple[str, ...]:
-        return tuple(name for name in MODALITIES if self.section(name).extractor != "none")
+        return tuple(name for name in MODALITIES if getattr(self, name).extractors)
 
     def section(self, modality: str) -> Any:
         """With the tasks of a fitted extractor filled in."""
         section = getattr(self, modality)
-        block = getattr(section, section.extractor, None)
-        if isinstance(block, FittedOptions) and block.tasks is None:
-            return section.model_copy(update={section.extractor: block.model_copy(update={"tasks": self.train.tasks})})
+        for name in section.extractors:
+            if isinstance(block := section.block(name), FittedOptions) and block.tasks is None:
+                section = section.model_copy(update={name: block.model_copy(update={"tasks": self.train.tasks})})
         return section
 
     @model_validator(mode="after")
@@ -92,7 +95,7 @@ class Config(Options):
 
     @model_validator(mode="after")
     def _causal_throughout(self) -> Self:
-        if self.train.causal and self.text.extractor == "finetuned" and self.text.block("finetuned").context == "all":
+        if self.train.causal and "finetuned" in self.text.extractors and self.text.block("finetuned").context == "all":
             raise ValueError(
                 "train.causal is true, but the text extractor reads ahead. Set text.finetuned.context to past."
             )
