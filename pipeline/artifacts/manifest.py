@@ -35,6 +35,7 @@ class Clip:
     span: Span = field(default_factory=Span)
     hash: str = ""
     decoded: Sequence[np.ndarray] | None = None  # from a live source, in place of the file: a waveform, or frames
+    rate: int | None = None  # of that waveform
 
 
 @dataclass(frozen=True, slots=True)

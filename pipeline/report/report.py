@@ -133,6 +133,6 @@ def _provenance(corpus: CorpusSection, model: SavedModel) -> dict[str, list[tupl
 def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from _flattened(value, "" if key in ("options", "settings") else f"{prefix}{key}.")
+            yield from _flattened(value, prefix if key in ("options", "settings") else f"{prefix}{key}.")
         elif key != "format":
             yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -33,7 +33,7 @@ def run(config: Config, folders: Folders) -> None:
             manifest, notes = assemble(config.corpus, root, tasks)
         problems = [Problem(row.id, *problem) for row in manifest.utterances for problem in row.problems]
         say(f"{config.corpus.format} corpus at {config.corpus.root}" + " (synthetic)" * manifest.synthetic)
-        unread = tuple(f"{name} " for name in MEDIA if config.section(name).extractor in ("none", "precomputed"))
+        unread = tuple(f"{name} " for name in MEDIA if not config.section(name).reads_corpus)
         shown = [problem for problem in problems if not problem.modality.startswith(unread)]
         for line in (*describe(manifest, shown, tasks), *notes):
             say(line)
@@ -47,15 +47,15 @@ def run(config: Config, folders: Folders) -> None:
 
 def needed_tasks(config: Config) -> tuple[str, ...]:
     """Those of the model, and those that a fitted text extractor learns from."""
-    block = getattr(config.text, config.text.extractor, None)
-    return tuple(dict.fromkeys((*config.train.tasks, *(getattr(block, "tasks", None) or ()))))
+    learned = (task for name in config.text.extractors for task in getattr(config.text.block(name), "tasks", ()) or ())
+    return tuple(dict.fromkeys((*config.train.tasks, *learned)))
 
 
 def _check_modalities(config: Config, manifest: Manifest, problems: list[Problem]) -> None:
     lacking = [
         modality
         for modality in config.modalities
-        if config.section(modality).extractor != "precomputed"
+        if config.section(modality).reads_corpus
         and not any(row.text if modality == "text" else modality in row.clips for row in manifest.utterances)
     ]
     if lacking:

@@ -84,7 +84,7 @@ def plan_study(name: str, base: Config) -> Plan:
         if any(merged(own, point) != merged(merged({}, point), own) for point in points):
             raise ScmmError(f'{name}: the variant "{variant}" sets a key of the grid. Keep it in one of the two.')
         settings = merged(common, study.variants[variant])
-        if all(settings[modality]["extractor"] in ("none", None) for modality in MODALITIES):
+        if all(settings[modality]["extractor"] in ("none", None, ["none"]) for modality in MODALITIES):
             notes.append(f'"{variant}" is left out, since it has no modality here.')
             continue
         if name in shipped_studies() and _lacks_steps(settings):
