@@ -60,3 +60,11 @@ class Extractor(ABC):
     @abstractmethod
     def extract(self, batch: list[Any]) -> Sequence[np.ndarray] | np.ndarray:
         """For each input, a vector (width) or one for each time step (steps × width), which are pooled."""
+
+
+class TokenExtractor(Extractor):
+    """A text extractor that pools its tokens itself, so that `extract` does not give them."""
+
+    @abstractmethod
+    def extract_with_tokens(self, batch: list[Any]) -> Sequence[tuple[Any, Any]]:
+        """For each input, the very result of `extract`, and its tokens × any width, without padding."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic import field_validator
 
-from scmm.extractors.contract import Extractor
+from scmm.extractors.contract import Extractor, TokenExtractor
 from scmm.options import Options, option
 
 if TYPE_CHECKING:
@@ -59,8 +59,8 @@ class FittedExtractor(Extractor):
         """Declares what is to be fitted. The pipeline fits it."""
 
 
-class DialogueExtractor(FittedExtractor):
-    """One input is a dialogue, as a list of turns, and its result is turns × width."""
+class DialogueExtractor(FittedExtractor, TokenExtractor):
+    """One input is a dialogue, as a list of turns, and its result is turns × width. Its tokens are a list by turn."""
 
     @abstractmethod
     def still_needed(self, turns: list[Turn]) -> list[Turn]:

@@ -69,6 +69,16 @@ class DialogueReader(nn.Module):
 
     def forward(self, windows: list[Window]) -> Tensor:
         """The windows' own turns in order × width: the mean of each one's tokens."""
+        return self._means(windows, *self._states(windows))
+
+    def with_tokens(self, window: Window) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """What `forward` gives, and the tokens that each of those is the mean of."""
+        owners, states = self._states([window])
+        tokens = states[0, 1 : window.length].float().split([len(turn) for turn in window.turns])
+        return self._means([window], owners, states), tokens[window.repeated :]
+
+    def _states(self, windows: list[Window]) -> tuple[Tensor, Tensor]:
+        """Each token's turn, or -1 for padding, and its state."""
         start = [self.tokenizer.cls_token_id]
         ids = _padded([start + [token for turn in one.turns for token in turn] for one in windows], self._padding)
         owners = _padded([[0] + [n for n, turn in enumerate(one.turns) for _ in turn] for one in windows], -1)
@@ -76,7 +86,10 @@ class DialogueReader(nn.Module):
         if self.options.context == "past":
             visible = (visible[:, None, :] & (owners[:, None, :] <= owners.clamp(min=0)[:, :, None]))[:, None]
             visible = torch.where(visible, 0.0, -1e9)  # some encoders add such a mask to their scores as it is
-        states = self.encoder(input_ids=ids.to(self.device), attention_mask=visible.to(self.device)).last_hidden_state
+        output = self.encoder(input_ids=ids.to(self.device), attention_mask=visible.to(self.device))
+        return owners, output.last_hidden_state
+
+    def _means(self, windows: list[Window], owners: Tensor, states: Tensor) -> Tensor:
         pooled = []
         for window, turn_numbers, tokens in zip(windows, owners, states, strict=True):
             shares = (turn_numbers[1:] == torch.arange(window.repeated, len(window.turns))[:, None]).float()

@@ -41,10 +41,14 @@ class WordLstm(nn.Module):
         self.lstm = nn.LSTM(options.embedding, options.hidden, batch_first=True, bidirectional=True)
 
     def forward(self, texts: list[str]) -> Tensor:
+        return self.dropout(self.states(texts)[0].amax(1))
+
+    def states(self, texts: list[str]) -> tuple[Tensor, Tensor]:
+        """Texts × words × width, padded with the lowest possible state, and the count of each one's words."""
         ids = [torch.tensor([self.vocabulary.get(word, _UNKNOWN) for word in _words(text) or [""]]) for text in texts]
         embedded = self.dropout(self.embedding(rnn.pad_sequence(ids, True).to(self.embedding.weight.device)))
         packed = rnn.pack_padded_sequence(embedded, torch.tensor([len(one) for one in ids]), True, enforce_sorted=False)
-        return self.dropout(rnn.pad_packed_sequence(self.lstm(packed)[0], True, padding_value=-1)[0].amax(1))
+        return rnn.pad_packed_sequence(self.lstm(packed)[0], True, padding_value=-1)
 
 
 class WordLstmTraining(EncoderTraining):

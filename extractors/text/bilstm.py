@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scmm.extractors.contract import TokenExtractor
 from scmm.extractors.fitted import Examples, FittedExtractor, FittedOptions
 from scmm.extractors.inference import inference
 from scmm.extractors.weights import load_weights
@@ -20,7 +21,7 @@ class BiLstmOptions(FittedOptions):
     epochs: int = option(20, "at most; the one with the lowest dev loss is kept", ge=1)
 
 
-class BiLstm(FittedExtractor):
+class BiLstm(FittedExtractor, TokenExtractor):
     name = "bilstm"
     summary = "a BiLSTM over words, trained on the train split"
     widths = "256"
@@ -40,6 +41,12 @@ class BiLstm(FittedExtractor):
     def extract(self, batch: list[str]) -> np.ndarray:
         with inference(self.device):
             return self.encoder(batch).cpu().numpy()
+
+    def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+        with inference(self.device):
+            states, lengths = self.encoder.states(batch)
+        words = (one[:length] for one, length in zip(states.cpu().numpy(), lengths.tolist(), strict=True))
+        return [(some.max(0), some) for some in words]
 
     @classmethod
     def trainable(cls, options: BiLstmOptions, train: Examples, dev: Examples, device: str) -> Any:

@@ -50,6 +50,15 @@ class Finetuned(DialogueExtractor, HubExtractor):
                 for turns in batch
             ]
 
+    def extract_with_tokens(self, batch: list[list[Turn]]) -> list[tuple[np.ndarray, list[np.ndarray]]]:
+        results = []
+        with inference(self.device):
+            for turns in batch:
+                vectors, tokens = zip(*map(self.reader.with_tokens, self.reader.windows(turns)), strict=True)
+                by_turn = [turn.cpu().numpy() for window in tokens for turn in window]
+                results.append((np.concatenate([window.cpu().numpy() for window in vectors]), by_turn))
+        return results
+
     def still_needed(self, turns: list[Turn]) -> list[Turn]:
         return turns[len(turns) - len(self.reader.windows(turns)[-1].turns) :]
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from scmm.extractors.contract import TokenExtractor
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
 from scmm.extractors.pretrained import LOCAL_ONLY, loading, refuse_missing
@@ -16,7 +17,7 @@ class SbertOptions(HubOptions):
     precision: Precision = option("float32", "")
 
 
-class Sbert(HubExtractor):
+class Sbert(HubExtractor, TokenExtractor):
     name = "sbert"
     summary = "sentence-transformers"
     widths = "384 (MiniLM), 768 (mpnet)"
@@ -47,8 +48,18 @@ class Sbert(HubExtractor):
         return model.to(device)
 
     def extract(self, batch: list[str]) -> np.ndarray:
+        return self._encode(batch, "sentence_embedding").float().cpu().numpy()
+
+    def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+        results = []
+        for output in self._encode(batch, None):
+            vector = output["sentence_embedding"]
+            has_tokens = "token_embeddings" in output  # static embeddings give only their mean
+            tokens = output["token_embeddings"][output["attention_mask"].bool()] if has_tokens else vector[None]
+            results.append((vector.float().cpu().numpy(), tokens.float().cpu().numpy()))
+        return results
+
+    def _encode(self, batch: list[str], output: str | None) -> Any:
+        settings = {"batch_size": 32, "convert_to_tensor": True, "show_progress_bar": False}
         with inference(self.device, self.options.precision):
-            vectors = self.model.encode(
-                batch, prompt=self.options.prompt, batch_size=32, convert_to_tensor=True, show_progress_bar=False
-            )
-        return vectors.float().cpu().numpy()
+            return self.model.encode(batch, prompt=self.options.prompt, output_value=output, **settings)

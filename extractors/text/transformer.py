@@ -1,9 +1,11 @@
 """Hidden states of any Hugging Face encoder or causal model: BERT, RoBERTa, GPT-2."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import field_validator
 
+from scmm.extractors.contract import TokenExtractor
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
 from scmm.extractors.pretrained import check_layer, load_pretrained, load_processor
@@ -18,8 +20,15 @@ class TransformerOptions(HubOptions):
     pooling: Literal["mean", "max", "first", "last"] = option("mean", "over tokens; first is BERT's [CLS]")
     precision: Precision = option("float32", "")
 
+    @field_validator("pooling", mode="before")
+    @classmethod
+    def _attention_is_the_sections(cls, given: Any) -> Any:
+        if given == "attention":
+            raise ValueError("attention is learned in training. Set text.pooling to attention, with text.steps.")
+        return given
 
-class Transformer(HubExtractor):
+
+class Transformer(HubExtractor, TokenExtractor):
     name = "transformer"
     summary = "BERT, RoBERTa, GPT-2 and their kin"
     widths = "768 (base models)"
@@ -45,6 +54,14 @@ class Transformer(HubExtractor):
         self.width = len(self.extract(["a"])[0])
 
     def extract(self, batch: list[str]) -> np.ndarray:
+        return self._encode(batch)[0]
+
+    def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+        vectors, states, lengths = self._encode(batch)
+        return [(vectors[row], tokens[: lengths[row]]) for row, tokens in enumerate(states.cpu().numpy())]
+
+    def _encode(self, batch: list[str]) -> tuple[np.ndarray, Any, list[int]]:
+        """The pooled vectors, the padded states on the device, and the count of each text's tokens."""
         import torch
 
         tokens = self.tokenizer(batch, truncation=True, max_length=self.longest)["input_ids"]
@@ -63,4 +80,4 @@ class Transformer(HubExtractor):
             pooled = states.masked_fill(~mask[..., None], -torch.inf).amax(1)
         else:
             pooled = states[torch.arange(len(batch)), 0 if self.options.pooling == "first" else lengths - 1]
-        return pooled.cpu().numpy()
+        return pooled.cpu().numpy(), states, [len(one) for one in tokens]
