@@ -1,19 +1,27 @@
-"""Feature files: safetensors with `features`, `present` and the ids, in manifest order."""
+"""Feature files: safetensors with `features`, `present` and the ids, in manifest order.
+
+With steps they also have `steps`, `lengths` and `exponents`. A later fold's tensors end in its number: `features.1`.
+"""
 
 import json
+import math
+import shutil
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.steps import Steps
+from scmm.pipeline.artifacts.steps import HalfSteps, Steps, StoredSteps
 from scmm.pipeline.storage.files import check_format, damaged, replacing, require
 
 FORMAT = 1
+_BYTES = {"F32": 4, "F16": 2, "I16": 2, "I8": 1, "BOOL": 1}
 
 
 @dataclass(frozen=True)
@@ -24,42 +32,103 @@ class Features:
     appended: int = 0  # how many of a vector's last values come from `text.columns`, which have no steps
 
 
+@dataclass(frozen=True)
+class StepSeries:
+    """Steps on their way to a file."""
+
+    width: int
+    folds: Sequence[Iterable[HalfSteps | None]]  # each row's
+    appended: int = 0  # as in Features
+
+
 def write_features(
-    path: Path, ids: Sequence[str], present: np.ndarray, width: int, folds: Sequence[Iterable[np.ndarray]]
+    path: Path,
+    ids: Sequence[str],
+    present: np.ndarray,
+    width: int,
+    folds: Sequence[Iterable[np.ndarray]],
+    steps: StepSeries | None = None,
 ) -> None:
     """Streams blocks of rows to disk, which safetensors' own writer cannot.
 
     `folds` has one series of blocks, or one for each fold where the extractor is fitted on the train split.
     """
-    size = len(ids) * width * 4
-    header: dict[str, object] = {"__metadata__": {"format": str(FORMAT), "ids": json.dumps(list(ids))}}
-    for fold in range(len(folds)):
-        span = [fold * size, (fold + 1) * size]
-        header[_tensor_name(fold)] = {"dtype": "F32", "shape": [len(ids), width], "data_offsets": span}
-    end = len(folds) * size
-    header["present"] = {"dtype": "BOOL", "shape": [len(ids)], "data_offsets": [end, end + len(ids)]}
-    encoded = json.dumps(header).encode()
-    encoded += b" " * (-len(encoded) % 8)
+    rows, numbers = len(ids), range(len(folds))
+    about = {"format": str(FORMAT), "ids": json.dumps(list(ids))} | ({"appended": str(steps.appended)} if steps else {})
+
+    def header(totals: Sequence[int]) -> bytes:
+        tensors = [(_name("features", fold), "F32", [rows, width]) for fold in numbers]
+        if steps:
+            tensors += [(_name("steps", fold), "F16", [totals[fold], steps.width]) for fold in numbers]
+            tensors += [(_name("lengths", fold), "I16", [rows]) for fold in numbers]
+            tensors += [(_name("exponents", fold), "I8", [rows, steps.width]) for fold in numbers]
+        return _header(about, [*tensors, ("present", "BOOL", [rows])])
+
+    # The header is written last, when the steps have been counted, into room that any count would fit.
+    room = -(-len(header([rows * 2**15] * len(folds))) // 8) * 8
     with replacing(path) as draft, draft.open("wb") as file:
-        file.write(struct.pack("<Q", len(encoded)) + encoded)
+        file.seek(8 + room)
         for blocks in folds:
             for block in blocks:
                 file.write(block.astype("<f4", copy=False).tobytes())
+        totals = _write_steps(file, steps, path.parent) if steps else []
         file.write(present.astype(bool).tobytes())
+        file.seek(0)
+        file.write(struct.pack("<Q", room) + header(totals).ljust(room))
+
+
+def _header(about: dict[str, str], tensors: list[tuple[str, str, list[int]]]) -> bytes:
+    header: dict[str, Any] = {"__metadata__": about}
+    end = 0
+    for name, kind, shape in tensors:
+        start, end = end, end + math.prod(shape) * _BYTES[kind]
+        header[name] = {"dtype": kind, "shape": shape, "data_offsets": [start, end]}
+    return json.dumps(header).encode()
+
+
+def _write_steps(file: BinaryIO, steps: StepSeries, scratch: Path) -> list[int]:
+    """Returns the number of each fold's steps."""
+    absent = HalfSteps.of(np.empty((0, steps.width)))
+    lengths: list[list[int]] = []
+    with TemporaryFile(dir=scratch) as exponents:
+        for fold in steps.folds:
+            lengths.append([])
+            for row in (row or absent for row in fold):
+                file.write(row.values.tobytes())
+                exponents.write(row.exponents.tobytes())
+                lengths[-1].append(len(row.values))
+        file.write(np.array(lengths, "<i2").tobytes())
+        exponents.seek(0)
+        shutil.copyfileobj(exponents, file)
+    return list(map(sum, lengths))
 
 
 def read_features(path: Path, ids: Sequence[str], fold: int = 0) -> Features:
+    """The steps stay on disk until they are asked for."""
     try:
         with safe_open(require(path), "numpy") as file:
-            about = file.metadata() or {}
+            about, names = file.metadata() or {}, file.keys()
             check_format(path, about.get("format"), FORMAT)
             if json.loads(about["ids"]) != list(ids):
                 raise ScmmError(f"{path} was made from another manifest. Run `dvc repro`.")
-            name = _tensor_name(fold) if _tensor_name(fold) in file.keys() else _tensor_name(0)  # noqa: SIM118
-            return Features(file.get_tensor(name), file.get_tensor("present"))
+            fold = fold if _name("features", fold) in names else 0
+            steps = _stored_steps(path, file.get_tensor(_name("lengths", fold)), fold) if "steps" in names else None
+            vectors, present = file.get_tensor(_name("features", fold)), file.get_tensor("present")
+            return Features(vectors, present, steps, int(about.get("appended", 0)))
     except SafetensorError as error:
         raise damaged(path, error) from error
 
 
-def _tensor_name(fold: int) -> str:
-    return f"features.{fold}" if fold else "features"
+def _stored_steps(path: Path, lengths: np.ndarray, fold: int) -> Steps:
+    with path.open("rb") as file:
+        (size,) = struct.unpack("<Q", file.read(8))
+        header = json.loads(file.read(size))
+    tensors = [header[_name(tensor, fold)] for tensor in ("steps", "exponents")]
+    total, width = tensors[0]["shape"]
+    if lengths.min() < 0 or lengths.sum() != total:
+        raise damaged(path, "its lengths do not add up to its steps")
+    return StoredSteps(path, lengths.astype(np.int64), width, *(8 + size + one["data_offsets"][0] for one in tensors))
+
+
+def _name(tensor: str, fold: int) -> str:
+    return f"{tensor}.{fold}" if fold else tensor
