@@ -4,6 +4,8 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
+
 from scmm.pipeline.artifacts.features import read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest, read_problems
@@ -12,6 +14,7 @@ from scmm.pipeline.config.rendering import render_params
 from scmm.pipeline.stages import STAGES, run_stage
 
 TOYS = Path(__file__).with_name("toy_extractors.py")
+STEPS = str(TOYS.with_name("toy_steps.py"))
 QUICK = {
     "text": {"extractor": "plugin", "plugin": {"file": str(TOYS), "name": "Words"}},
     "audio": {"extractor": "plugin", "plugin": {"file": str(TOYS), "name": "Sound"}},
@@ -33,6 +36,10 @@ def write_table(path, rows):
 def read_csv(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def steps_by_row(features):
+    return [features.steps.read(np.array([row])) for row in range(len(features.present))]
 
 
 def text_rows(dialogues=12, turns=4):

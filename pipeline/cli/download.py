@@ -9,7 +9,8 @@ from scmm.pipeline.extraction.choice import choose_extractor
 def run(_: Namespace) -> None:
     config = load_config()
     for modality in config.modalities:
-        if config.section(modality).extractor != "precomputed":
-            choice = choose_extractor(modality, config.section(modality))
-            choice.download()
-            print(f"{choice.label}: ready.")
+        for section in config.section(modality).one_by_one():
+            if section.reads_corpus:
+                choice = choose_extractor(modality, section)
+                choice.download()
+                print(f"{choice.label}: ready.")

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import zipfile
 from argparse import Namespace
 from itertools import chain
 from typing import Any, BinaryIO
@@ -13,11 +14,14 @@ from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import WORKSPACE
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance, read_manifest
+from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.loading import load_config
 from scmm.pipeline.formats.fields import CLASSES, FORMAT, SUFFIXES, UNLABELLED
 from scmm.pipeline.formats.layouts import NINE
-from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.files import read_json, replacing
+
+_VALUES_PER_BLOCK = 2_000_000
 
 
 def run(options: Namespace) -> None:
@@ -37,13 +41,18 @@ def run(options: Namespace) -> None:
             "The text extractor is fitted for each fold, and one fold's vectors have seen the others' test labels. "
             "Export with corpus.split.folds: 0, or with a frozen extractor."
         )
-    with replacing(output) as draft, draft.open("wb") as file:
+    with replacing(output) as draft, draft.open("w+b") as file:
         if suffix == ".npz":
             _write_arrays(file, manifest, features)
         else:
             _write_pickles(file, manifest, features, config.train.tasks[0])
     widths = ", ".join(f"{name} of width {modality.vectors.shape[1]}" for name, modality in features.items())
     say(f"{output}: {len(ids):,} utterances; {widths}.")
+    if stepped := " and ".join(name for name, modality in features.items() if modality.steps):
+        where = (
+            "are included." if suffix == ".npz" else "are left out, since this layout has none. Export .npz for them."
+        )
+        say(f"The steps of {stepped} {where}")
     if manifest.fold_count > 1:
         say("The split is that of fold 0.")
     if is_fitted:
@@ -60,9 +69,27 @@ def _write_arrays(file: BinaryIO, manifest: Manifest, features: dict[str, Featur
     }
     for name, modality in features.items():
         arrays |= {name: modality.vectors, f"{name}_present": modality.present}
+        if modality.steps:
+            arrays[f"{name}_lengths"] = modality.steps.lengths
+            arrays |= {f"{name}_appended": modality.appended} if modality.appended else {}
     for task, classes in manifest.classes.items():
         arrays |= {f"label_{task}": _numbers(manifest, task, classes), f"classes_{task}": np.array(classes, str)}
     np.savez(file, allow_pickle=False, **arrays)
+    with zipfile.ZipFile(file, "a") as archive:
+        for name, modality in features.items():
+            if modality.steps:
+                _add_steps(archive, f"{name}_steps", modality.steps)
+
+
+def _add_steps(archive: zipfile.ZipFile, name: str, steps: Steps) -> None:
+    """A block at a time, which NumPy's own writer cannot."""
+    rows, size = np.arange(len(steps.lengths)), max(1, _VALUES_PER_BLOCK // (steps.width * int(steps.lengths.max())))
+    header = {"descr": "<f4", "fortran_order": False, "shape": (int(steps.lengths.sum()), steps.width)}
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member, progress(name, len(rows), "row") as bar:
+        np.lib.format.write_array_header_1_0(member, header)
+        for block in np.split(rows, rows[size::size]):
+            member.write(steps.read(block).astype("<f4", copy=False).tobytes())
+            bar.update(len(block))
 
 
 def _write_pickles(file: BinaryIO, manifest: Manifest, features: dict[str, Features], task: str) -> None:

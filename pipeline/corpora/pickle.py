@@ -11,6 +11,8 @@ from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.corpus import Corpus, Source
 from scmm.pipeline.formats.fields import CLASSES, MELD_SENTIMENTS, SUFFIXES, UNLABELLED, Dialogue, Fields, as_text
+from scmm.pipeline.formats.mmsa import Mmsa, read_pickle
+from scmm.pipeline.formats.text import mended
 from scmm.pipeline.runtime.console import some
 
 
@@ -23,7 +25,9 @@ def find_pickle(root: Path) -> Path:
 
 
 def read(source: Source) -> Corpus:
-    file = Fields(find_pickle(source.root))
+    file = read_pickle(find_pickle(source.root))
+    if isinstance(file, Mmsa):
+        return _from_mmsa(file)
     dialogues = [dialogue for dialogue in file.dialogues if dialogue.split]
     rows = [row for dialogue in dialogues for row in _utterances(file, dialogue)]
     if not rows:
@@ -43,6 +47,31 @@ def read(source: Source) -> Corpus:
         if -1 in names:  # negative sentiment in some files, and no label in others
             notes.append(f"The label -1 is a class. If it means unlabelled, set corpus.relabel.{task} to {{-1: null}}.")
     return corpus
+
+
+def _from_mmsa(file: Mmsa) -> Corpus:
+    """A video is a dialogue with one speaker, as in the `mosei` format."""
+    rows, sentiments = [], ("negative", "neutral", "positive")
+    for split in file.splits:
+        ids, sentences = file.ids(split), file.column(split, "raw_text")
+        if (scores := file.numbers(split, "regression_labels")) is None:
+            raise ScmmError(f"{file.path} has no regression_labels in {split}, so it can only supply vectors.")
+        for place, (name, score) in enumerate(zip(ids, scores, strict=True)):
+            video, _, clip = name.partition("$_$")
+            turn = int(clip) if clip.isdecimal() and len(clip) < 10 else place
+            row = Utterance(name, split, video, turn, video, origin=f"{file.path.name}, {name}")
+            row.text = (
+                "" if sentences is None or sentences[place] is None else mended(as_text(sentences[place])).strip()
+            )
+            if np.isfinite(score):  # by way of its shortest spelling, or float32's 0.6 would be 0.6000000238418579
+                row.labels = {
+                    "sentiment_score": str(float(str(score))),
+                    "sentiment": sentiments[int(np.sign(score)) + 1],
+                }
+            rows.append(row)
+    if not rows:
+        raise ScmmError(f"{file.path} has no clips.")
+    return Corpus(rows, {"sentiment_score": (), "sentiment": sentiments}, kinds={"sentiment_score": "continuous"})
 
 
 def _task(file: Fields, field: str, highest: int, wanted: str) -> tuple[str, tuple[str, ...]]:

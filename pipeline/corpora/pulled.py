@@ -69,7 +69,7 @@ def pulled_manifest(config: Config) -> Pulled | None:
     if root.is_file() or config.corpus.root == DEMO_ROOT or not in_workspace(_LOCK).exists():
         return None
     if any(file.suffix.lower() not in _NOTES and file.stem.lower() != "readme" for file in walk(root)):
-        reads_media = any(config.section(name).extractor not in ("none", "precomputed") for name in MEDIA)
+        reads_media = any(config.section(name).reads_corpus for name in MEDIA)
         if not reads_media or any(file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES for file in walk(root)):
             return None
         tables, _ = assemble(config.corpus, root, config.train.tasks)  # git may track them
@@ -98,7 +98,7 @@ def pulled_features(config: Config, modality: str) -> Pulled | None:
     for pulled in _records(f"extract_{modality}"):
         if pulled.inputs[_MANIFEST] == manifest.outputs[_MANIFEST] and _is_same_extractor(pulled, config, modality):
             return pulled
-    if modality in MEDIA and section.extractor != "precomputed":
+    if modality in MEDIA and section.reads_corpus:
         raise ScmmError(
             f"params.yaml, {modality}: these are not the settings or files of the pulled features, and computing "
             f"others needs the media in {in_workspace(config.corpus.root)}. Go back to the settings in dvc.lock, "
@@ -110,14 +110,22 @@ def pulled_features(config: Config, modality: str) -> Pulled | None:
 def _is_same_extractor(pulled: Pulled, config: Config, modality: str) -> bool:
     """By its settings, and by those of its files that this clone has. The libraries here do not count."""
     ours, theirs = (
-        (one.extractor, getattr(one, one.extractor, None), one.settings(exclude={"timeout", "max_unusable"}))
+        (one.extractor, list(map(one.block, one.extractors)), one.settings(exclude={"timeout", "max_unusable"}))
         for one in (getattr(config, modality), getattr(pulled.config, modality))
     )
     if ours != theirs:
         return False
     members = read_json(pulled.outputs[WORKSPACE.extractor(modality).as_posix()])
     about = read_json(_in_dvc_cache(next(one["md5"] for one in members if one["relpath"] == "extractor.json")))
-    section = config.section(modality).model_dump(mode="json")
+    alone = config.section(modality).one_by_one()
+    return all(
+        _has_the_same_files(one.model_dump(mode="json"), about[one.extractor] if len(alone) > 1 else about)
+        for one in alone
+    )
+
+
+def _has_the_same_files(section: dict[str, Any], about: dict[str, Any]) -> bool:
+    """For one extractor, by what its extractor.json says. A fitted one must have learned the same tasks, too."""
     block = section[section["extractor"]]
     if "tasks" in block and block["tasks"] != about["options"]["tasks"]:  # by default, those of train
         return False

@@ -28,7 +28,7 @@ from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 FORMAT = 1
 PROBE_FILE = "probe.npy"
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.
-_NOT_IN_THE_KEY = {"max_unusable": True, "timeout": True, "columns": True}
+_NOT_IN_THE_KEY = {"max_unusable": True, "timeout": True, "columns": True, "steps": True}
 _DETECTOR_PATH = {"faces": {"weights"}}
 _DECODER_LIBRARIES = {"text": (), "audio": ("av", "soxr"), "video": ("av",)}
 
@@ -49,6 +49,15 @@ class Choice:
     def label(self) -> str:
         detail = getattr(self.options, "model", getattr(self.options, "feature_set", None))
         return " ".join(filter(None, (self.modality, self.name, self.kind.__name__ if self.plugin else None, detail)))
+
+    @property
+    def steps(self) -> int:
+        return self.section.steps
+
+    @property
+    def pooling(self) -> str:
+        """Of the stored vector. Attention is learned later, from the steps."""
+        return "mean" if self.section.pooling in ("attention", "own") else self.section.pooling
 
     @property
     def is_fitted(self) -> bool:
@@ -89,10 +98,11 @@ class Choice:
 
         Defaults never change and are left out, so that an option added in a later release changes no key.
         """
+        unkeyed = _NOT_IN_THE_KEY | _DETECTOR_PATH | ({"pooling": True} if self.pooling == "mean" else {})
         return {
             "extractor": self.name,
             "options": portable(self.options, self.files, exclude=set(self.files), exclude_defaults=not self.plugin),
-            "settings": self.section.settings(exclude=_NOT_IN_THE_KEY | _DETECTOR_PATH, exclude_defaults=True),
+            "settings": self.section.settings(exclude=unkeyed, exclude_defaults=True),
             "files": {key: path_digest(path) for key, path in self.files.items()}
             | {f"plugin/{path}": content for path, content in sibling_digests(self.kind).items()},
             **self.software,
@@ -100,11 +110,12 @@ class Choice:
 
     @property
     def description(self) -> dict[str, Any]:
-        """The identity with every option and setting written out."""
+        """The identity with every option and setting written out, but for those of steps where there are none."""
+        unused = {} if self.steps else {"steps": True} | ({"pooling": True} if self.modality == "text" else {})
         return self.identity | {
             "class": self.kind.__name__,
             "options": portable(self.options, self.files, exclude=set(self.files)),
-            "settings": self.section.settings(exclude=_DETECTOR_PATH),
+            "settings": self.section.settings(exclude=_DETECTOR_PATH | unused),
         }
 
     def cache_entry(
@@ -167,8 +178,7 @@ def restore_extractor(modality: str, folder: Path) -> Choice:
     with blaming(file := folder / "extractor.json"):
         about = read_json(file)
         check_format(file, about["format"], FORMAT)
-        if (name := about["extractor"]) == "precomputed":
-            raise ScmmError(f"{folder.parents[1]} was trained on precomputed {modality}, so it cannot read raw media.")
+        name = about["extractor"]
         copies = {key: str(folder / path) for key, path in about["copies"].items() if "." not in key}
         settings, plugin, libraries = dict(about["settings"]), copies.pop("plugin", None), about["libraries"].items()
         if "faces" in copies:

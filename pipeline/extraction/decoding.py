@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -28,7 +28,7 @@ class Decoder:
         keys, spans = list(job.spans), list(job.spans.values())
         unfinished = dict.fromkeys(keys)
         if job.decoded is not None:
-            decoded: list[Any] = [(0, content) for content in (*job.decoded, SpanEnd())]
+            decoded: list[Any] = [(0, content) for content in self._live(job.decoded, job.rate)]
         elif self.modality == "audio":
             decoded = self.media.decode_sound(job.path, spans, self.extractor.sample_rate)
         else:
@@ -40,6 +40,16 @@ class Decoder:
                 yield keys[number], content
         except UnusableMedia as problem:
             yield from ((key, SpanEnd(str(problem))) for key in unfinished)
+
+    def _live(self, decoded: Sequence[np.ndarray], rate: int | None) -> list[np.ndarray | SpanEnd]:
+        """Sound that has a `rate` is brought to this extractor's."""
+        if rate:
+            import soxr
+
+            if not len(waveform := soxr.resample(decoded[0], rate, self.extractor.sample_rate)):
+                return [SpanEnd("the waveform is shorter than one sample at the extractor's rate")]
+            decoded = [waveform / np.abs(waveform).max(initial=1)]
+        return [*decoded, SpanEnd()]
 
     def pieces(self, decoded: Iterator[tuple[str, np.ndarray | SpanEnd]]) -> Iterator[Piece | Outcome]:
         counts: Counter[str] = Counter()

@@ -53,7 +53,8 @@ class Clips:
         jobs: dict[str, Job] = {}
         for key in sorted(missing, key=lambda key: self._clips[key].span.end or math.inf):
             clip = self._clips[key]
-            jobs.setdefault(clip.hash, Job(self._root() / clip.file, {}, clip.decoded)).spans[key] = clip.span
+            job = jobs.setdefault(clip.hash, Job(self._root() / clip.file, {}, clip.decoded, clip.rate))
+            job.spans[key] = clip.span
         if "" in jobs:  # a live clip, which is neither hashed nor cached
             return list(jobs.values())
         self._stamps = {content: (job.path, file_stamp(job.path)) for content, job in jobs.items()}

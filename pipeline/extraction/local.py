@@ -8,9 +8,10 @@ from typing import Any
 from scmm.errors import ScmmError
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.decoding import Decoder
-from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Outcome, Outcomes, Piece
+from scmm.pipeline.extraction.encoding import Encoder, with_steps
+from scmm.pipeline.extraction.messages import Outcome, Outcomes, Piece, TextJob
 from scmm.pipeline.extraction.pool import Pool
+from scmm.pipeline.extraction.step_counts import averaged_down
 from scmm.pipeline.runtime.environment import choose_device, requested_device, worker_count
 
 
@@ -41,12 +42,19 @@ class LocalRunner:
             if self.decoder:
                 yield from map(encoder.feed, self.decoder.pieces(self.decoder.read(job)))
             elif self.choice.reads_dialogues:
-                (vectors,) = self.extractor.extract([job.content])
-                yield [Outcome(key, vector) for key, vector in zip(job.keys, vectors, strict=True)]
+                yield self._read_dialogue(job)
             else:
                 (key,) = job.keys
                 yield encoder.feed(Piece(key, 0, self.extractor.preprocess(job.content))) + encoder.feed(Outcome(key))
         yield encoder.flush()
 
+    def _read_dialogue(self, job: TextJob) -> list[Outcome]:
+        if not (most := self.choice.steps):
+            (vectors,) = self.extractor.extract([job.content])
+            return [Outcome(key, vector) for key, vector in zip(job.keys, vectors, strict=True)]
+        ((vectors, tokens),) = self.extractor.extract_with_tokens([job.content])
+        turns = zip(job.keys, vectors, tokens, strict=True)
+        return [with_steps(key, vector, averaged_down([some], len(some), most)) for key, vector, some in turns]
+
     def _encoder(self) -> Encoder:
-        return Encoder(self.extractor, self.choice.section.pooling if self.decoder else "mean")
+        return Encoder(self.extractor, self.choice.pooling, self.choice.steps)

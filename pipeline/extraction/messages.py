@@ -9,6 +9,7 @@ import numpy as np
 
 from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span
+from scmm.pipeline.artifacts.steps import HalfSteps
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,7 @@ class Job:
     path: Path
     spans: dict[str, Span]
     decoded: Sequence[np.ndarray] | None = None  # as in Clip
+    rate: int | None = None  # likewise
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,7 @@ class Outcome:
     vector: np.ndarray | None = None
     problem: str | None = None
     lasting: bool = True  # False for a hang or a crash, which another run may not meet
+    steps: HalfSteps | None = None
 
 
 Outcomes = Generator[list[Outcome], None, None]  # a few at a time; closing it stops the work

@@ -9,10 +9,14 @@ from unicodedata import normalize
 
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.formats.fields import CLASSES, Dialogue, Fields
+from scmm.pipeline.formats.mmsa import Mmsa, read_pickle
 
 
 def from_pickle(path: Path, key: str, modality: str, manifest: Manifest) -> Iterator[tuple[str, Any]]:
-    file, dialogues = Fields(path), defaultdict(list)
+    file, dialogues = read_pickle(path), defaultdict(list)
+    if isinstance(file, Mmsa):
+        yield from file.frames(key, modality)
+        return
     file.check_key(key, modality)
     for row in sorted(manifest.utterances, key=lambda row: row.turn):
         # A dialogue that spans splits has the split before its name, and so has each of MELD's.

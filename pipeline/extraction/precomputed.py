@@ -2,25 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 from unicodedata import normalize
 
 import numpy as np
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.features import write_features
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
+from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pickle import find_pickle
+from scmm.pipeline.extraction.extracted import ROWS_PER_BLOCK, Part
 from scmm.pipeline.extraction.pickled import from_pickle
+from scmm.pipeline.extraction.step_counts import averaged_down
 from scmm.pipeline.extraction.unusable import splits_past_limit
-from scmm.pipeline.formats.arrays import from_folder, from_npy, from_npz
+from scmm.pipeline.formats.arrays import WithSteps, from_folder, from_npy, from_npz
 from scmm.pipeline.formats.csd import read_sequences
 from scmm.pipeline.formats.fields import SUFFIXES
 from scmm.pipeline.runtime.console import say, some
-from scmm.pipeline.runtime.environment import find_file, in_workspace
+from scmm.pipeline.runtime.environment import cache_root, find_file, in_workspace
 from scmm.pipeline.storage.hashing import path_digest
 
 
@@ -33,6 +37,8 @@ class Precomputed:
     pooling: str
     max_unusable: float
     tasks: tuple[str, ...]
+    steps: int
+    name = "precomputed"
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -43,11 +49,18 @@ class Precomputed:
             "ids": self.ids and path_digest(self.ids),
             "key": self.key,
             "pooling": self.pooling,
+            **({"steps": self.steps} if self.steps else {}),
         }
 
-    def write(self, manifest: Manifest, target: Path) -> tuple[int, list[Problem]]:
-        """Writes the feature file, and returns its width and the rows that were masked or mended."""
-        vectors, causes = self._join(manifest)
+    @contextmanager
+    def read(self, manifest: Manifest) -> Iterator[Part]:
+        """Its problems are the rows that were masked or mended."""
+        # The system's folder for temporary files may be small, or in memory.
+        with TemporaryFile(dir=cache_root() if self.steps and cache_root().is_dir() else None) as file:
+            yield self._part(manifest, _Shelf(file))
+
+    def _part(self, manifest: Manifest, shelf: "_Shelf") -> Part:
+        vectors, causes, appended = self._join(manifest, shelf)
         rows = manifest.utterances
         lacking = {row.id for row in rows} - vectors.keys()
         for split, lost, count in splits_past_limit(rows, lacking, self.tasks, self.max_unusable):
@@ -58,26 +71,37 @@ class Precomputed:
             )
         found, total = Counter(row.split for row in rows if row.id in vectors), Counter(row.split for row in rows)
         absent = np.zeros_like(next(iter(vectors.values())))
-        present = np.array([row.id in vectors for row in rows])
-        blocks = (vectors.get(row.id, absent) for row in rows)
-        write_features(target, [row.id for row in rows], present, len(absent), [blocks])
         shares = ", ".join(f"{found[split]:,} of {count:,} in {split}" for split, count in total.items())
         say(f"{self.modality} from {self.file.name}: width {len(absent)}; {shares}.")
-        return len(absent), [
+        problems = [
             Problem(row.id, self.modality, f"{self.file.name}: {causes.get(row.id, 'there is no vector for it')}")
             for row in rows
             if row.id in causes or row.id not in vectors
         ]
+        blocks = [rows[first : first + ROWS_PER_BLOCK] for first in range(0, len(rows), ROWS_PER_BLOCK)]
+        return Part(
+            name=self.name,
+            present=np.array([row.id in vectors for row in rows]),
+            problems=problems,
+            width=len(absent),
+            appended=appended,
+            blocks=lambda: (np.array([vectors.get(row.id, absent) for row in block]) for block in blocks),
+            step_width=shelf.width,
+            steps=lambda numbers: (shelf.get(rows[number].id) for number in numbers),
+            step_counts=shelf.counts,
+        )
 
-    def _join(self, manifest: Manifest) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    def _join(self, manifest: Manifest, shelf: "_Shelf") -> tuple[dict[str, np.ndarray], dict[str, str], int]:
+        """The vectors and the problems by id, and `Features.appended`. The steps go on the shelf."""
         wanted = {normalize("NFC", row.id): row.id for row in manifest.utterances}  # macOS decomposes accents
         seen: dict[str, None] = {}
         vectors: dict[str, np.ndarray] = {}
-        causes = {}
+        causes, appended = {}, 0
         for written, given in self._entries(manifest):
             if (composed := normalize("NFC", written)) in seen:
                 raise ScmmError(f'{self.ids or self.file} has the id "{composed}" twice. Remove one.')
             seen[composed] = None
+            given, steps, appended = given if isinstance(given, WithSteps) else (given, None, 0)
             if not (name := wanted.get(composed)) or not (values := _numbers(given, f"{self.file}, {name}")).size:
                 continue
             if flawed := np.count_nonzero(~np.isfinite(values)):
@@ -91,6 +115,9 @@ class Precomputed:
                         f"{self.file}: {first} gives a width of {len(vectors[first])}, but {name} gives "
                         f"{len(vectors[name])}. Each needs a vector, or frames × width."
                     )
+                if self.steps:
+                    origin = f"{self.file}, {name}"
+                    shelf.put(name, _as_steps(values if steps is None else _numbers(steps, origin), self.steps), origin)
         if not seen:
             raise ScmmError(f"{self.file} holds no vectors.")
         if wanted.keys().isdisjoint(seen):
@@ -100,7 +127,7 @@ class Precomputed:
             )
         if not vectors:
             raise ScmmError(f"{self.file} has no usable {self.modality}. Set {self.modality}.extractor to none.")
-        return vectors, causes
+        return vectors, causes, appended
 
     def _entries(self, manifest: Manifest) -> Iterator[tuple[str, Any]]:
         suffix = self.file.suffix.lower()
@@ -109,10 +136,31 @@ class Precomputed:
         if self.ids:
             return from_npy(self.file, self.ids)
         if suffix == ".npz":
-            return from_npz(self.file, self.key, self.modality)
+            return from_npz(self.file, self.key, self.modality, with_steps=bool(self.steps))
         if suffix == ".csd":
             return _frames_by_id(self.file, self.key, self.modality, manifest)
         return from_pickle(self.file, self.key or self.modality, self.modality, manifest)
+
+
+class _Shelf:
+    """Holds steps on disk, since a file has them in another order than the manifest."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.width = file, 0
+        self.places: dict[str, tuple[int, int]] = {}
+        self.counts: list[int] = []
+
+    def put(self, name: str, steps: np.ndarray, origin: str) -> None:
+        if self.width not in (0, steps.shape[1]):
+            raise ScmmError(f"{origin}: its steps have a width of {steps.shape[1]}, and the others' {self.width}.")
+        self.width = steps.shape[1]
+        self.places[name] = self.file.tell(), self.file.write(HalfSteps.of(steps).to_bytes())
+        self.counts.append(len(steps))
+
+    def get(self, name: str) -> HalfSteps:
+        start, size = self.places[name]
+        self.file.seek(start)
+        return HalfSteps.from_bytes(self.file.read(size))
 
 
 def choose_precomputed(config: Config, modality: str) -> Precomputed:
@@ -130,8 +178,8 @@ def choose_precomputed(config: Config, modality: str) -> Precomputed:
     if suffix == ".npy" and not options.ids:
         raise ScmmError(f"params.yaml, {key}.ids: name a text file with an id a line, for the rows of {file.name}.")
     ids = find_file(options.ids, f"{key}.ids") if suffix == ".npy" else None
-    pooling, max_unusable = "mean" if modality == "text" else section.pooling, getattr(section, "max_unusable", 1)
-    return Precomputed(modality, file, options.key, ids, pooling, max_unusable, config.train.tasks)
+    pooling, max_unusable = "mean" if section.pooling == "own" else section.pooling, getattr(section, "max_unusable", 1)
+    return Precomputed(modality, file, options.key, ids, pooling, max_unusable, config.train.tasks, section.steps)
 
 
 @np.errstate(over="ignore")
@@ -156,10 +204,18 @@ def _pooled(values: np.ndarray, pooling: str) -> np.ndarray:
     if pooling == "max":
         return np.where(finite.any(0), values.max(0, where=finite, initial=-np.inf), 0)
     mean = values.sum(0, np.float64, where=finite) / counts
-    if pooling == "mean":
+    if pooling in ("mean", "attention"):
         return mean.astype(np.float32)
     spread = np.sqrt(np.square(values - mean).sum(0, where=finite) / counts)
     return np.concatenate([mean, spread]).astype(np.float32)
+
+
+def _as_steps(values: np.ndarray, most: int) -> np.ndarray:
+    """A value that is not finite takes its column's mean in this utterance, which leaves that mean as it is."""
+    frames = np.atleast_2d(values)
+    if not (finite := np.isfinite(frames)).all():
+        frames = np.where(finite, frames, _pooled(frames, "mean"))
+    return averaged_down([frames], len(frames), most)
 
 
 def _frames_by_id(path: Path, key: str | None, modality: str, manifest: Manifest) -> Iterator[tuple[str, np.ndarray]]:

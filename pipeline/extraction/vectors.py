@@ -1,4 +1,4 @@
-"""One extractor's vectors in the cache."""
+"""One extractor's vectors in the cache, and their steps if it has any."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.extraction import probe
+from scmm.pipeline.extraction.cached_steps import CachedSteps
+from scmm.pipeline.extraction.extracted import ROWS_PER_BLOCK
 from scmm.pipeline.extraction.messages import Outcome
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.store import Store
 
 _VECTOR, _PROBLEM = b"v", b"p"
-_ROWS_PER_BLOCK = 1_000
 
 
 class Vectors:
-    def __init__(self, store: Store, label: str | None) -> None:
+    def __init__(self, store: Store, label: str | None, steps: CachedSteps | None = None) -> None:
         """Without a label, it prints nothing."""
-        self.store, self.label = store, label
+        self.store, self.label, self.steps = store, label, steps
         self.width = 0
         self.problems: dict[str, str] = {}  # by key
+        self.lack_only_steps: set[str] = set()  # their vectors stay, since another batch may round differently
 
     @property
     def probe(self) -> np.ndarray | None:
@@ -37,11 +40,14 @@ class Vectors:
             if probe.has_moved(self.probe, now):
                 say(f"{self.label}: its output is not what it was, so its cached vectors are dropped.")
                 self.store.clear()
-                self.problems, missing = {}, list(keys)
+                self.problems, self.lack_only_steps, missing = {}, set(), list(keys)
             if self.probe is None:
                 self._keep(Outcome(probe.KEY, now))
+                if self.steps:
+                    self.steps.follow(now)
         if self.label:
             say(f"{self.label}: {len(keys) - len(missing):,} cached, {len(missing):,} to compute.")
+        stores = [self.store, self.steps.store] if self.steps else [self.store]
         for _ in range(2):  # again, if the store turned out to be damaged meanwhile
             if not missing:
                 return
@@ -49,17 +55,19 @@ class Vectors:
                 for outcomes in results:
                     for outcome in outcomes:
                         self._keep(outcome)
-                    self.store.commit_if_due()
+                    for store in stores:
+                        store.commit_if_due()
                     bar.update(len(outcomes))
-            self.store.commit()
+            for store in stores:
+                store.commit()
             missing = self._missing(keys)
         if missing:
             raise self._vanished()
 
     def blocks(self, keys: Sequence[str | None]) -> Iterator[np.ndarray]:
         """A row for each key, a block at a time; zeros for None and for a key with a problem."""
-        for first in range(0, len(keys), _ROWS_PER_BLOCK):
-            some = keys[first : first + _ROWS_PER_BLOCK]
+        for first in range(0, len(keys), ROWS_PER_BLOCK):
+            some = keys[first : first + ROWS_PER_BLOCK]
             usable = {row: key for row, key in enumerate(some) if key and key not in self.problems}
             found = self.store.get(set(usable.values()))
             block = np.zeros((len(some), self.width), np.float32)
@@ -69,9 +77,18 @@ class Vectors:
                 block[row] = np.frombuffer(found[key], "<f4", offset=1)
             yield block
 
+    def steps_of(self, rows: np.ndarray) -> Iterator[HalfSteps]:
+        for steps in self.steps.read([self.steps.keys[row] for row in rows]) if self.steps else ():
+            if steps is None:
+                raise self._vanished()
+            yield steps
+
     def _keep(self, outcome: Outcome) -> None:
+        if self.steps and outcome.steps:
+            self.steps.keep(outcome.key, outcome.steps)
         if outcome.vector is not None:
-            self.store.put(outcome.key, _VECTOR + outcome.vector.astype("<f4").tobytes())
+            if outcome.key not in self.lack_only_steps:
+                self.store.put(outcome.key, _VECTOR + outcome.vector.astype("<f4").tobytes())
         elif outcome.lasting:
             self.store.put(outcome.key, _PROBLEM + str(outcome.problem).encode())
         else:
@@ -79,8 +96,8 @@ class Vectors:
 
     def _missing(self, keys: Sequence[str]) -> list[str]:
         missing = []
-        for first in range(0, len(keys), _ROWS_PER_BLOCK):
-            some = keys[first : first + _ROWS_PER_BLOCK]
+        for first in range(0, len(keys), ROWS_PER_BLOCK):
+            some = keys[first : first + ROWS_PER_BLOCK]
             found = self.store.get(some)
             for key, value in found.items():
                 if value.startswith(_PROBLEM):
@@ -88,7 +105,12 @@ class Vectors:
                 else:
                     self.width = (len(value) - 1) // 4
             missing += [key for key in some if key not in found and key not in self.problems]
-        return missing
+        if not self.steps:
+            return missing
+        self.steps.follow(self.probe)
+        lacking = set(missing)
+        self.lack_only_steps = set(self.steps.missing([key for key in keys if key not in self.problems])) - lacking
+        return [key for key in keys if key in lacking or key in self.lack_only_steps]
 
     def _vanished(self) -> ScmmError:
         return ScmmError(f"Vectors vanished from {self.store.path} during the run. Check the disk and run again.")

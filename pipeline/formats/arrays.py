@@ -2,17 +2,29 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.formats.padding import unpadded
 from scmm.pipeline.formats.text import read_lines
 from scmm.pipeline.storage.walking import walk
+
+_COMPANIONS = ("present", "lengths", "steps", "appended")  # arrays named KEY_present and so on
+
+
+class WithSteps(NamedTuple):
+    """An export's pooled vector, which need not be the mean of its steps."""
+
+    vector: np.ndarray
+    steps: np.ndarray
+    appended: int
 
 
 def from_folder(folder: Path) -> Iterator[tuple[str, Any]]:
@@ -26,21 +38,60 @@ def from_npy(path: Path, ids: Path) -> Iterator[tuple[str, Any]]:
     return _rows(_array(path), [line for _, line in read_lines(ids)], f"{path} with {ids.name}")
 
 
-def from_npz(path: Path, key: str | None, modality: str) -> Iterator[tuple[str, Any]]:
+def from_npz(path: Path, key: str | None, modality: str, with_steps: bool = False) -> Iterator[tuple[str, Any]]:
     with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         if "ids" not in arrays:  # an array for each id
             yield from arrays.items()
             return
         others = [name for name in arrays if name != "ids"]
-        key = key or (others[0] if len(others) == 1 else "features" if "features" in others else modality)
+        companions = {f"{name}_{companion}" for name in others for companion in _COMPANIONS}
+        main = [name for name in others if name not in companions]
+        key = key or (main[0] if len(main) == 1 else "features" if "features" in others else modality)
         if key not in others:
             raise ScmmError(f'{path} has no array "{key}". Set {modality}.precomputed.key. {list_choices(key, others)}')
         ids = _names(arrays["ids"].ravel())
         present = arrays.get(f"{key}_present", np.ones(len(ids), bool))
         if present.shape != (len(ids),):
             raise ScmmError(f"{path}: {key}_present has the shape {present.shape}. It needs one true or false an id.")
-        for (name, vector), is_present in zip(_rows(arrays[key], ids, f"{path}, {key}"), present, strict=True):
+        array, origin = arrays[key], f"{path}, {key}"
+        is_ragged = with_steps and array.ndim == 2 and f"{key}_steps" in arrays
+        has_lengths = is_ragged or (array.ndim == 3 and f"{key}_lengths" in arrays)
+        lengths = _lengths(arrays.get(f"{key}_lengths"), len(ids), origin) if has_lengths else []
+        rows = _rows(array, ids, origin, lengths)
+        if is_ragged:
+            steps, appended = _ragged(arrays, f"{key}_steps", lengths, path), int(arrays.get(f"{key}_appended", 0))
+            if not 0 <= appended < array.shape[1]:
+                raise ScmmError(f"{origin}_appended is {appended}, for vectors of width {array.shape[1]}. Remove it.")
+            rows = (
+                (name, WithSteps(vector, own, appended) if len(own) else ())
+                for (name, vector), own in zip(rows, steps, strict=True)
+            )
+        for (name, vector), is_present in zip(rows, present, strict=True):
             yield name, vector if is_present else ()
+
+
+def _lengths(lengths: np.ndarray | None, count: int, origin: str) -> list[int]:
+    if lengths is None or lengths.shape != (count,) or lengths.dtype.kind not in "iu" or (lengths < 0).any():
+        raise ScmmError(f"{origin}_lengths must have a whole number of steps for each of the {count:,} ids.")
+    return lengths.tolist()
+
+
+def _ragged(arrays: Any, name: str, lengths: list[int], path: Path) -> Iterator[np.ndarray]:
+    """Each row's steps, read from the archive as they are needed."""
+    with arrays.zip.open(f"{name}.npy") as file:
+        is_first_version = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, is_fortran, kind = read_header(file)
+        if len(shape) != 2 or shape[0] != sum(lengths) or not shape[1] or kind.kind not in "biuf":
+            raise ScmmError(
+                f"{path}: {name} is {kind} of the shape {shape}, and its lengths add up to {sum(lengths):,}. "
+                "It needs that many rows of numbers."
+            )
+        if is_fortran:  # stored by column
+            yield from np.split(arrays[name], np.cumsum(lengths)[:-1])
+            return
+        for length in lengths:
+            yield np.frombuffer(file.read(length * shape[1] * kind.itemsize), kind).reshape(length, shape[1])
 
 
 def _names(ids: np.ndarray) -> list[str]:
@@ -48,10 +99,15 @@ def _names(ids: np.ndarray) -> list[str]:
     return (np.char.decode(ids, "utf-8") if ids.dtype.kind == "S" else ids.astype(str)).tolist()
 
 
-def _rows(array: np.ndarray, ids: list[str], origin: str) -> Iterator[tuple[str, Any]]:
-    if array.ndim != 2 or len(array) != len(ids):
+def _rows(array: np.ndarray, ids: list[str], origin: str, lengths: Sequence[int] = ()) -> Iterator[tuple[str, Any]]:
+    """A row is a vector, or padded frames × width."""
+    if array.ndim not in (2, 3) or len(array) != len(ids):
         raise ScmmError(f"{origin}: the array's shape is {array.shape}, for {len(ids):,} ids. It needs a row an id.")
-    return zip(ids, array, strict=True)
+    if array.ndim == 2 or array.dtype.kind not in "biuf":
+        return zip(ids, array, strict=True)
+    if max(lengths, default=0) > array.shape[1]:
+        raise ScmmError(f"{origin}: a length is {max(lengths):,}, but the array has {array.shape[1]:,} frames a row.")
+    return zip(ids, map(unpadded, array, lengths or repeat(None)), strict=True)
 
 
 def _array(path: Path) -> np.ndarray:

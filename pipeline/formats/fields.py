@@ -11,7 +11,6 @@ import numpy as np
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.formats.layouts import is_text, name_fields, unknown_layout
 from scmm.pipeline.formats.text import mended
-from scmm.pipeline.formats.unpickling import load_pickles
 from scmm.pipeline.storage.files import check_format
 
 FORMAT = 1  # of the supplement that follows the nine fields in an export
@@ -36,9 +35,10 @@ class Dialogue:
 
 
 class Fields:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, contents: list[Any]) -> None:
+        """`contents` has each pickle in the file."""
         self.path = path
-        content, *further = load_pickles(path)
+        content, *further = contents
         self.supplement = next((part for part in further if isinstance(part, dict) and "scmm" in part), None)
         if self.supplement:
             check_format(path, self.supplement["scmm"], FORMAT)

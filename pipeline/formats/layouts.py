@@ -40,7 +40,7 @@ def name_fields(content: Any, path: Path) -> dict[str, Any]:
 def unknown_layout(path: Path, cause: str) -> ScmmError:
     return ScmmError(
         f"{path} is not a pickle of features: {cause}. Expected are the nine fields {', '.join(NINE)}, or a layout "
-        "of COGMEN, COSMIC, DialogueRNN, EmoCaps, M3NET, MMGCN or SDT. Save it as those nine."
+        "of COGMEN, COSMIC, DialogueRNN, EmoCaps, M3NET, MMGCN, MMSA or SDT. Save it as those nine."
     )
 
 

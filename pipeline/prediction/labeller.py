@@ -2,19 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.features import Features, StepSeries, read_features, write_features
 from scmm.pipeline.artifacts.integrity import must_exist
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.model_folder import read_model
+from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.corpora.assembly import manifest_of, put_in_order
 from scmm.pipeline.evaluation.predictions import Predictions, predict_all
-from scmm.pipeline.extraction.choice import PROBE_FILE, restore_extractor
-from scmm.pipeline.extraction.featurizer import Extracted, Featurizer, Where
+from scmm.pipeline.extraction.choice import PROBE_FILE
+from scmm.pipeline.extraction.extracted import Extracted
+from scmm.pipeline.extraction.featurizer import Featurizer
+from scmm.pipeline.extraction.lineup import restore_lineup
+from scmm.pipeline.extraction.member import Member, Where
 from scmm.pipeline.extraction.probe import has_moved
 from scmm.pipeline.prediction.scenes import cut_for
 from scmm.pipeline.runtime.console import say
@@ -35,6 +41,17 @@ def stamps_of(folder: Path) -> list[str]:
     return [file_stamp(file) for file in walk(folder)]
 
 
+def _steps(extracted: Extracted, width: int, file: Path | None) -> Steps:
+    if file is None:
+        absent = np.empty((0, width), np.float32)
+        return Steps.of((row.in_float32() if row else absent for row in extracted.steps()), width)
+    ids = [""] * len(extracted.present)
+    write_features(file, ids, extracted.present, 0, [()], StepSeries(width, [extracted.steps()]))
+    steps = read_features(file, ids).steps
+    assert steps
+    return steps
+
+
 class Labeller:
     def __init__(self, folder: Path) -> None:
         if not (folder / "model.json").is_file():
@@ -45,9 +62,11 @@ class Labeller:
         if self.blueprint.links and self.blueprint.settings.relevance == "annotated":
             raise ScmmError(f"{folder} reads annotated relevance. Train it with train.relevance: predicted.")
         saved = {modality: self.model.folder / "extractors" / modality for modality in self.blueprint.widths}
-        self.featurizers = {name: Featurizer(restore_extractor(name, path), path) for name, path in saved.items()}
-        for fitted in filter(None, (one.fitted_weights(n) for one in self.featurizers.values() for n in self.folds)):
-            must_exist(fitted)
+        self.featurizers = {name: Featurizer(restore_lineup(name, path), path) for name, path in saved.items()}
+        self.members = [member for featurizer in self.featurizers.values() for member in featurizer.members]
+        for member, fold in product(self.members, self.folds):
+            if fitted := member.fitted_weights(fold):
+                must_exist(fitted)
         for run in self.model.runs:  # weights that do not fit are found before any other work
             self.model.load_network(run, "cpu")
         self.caveats: list[str] = []
@@ -60,46 +79,53 @@ class Labeller:
         scenes = [replace(row) for row in rows]
         cut_for(self.blueprint, scenes)
         manifest = manifest_of(scenes, classes, root)
-        for name in self.featurizers["text"].choice.section.columns if "text" in self.featurizers else ():
+        for name in self.featurizers["text"].members[0].choice.section.columns if "text" in self.featurizers else ():
             if name not in manifest.columns:
                 say(f'The model was trained with the column "{name}", which the input lacks. It is taken as empty.')
         problems = [Problem(row.id, *one) for row in rows for one in row.problems if one[0] in self.featurizers]
         features = {}
-        for modality in self.featurizers:
-            features[modality], unusable = self.featurize(modality, manifest, root)
-            problems += unusable if modality != "text" else []  # an empty text is told of elsewhere
-        present = {modality: by_fold[0].present for modality, by_fold in features.items()}
-        if not np.any(list(present.values())):
-            example = f" ({problems[0].cause})" if problems else ""
-            raise ScmmError(f"The model reads {' and '.join(present)}, of which the input has none{example}.")
-        predictions = self.predict(manifest, lambda fold: {name: features[name][fold] for name in features})
+        with TemporaryDirectory() as scratch:
+            for modality in self.featurizers:
+                features[modality], unusable = self.featurize(modality, manifest, root, scratch=Path(scratch))
+                problems += unusable if modality != "text" else []  # an empty text is told of elsewhere
+            present = {modality: by_fold[0].present for modality, by_fold in features.items()}
+            if not np.any(list(present.values())):
+                example = f" ({problems[0].cause})" if problems else ""
+                raise ScmmError(f"The model reads {' and '.join(present)}, of which the input has none{example}.")
+            predictions = self.predict(manifest, lambda fold: {name: features[name][fold] for name in features})
         return Labelling(replace(manifest, utterances=rows), predictions, present, problems)
 
     def featurize(
-        self, modality: str, manifest: Manifest, root: Path, where: Where | None = None
+        self, modality: str, manifest: Manifest, root: Path, where: Where | None = None, scratch: Path | None = None
     ) -> tuple[dict[int, Features], list[Problem]]:
-        """Each fold's features, which differ only if the extractor is fitted."""
+        """Each fold's features, which differ only if an extractor is fitted. Steps wait in `scratch`, or in memory."""
         featurizer, by_fold = self.featurizers[modality], {}
-        for fold in self.folds if featurizer.choice.is_fitted else [0]:
-            with featurizer.featurize(manifest, lambda: root, fold, where) as extracted:
-                self._compare_with_training(modality, extracted, fold)
+        with featurizer.featurize(manifest, lambda: root, self.folds, where) as folds:
+            self._compare_with_training(modality, folds[0])
+            for fold, extracted in zip(self.folds, folds, strict=False):
                 by_fold[fold] = extracted.features(self.blueprint.widths[modality])
-        return {fold: by_fold.get(fold, by_fold[0]) for fold in self.folds}, extracted.problems
+                if width := self.blueprint.step_widths.get(modality):
+                    file = scratch and scratch / f"{modality}{fold}.safetensors"
+                    by_fold[fold] = replace(by_fold[fold], steps=_steps(extracted, width, file))
+        return {fold: by_fold.get(fold, by_fold[0]) for fold in self.folds}, folds[0].problems
 
-    def _compare_with_training(self, modality: str, extracted: Extracted, fold: int) -> None:
-        if extracted.present.any() and extracted.width != (trained := self.blueprint.widths[modality]):
-            raise ScmmError(
-                f"The model was trained on {modality} vectors of width {trained}, and its extractor now gives "
-                f"{extracted.width}. Install what it was trained with, or train it again with `dvc repro --force`."
-            )
-        if fold == 0:
-            self.compare_probe(modality, extracted.vectors.probe)
+    def _compare_with_training(self, modality: str, extracted: Extracted) -> None:
+        for what, width, trained in (
+            ("vectors", extracted.width, self.blueprint.widths[modality]),
+            ("steps", extracted.step_width, self.blueprint.step_widths.get(modality, 0)),
+        ):
+            if extracted.present.any() and width != trained:
+                raise ScmmError(
+                    f"The model was trained on {modality} {what} of width {trained}, and its extractor now gives "
+                    f"{width}. Install what it was trained with, or train it again with `dvc repro --force`."
+                )
+        for member, part in zip(self.featurizers[modality].members, extracted.parts, strict=True):
+            self.compare_probe(member, part.probe)
 
-    def compare_probe(self, modality: str, probe: np.ndarray | None) -> None:
-        featurizer = self.featurizers[modality]
-        if (saved := featurizer.folder / PROBE_FILE).exists() and has_moved(np.load(saved), probe):
+    def compare_probe(self, member: Member, probe: np.ndarray | None) -> None:
+        if (saved := member.folder / PROBE_FILE).exists() and has_moved(np.load(saved), probe):
             self.warn(
-                f"The output of {featurizer.choice.label} has changed since training, so the answers may be wrong. "
+                f"The output of {member.choice.label} has changed since training, so the answers may be wrong. "
                 "Install what it was trained with, or train it again with `dvc repro --force`."
             )
 

@@ -11,20 +11,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import soxr
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, Utterance
+from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.extraction.probe import take_probe
 from scmm.pipeline.formats.tables import clean_cell
 from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.environment import choose_device
 
-Featurized = tuple[dict[int, Features], list[Problem]]  # as the labeller gives it; the turn is the last row
+Featurized = tuple[dict[int, Features], list[Problem]]  # as the labeller gives it, for the turn alone
 
 
 class Conversation:
@@ -39,11 +39,11 @@ class Conversation:
         self._turns: list[Turn] = []  # for a text extractor that reads dialogues
         for run in labeller.model.runs:  # all is loaded now, so that the first turn does not wait for it
             labeller.model.load_network(run, choose_device())
-            for featurizer in self._featurizers.values():
-                featurizer.runner(run.fold)
+            for member in labeller.members:
+                member.runner(run.fold)
         with redirect_stdout(sys.stderr):
-            for modality, featurizer in self._featurizers.items():
-                labeller.compare_probe(modality, take_probe(featurizer.choice, featurizer.runner().run_in_process))
+            for member in labeller.members:
+                labeller.compare_probe(member, take_probe(member.choice, member.runner().run_in_process))
 
     def add(
         self,
@@ -70,8 +70,9 @@ class Conversation:
             if (start or 0) < 0 or (end is not None and end <= (start or 0)):
                 raise ScmmError(f"start is {start} and end is {end}. Give seconds into {media}, with end after start.")
             row.clips = dict.fromkeys(MEDIA, Clip(os.fspath(media), Span(start, end)))
-        given = {"audio": self._sound(waveform, sample_rate), "video": _checked_frames(frames)}
-        live = row.clips | {modality: Clip("", decoded=decoded) for modality, decoded in given.items() if decoded}
+        sound = Clip("", decoded=self._sound(waveform, sample_rate), rate=sample_rate)
+        given = {"audio": sound, "video": Clip("", decoded=_checked_frames(frames))}
+        live = row.clips | {modality: clip for modality, clip in given.items() if clip.decoded}
         if self._labeller.blueprint.longest_dialogue == 1:  # the model has never met a context
             self._history.clear()
             self._turns.clear()
@@ -87,10 +88,7 @@ class Conversation:
         waveform = np.asarray(waveform)
         if waveform.ndim != 1 or waveform.dtype.kind != "f" or not np.isfinite(waveform).all() or rate <= 0:
             raise ScmmError("waveform must be one channel of finite floats within ±1, at a sample_rate above 0.")
-        waveform = soxr.resample(
-            waveform.astype(np.float32), rate, self._featurizers["audio"].runner().extractor.sample_rate
-        )
-        return [waveform / np.abs(waveform).max(initial=1)] if len(waveform) else []
+        return [waveform.astype(np.float32)]
 
     def _featurize(self, modality: str, rows: list[Utterance]) -> Featurized:
         return self._labeller.featurize(modality, Manifest(rows, {}), Path(), "live")
@@ -99,7 +97,7 @@ class Conversation:
         found, audio = {}, self._featurizers.get("audio")
         with ThreadPoolExecutor(1) as helper:  # decoding the picture leaves a core idle
             heard = helper.submit(self._featurize, "audio", [row]) if audio else None
-            if heard and audio and audio.choice.kind.uses_device:
+            if heard and audio and any(member.choice.kind.uses_device for member in audio.members):
                 heard.result()  # two networks must not run at once, since PyTorch's precision flags are global
             if "video" in self._featurizers:
                 found["video"] = self._featurize("video", [row])
@@ -113,14 +111,17 @@ class Conversation:
             return {}
         context = [Utterance("", "test", "", 0, *turn) for turn in self._turns if row.text]
         found = self._featurize("text", [*context, row])
-        if row.text and text.choice.reads_dialogues:
-            self._turns = text.runner().extractor.still_needed([*self._turns, Turn(row.speaker, row.text)])
+        if row.text and (readers := [member.runner() for member in text.members if member.choice.reads_dialogues]):
+            turns = [*self._turns, Turn(row.speaker, row.text)]
+            self._turns = max((reader.extractor.still_needed(turns) for reader in readers), key=len)
         return {"text": found}
 
     def _ensemble(self) -> Ensemble:
         def history_of(modality: str, fold: int) -> Features:
             turns = [found[modality][0][fold] for _, found in self._history]
-            return Features(np.array([one.vectors[-1] for one in turns]), np.array([one.present[-1] for one in turns]))
+            vectors, present = np.vstack([one.vectors for one in turns]), np.hstack([one.present for one in turns])
+            steps = [one.steps.values for one in turns if one.steps]
+            return Features(vectors, present, Steps.of(steps, steps[0].shape[1]) if steps else None)
 
         manifest = Manifest([row for row, _ in self._history], self._labeller.blueprint.classes)
         predictions = self._labeller.predict(

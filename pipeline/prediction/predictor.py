@@ -58,7 +58,7 @@ class Predictor:
         with redirect_stdout(sys.stderr):
             rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener)
             if text:
-                _tell_of_text(rows, getattr(text.choice.options, "speakers", False))
+                _tell_of_text(rows, any(getattr(one.choice.options, "speakers", False) for one in text.members))
             found = labeller.label(rows, blueprint.classes, root)
             _tell(found.problems)
         ensemble = Ensemble(found.predictions)

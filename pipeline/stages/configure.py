@@ -8,8 +8,7 @@ from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pulled import pulled_features
-from scmm.pipeline.extraction.choice import choose_extractor
-from scmm.pipeline.extraction.precomputed import choose_precomputed
+from scmm.pipeline.extraction.lineup import choose_lineup
 from scmm.pipeline.report.pages import templates_digest
 from scmm.pipeline.runtime.environment import requested_device, worker_count
 from scmm.pipeline.storage.files import read_json, write_json
@@ -27,14 +26,9 @@ def run(config: Config, folders: Folders) -> None:
     for modality in MODALITIES:
         if pulled := pulled_features(config, modality):  # its own fingerprint, so that DVC skips the stage
             fingerprints[f"extract_{modality}"] = read_json(pulled.inputs[f"data/fingerprints/extract_{modality}.json"])
+        elif modality in config.modalities:
+            fingerprints[f"extract_{modality}"] = choose_lineup(config, modality).fingerprint
         else:
-            fingerprints[f"extract_{modality}"] = {"extractor": _extractor_identity(config, modality)}
+            fingerprints[f"extract_{modality}"] = {"extractor": None}
     for stage, fingerprint in fingerprints.items():
         write_json(folders.fingerprints / f"{stage}.json", fingerprint)
-
-
-def _extractor_identity(config: Config, modality: str) -> dict[str, Any] | None:
-    section = config.section(modality)
-    if section.extractor == "precomputed":
-        return choose_precomputed(config, modality).identity
-    return None if section.extractor == "none" else choose_extractor(modality, section).identity

@@ -1,23 +1,27 @@
 """The stages extract_text, extract_audio and extract_video."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.features import write_features
+from scmm.pipeline.artifacts.features import StepSeries, write_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problems
+from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_features
-from scmm.pipeline.extraction.choice import FORMAT, choose_extractor
+from scmm.pipeline.extraction.choice import FORMAT
+from scmm.pipeline.extraction.extracted import Extracted
 from scmm.pipeline.extraction.featurizer import Featurizer
-from scmm.pipeline.extraction.precomputed import choose_precomputed
+from scmm.pipeline.extraction.lineup import choose_lineup
 from scmm.pipeline.extraction.unusable import splits_past_limit
-from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.files import replacing, write_json
 from scmm.pipeline.training.fitting import fit_for_fold
 
@@ -26,48 +30,70 @@ def run(config: Config, folders: Folders, modality: str) -> None:
     if pulled := pulled_features(config, modality):
         say(f"{modality}: the corpus is absent, so these are the features from `dvc pull`.")
         return pulled.restore(folders)
-    manifest, extractor = read_manifest(folders.manifest), config.section(modality).extractor
+    manifest = read_manifest(folders.manifest)
     problems: list[Problem] = []
     with replacing(folders.extractor(modality)) as saved:
-        if extractor == "none":  # DVC still expects the stage's outputs
+        if modality in config.modalities:
+            problems = _extract(config, folders, modality, manifest, saved)
+        else:  # DVC still expects the stage's outputs
             ids = [row.id for row in manifest.utterances]
             write_features(folders.features(modality), ids, np.zeros(len(ids), bool), 0, [()])
             write_json(saved / "extractor.json", {"format": FORMAT, "extractor": "none"})
             say(f"{modality}: left out.")
-        elif extractor == "precomputed":
-            source = choose_precomputed(config, modality)
-            width, problems = source.write(manifest, folders.features(modality))
-            write_json(saved / "extractor.json", {"format": FORMAT, **source.identity, "width": width})
-        else:
-            problems = _extract(config, folders, modality, manifest, saved)
     for problem in problems[:5]:
         say(f"  {problem.id}: {problem.cause}")
     return write_problems(folders.problems(modality), problems)
 
 
 def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest, saved: Path) -> list[Problem]:
-    choice = choose_extractor(modality, config.section(modality))
+    section, ids = config.section(modality), [row.id for row in manifest.utterances]
+    featurizer = Featurizer(choose_lineup(config, modality), saved, keeps_loaded=False)
     absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
-    _check_unusable_share(config, modality, manifest, absent)  # before hours of work on a half-unpacked corpus
+    if section.reads_corpus:  # before hours of work on a half-unpacked corpus
+        _check_unusable_share(config, modality, manifest, absent)
+    for member, fold in product(featurizer.members, range(manifest.fold_count)):
+        if weights := member.fitted_weights(fold):
+            fit_for_fold(member.choice, manifest, fold, weights)
     with ExitStack() as stack:
-        featurizer, folds = Featurizer(choice, saved), []
         root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
-        for fold in range(manifest.fold_count if choice.is_fitted else 1):
-            if weights := featurizer.fitted_weights(fold):
-                fit_for_fold(choice, manifest, fold, weights)
-            folds.append(stack.enter_context(featurizer.featurize(manifest, root, fold)))
-            featurizer.runners.clear()  # the next fold has weights of its own
-        problems = list({problem.id: problem for fold in folds for problem in fold.problems}.values())
-        present, width = np.all([fold.present for fold in folds], axis=0), folds[0].width
-        if not present.any():
-            example = f" For example, {problems[0].cause}." if problems else ""
+        folds = stack.enter_context(featurizer.featurize(manifest, root, range(manifest.fold_count)))
+        first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
+        masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
+        lost = [problem for problem in problems if problem.id in masked]  # the others were mended
+        if not first.present.any():
+            example = f" For example, {lost[0].cause}." if lost else ""
             raise ScmmError(f"No utterance has usable {modality}.{example} Set {modality}.extractor to none.")
-        _check_unusable_share(config, modality, manifest, absent + problems)
-        ids = [row.id for row in manifest.utterances]
-        write_features(folders.features(modality), ids, present, width, [fold.blocks() for fold in folds])
-        choice.save(saved, width, folds[0].vectors.probe)
-    say(f"{choice.label}: {len(ids):,} rows of width {width}; {len(problems):,} unusable.")
+        if section.reads_corpus:
+            _check_unusable_share(config, modality, manifest, absent + lost)
+        steps = (
+            StepSeries(first.step_width, [_steps(fold) for fold in folds], first.appended) if section.steps else None
+        )
+        blocks = [fold.blocks() for fold in folds]
+        write_features(folders.features(modality), ids, first.present, first.width, blocks, steps)
+        featurizer.lineup.save(saved, first)
+    if section.reads_corpus:
+        is_alone = len(section.extractors) == 1
+        label = featurizer.members[0].choice.label if is_alone else f"{modality} {' + '.join(section.extractors)}"
+        say(f"{label}: {len(ids):,} rows of width {first.width}; {len({problem.id for problem in lost}):,} unusable.")
+    if section.steps:
+        _tell_of_steps(modality, first, section.steps)
     return problems
+
+
+def _steps(extracted: Extracted) -> Iterator[HalfSteps | None]:
+    with progress("writing steps", len(extracted.present), "row") as bar:
+        for steps in extracted.steps():
+            yield steps
+            bar.update()
+
+
+def _tell_of_steps(modality: str, extracted: Extracted, most: int) -> None:
+    longest = max(max(part.step_counts) for part in extracted.parts)
+    say(f"{modality}: steps of width {extracted.step_width}, up to {longest:,} an utterance.")
+    for part in extracted.parts:
+        if most > 1 and np.mean(np.equal(part.step_counts, 1)) > 0.9:  # openSMILE gives a long clip a step a window
+            effect = "it is repeated beside the others' steps" if len(extracted.parts) > 1 else "they have no order"
+            say(f"  Note: {part.name} gives all or nearly all utterances one step, so {effect}.")
 
 
 def _check_unusable_share(config: Config, modality: str, manifest: Manifest, problems: list[Problem]) -> None:

@@ -58,15 +58,18 @@ def prepared(workspace, small_demo):
     return workspace.set({"corpus.root": "meld"}).run("prepare")
 
 
-@pytest.mark.parametrize(("modality", "changes"), [("text", {}), ("video", {"video.extractor": "resnet"})])
+@pytest.mark.parametrize(
+    ("modality", "changes"), [("text", {"text.steps": 3}), ("video", {"video.extractor": "resnet"})]
+)
 def test_a_cluster_gives_the_vectors_of_one_machine(prepared, cache, cluster, modality, changes):
     expected = prepared.set(changes).run(f"extract_{modality}").features(modality)
-    problems = prepared.problems(modality)
+    problems, content = prepared.problems(modality), prepared.folders.features(modality).read_bytes()
     shutil.rmtree(cache), prepared.folders.features(modality).unlink()
     output = start_stage(f"extract_{modality}", **cluster[0]).communicate()[0]
     assert "running on Ray, with 2 actors" in output
     np.testing.assert_allclose(prepared.features(modality).vectors, expected.vectors, atol=1e-4)
     assert prepared.problems(modality) == problems and len(problems) == (modality == "video")
+    assert modality == "video" or prepared.folders.features(modality).read_bytes() == content  # with the steps
 
 
 def test_a_killed_actor_costs_no_clip(prepared, cache, cluster):

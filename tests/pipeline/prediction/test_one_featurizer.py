@@ -8,7 +8,7 @@ import pytest
 import scmm
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.cli import main
-from scmm.pipeline.extraction.featurizer import Extracted
+from scmm.pipeline.extraction.extracted import Extracted
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.prediction import predictor as predictor_module
 from tests.media import clock_frames, write_media

@@ -1,0 +1,80 @@
+"""What a modality's extractors gave, joined. It is read a block of rows at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.manifest import Problem
+from scmm.pipeline.artifacts.steps import HalfSteps
+from scmm.pipeline.extraction.step_counts import joined
+
+ROWS_PER_BLOCK = 1_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """One extractor's share. Its widths are 0 where no row has a vector that would tell them."""
+
+    name: str
+    present: np.ndarray
+    problems: list[Problem]
+    width: int
+    appended: int  # as in Features
+    blocks: Callable[[], Iterator[np.ndarray]]  # of ROWS_PER_BLOCK rows
+    step_width: int
+    steps: Callable[[np.ndarray], Iterator[HalfSteps]]  # of the rows with these numbers, which are all present
+    step_counts: Sequence[int]  # of its distinct inputs
+    probe: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Extracted:
+    parts: Sequence[Part]
+    present: np.ndarray  # a row that one extractor failed on lacks the whole modality
+
+    @property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
+    @property
+    def appended(self) -> int:
+        return sum(part.appended for part in self.parts)
+
+    @property
+    def step_width(self) -> int:
+        return sum(part.step_width for part in self.parts)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """With the extractor's name, unless all had the same."""
+        names = defaultdict(list)
+        for part in self.parts:
+            for problem in part.problems:
+                names[problem].append(part.name)
+        return [
+            problem if len(own) == len(self.parts) else replace(problem, cause=f"{', '.join(own)}: {problem.cause}")
+            for problem, own in names.items()
+        ]
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """What `text.columns` appends comes last, after every extractor's vector of the text itself."""
+        for number, blocks in enumerate(zip(*(part.blocks() for part in self.parts), strict=True)):
+            cuts = [np.hsplit(one, [part.width - part.appended]) for part, one in zip(self.parts, blocks, strict=True)]
+            block = np.hstack([own for own, _ in cuts] + [appended for _, appended in cuts])
+            block[~self.present[number * ROWS_PER_BLOCK :][: len(block)]] = 0
+            yield block
+
+    def steps(self) -> Iterator[HalfSteps | None]:
+        """Each row's."""
+        rows = np.flatnonzero(self.present)
+        found = map(joined, zip(*(part.steps(rows) for part in self.parts), strict=True))
+        return (next(found) if is_present else None for is_present in self.present)
+
+    def features(self, width: int) -> Features:
+        """All rows' vectors at once. `width` is for when no row has a vector that would tell it."""
+        if not self.present.any():
+            return Features(np.zeros((len(self.present), width), np.float32), self.present)
+        return Features(np.concatenate(list(self.blocks())), self.present, appended=self.appended)

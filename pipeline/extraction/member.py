@@ -1,0 +1,114 @@
+"""One extractor of a featurizer: from a manifest's rows, through the cache, to its part of the features."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
+from scmm.pipeline.extraction.cached_steps import CachedSteps
+from scmm.pipeline.extraction.choice import Choice
+from scmm.pipeline.extraction.cluster import ClusterRunner
+from scmm.pipeline.extraction.extracted import Part
+from scmm.pipeline.extraction.inputs import Clips, Keys, Texts
+from scmm.pipeline.extraction.local import LocalRunner
+from scmm.pipeline.extraction.messages import Outcome
+from scmm.pipeline.extraction.probe import take_probe
+from scmm.pipeline.extraction.step_counts import STEPS_VERSION
+from scmm.pipeline.extraction.vectors import Vectors
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import ray_address
+from scmm.pipeline.storage.hashing import path_digest
+from scmm.pipeline.storage.store import Store
+
+# A live turn runs in this process, and neither touches the cache nor prints. It is the manifest's last row, and
+# the others are only its context.
+Where = Literal["pool", "ray", "live"]
+
+
+class Member:
+    """It loads its extractor when a vector is first missing, and keeps it."""
+
+    def __init__(self, choice: Choice, folder: Path) -> None:
+        """A fitted extractor has each fold's weights in `folder`."""
+        self.choice, self.folder = choice, folder
+        self.runners: dict[Path | None, LocalRunner] = {}
+
+    def fitted_weights(self, fold: int) -> Path | None:
+        return self.folder / f"fold{fold}" if self.choice.is_fitted else None
+
+    def runner(self, fold: int = 0) -> LocalRunner:
+        if (fitted := self.fitted_weights(fold)) not in self.runners:
+            self.runners[fitted] = LocalRunner(self.choice, fitted)
+        return self.runners[fitted]
+
+    @contextmanager
+    def featurize(
+        self, manifest: Manifest, root: Callable[[], Path], fold: int = 0, where: Where | None = None
+    ) -> Iterator[Part]:
+        """`root` gives the media's folder, and is called only if a vector is missing."""
+        choice, modality, fitted = self.choice, self.choice.modality, self.fitted_weights(fold)
+        where = where or ("ray" if ray_address() else "pool")
+        inputs = Texts(choice, manifest, fold) if modality == "text" else Clips(modality, manifest, root)
+        wanted = slice(-1 if (is_live := where == "live") else 0, None)
+        keys = [column[wanted] for column in inputs.keys]
+
+        def compute(missing: list[str]) -> Iterator[list[Outcome]]:
+            jobs = inputs.jobs(missing)
+            if is_live:
+                yield from self.runner(fold).run_in_process(jobs)
+                return
+            runner = ClusterRunner(choice, fitted) if where == "ray" else self.runner(fold)
+            say(f"{choice.label}: running on {runner.place}. Licence: {choice.kind.licence or 'not stated'}.")
+            with closing(runner.run(jobs)) as results:
+                for outcomes in results:
+                    if isinstance(inputs, Clips):
+                        inputs.check_unchanged(outcome.key for outcome in outcomes)
+                    yield outcomes
+
+        def probe() -> np.ndarray | None:
+            if where != "pool":
+                return None
+            runner = self.runner(fold)
+            choice.check_files_unchanged()
+            return take_probe(choice, runner.run)
+
+        def key_of(identity: dict) -> dict:
+            return identity | {"fitted": path_digest(fitted)} if fitted else identity
+
+        def store_of(kind: str, key_of: Callable[[dict], dict]) -> Store:
+            return stack.enter_context(
+                Store(None if is_live else stack.enter_context(choice.cache_entry(kind, key_of)))
+            )
+
+        with ExitStack() as stack:
+            store, steps = store_of("vectors", key_of), None
+            if choice.steps:
+                counted = {"steps": [choice.steps, STEPS_VERSION]}
+                steps = CachedSteps(store_of("steps", lambda identity: key_of(identity) | counted), keys[0])
+            vectors = Vectors(store, None if is_live else choice.label, steps)
+            vectors.fill(list(dict.fromkeys(key for column in keys for key in column if key)), compute, probe)
+            yield self._part(manifest.utterances[wanted], keys, vectors)
+
+    def _part(self, rows: list[Utterance], keys: Keys, vectors: Vectors) -> Part:
+        modality, problems = self.choice.modality, []
+        for row, key in zip(rows, keys[0], strict=True):
+            if key in vectors.problems:
+                file = row.clips[modality].file if modality in row.clips else ""
+                problems.append(Problem(row.id, modality, f"{file}: " * bool(file) + vectors.problems[key]))
+            elif not key and modality == "text":
+                problems.append(Problem(row.id, modality, "the text is empty"))
+        return Part(
+            name=self.choice.name,
+            present=np.array([key is not None and key not in vectors.problems for key in keys[0]]),
+            problems=problems,
+            width=vectors.width * len(keys),
+            appended=vectors.width * (len(keys) - 1),
+            blocks=lambda: map(np.hstack, zip(*map(vectors.blocks, keys), strict=True)),
+            step_width=vectors.steps.width if vectors.steps else 0,
+            steps=vectors.steps_of,
+            step_counts=list(vectors.steps.lengths.values()) if vectors.steps else (),
+            probe=vectors.probe,
+        )
