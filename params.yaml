@@ -16,7 +16,7 @@ corpus:
     seed: 0
 
 text:
-  extractor: sbert              # sbert, bilstm, finetuned, transformer, precomputed, plugin, none
+  extractor: sbert              # sbert, bilstm, finetuned, transformer, precomputed, plugin, none: one, or a list to join
   steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
   pooling: own                  # own, attention: the extractor's own vector, or learned over steps
   columns: []                   # further columns to embed and append, such as [topic, profile]
@@ -68,7 +68,7 @@ text:
     options: {}                 # checked against that class's Options
 
 audio:
-  extractor: opensmile          # opensmile, mel, mfcc, vggish, wav2vec2, whisper, precomputed, plugin, none
+  extractor: opensmile          # opensmile, mel, mfcc, vggish, wav2vec2, whisper, precomputed, plugin, none: one, or a list to join
   steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
   pooling: mean                 # mean, max, mean_std, attention: over time; attention is learned
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
@@ -105,7 +105,7 @@ audio:
     options: {}                 # checked against that class's Options
 
 video:
-  extractor: resnet             # resnet, densenet, efficientnet, timm, torchvision, precomputed, plugin, none
+  extractor: resnet             # resnet, densenet, efficientnet, timm, torchvision, precomputed, plugin, none: one, or a list to join
   steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
   pooling: mean                 # mean, max, mean_std, attention: over time; attention is learned
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable

@@ -1,8 +1,10 @@
-"""How time and memory grow with the rows of a corpus and the length of a clip.
+"""How time and memory grow with the rows of a corpus, with steps, and with the length of a clip.
 
-python -m benchmarks.scale
+python -m benchmarks.scale [rows] [steps] [clips] [--rows 13700]
 """
 
+import argparse
+import shutil
 import sys
 import tempfile
 import wave
@@ -13,7 +15,7 @@ import numpy as np
 
 from benchmarks.measuring import measure
 from scmm.extractors.media.span import LONGEST_UTTERANCE
-from scmm.pipeline.storage.files import write_csv, write_json
+from scmm.pipeline.storage.files import read_json, write_csv, write_json
 
 MELD_ROWS = 13_700
 # As wide as IS10 but free, so that only the pipeline's own cost shows.
@@ -26,6 +28,18 @@ class Free(scmm.Extractor):
 
     def extract(self, batch):
         return [np.resize(waveform, self.width) for waveform in batch]
+"""
+# As wide as whisper-base, with 10 to 309 steps a clip: at Whisper's 50 a second, MELD's 3 s on average.
+_FREE_STEPS = """
+import numpy as np
+import scmm
+
+class Free(scmm.Extractor):
+    width, uses_device = 512, False
+
+    def extract(self, batch):
+        counts = (10 + int(abs(waveform[0]) * 32_768) % 300 for waveform in batch)
+        return [np.resize(waveform, (count, self.width)) for waveform, count in zip(batch, counts)]
 """
 
 
@@ -67,6 +81,23 @@ def many_rows(work: Path, count: int) -> None:
     report(work, f"{count:,} rows", stages | {"extract, cold": "extract_audio", "extract, cached": "extract_audio"})
 
 
+def many_steps(work: Path, count: int) -> None:
+    """One epoch on the mean and one under attention, with `steps: 50`. At ten times MELD it takes 14 GB of disk."""
+    for number in range(count):
+        write_sound(work / f"{number}.wav", 1_600, number)
+    (work / "free.py").write_text(_FREE_STEPS)
+    for name, settings in {"no steps": {}, "steps, attention": {"steps": 50, "pooling": "attention"}}.items():
+        audio = {"extractor": "plugin", "plugin": {"file": "free.py"}, **settings}
+        media = [(f"{n}.wav", "") for n in range(count)]
+        write_workspace(work, media, audio=audio, video={"extractor": "none"}, train={"epochs": 1})
+        shutil.rmtree(work / "cache", ignore_errors=True)
+        measure([sys.executable, "-m", "scmm", "stage", "prepare"], work, SCMM_CACHE=str(work / "cache"))
+        size = f"{count:,} rows, {name}"
+        report(work, size, {"extract, cold": "extract_audio", "extract, cached": "extract_audio", "train": "train"})
+        (epoch,) = read_json(work / "data/model/runs.json")[0]["history"]
+        print(f"| {size} | of that, the epoch | {epoch['seconds']:.1f} | |", flush=True)
+
+
 def long_clips(work: Path, seconds: int) -> None:
     """Two at once, since each core may meet one."""
     for number in range(2):
@@ -78,11 +109,19 @@ def long_clips(work: Path, seconds: int) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="rows, steps or clips; default: all")
+    parser.add_argument("--rows", type=int, default=MELD_ROWS, help="of the smaller corpus; the larger has ten times")
+    options = parser.parse_args()
+    rows, seconds = (options.rows, 10 * options.rows), (60, LONGEST_UTTERANCE - 1)
+    parts = {"rows": (many_rows, rows), "steps": (many_steps, rows), "clips": (long_clips, seconds)}
+    if not parts.keys() >= set(options.parts):
+        parser.error(f"the parts are {', '.join(parts)}")
     print("| corpus | stage | seconds | peak GB |\n|---|---|--:|--:|")
-    cases = (many_rows, MELD_ROWS), (many_rows, 10 * MELD_ROWS), (long_clips, 60), (long_clips, LONGEST_UTTERANCE - 1)
-    for case, size in cases:
-        with tempfile.TemporaryDirectory() as folder:
-            case(Path(folder), size)
+    for case, sizes in map(parts.__getitem__, options.parts or parts):
+        for size in sizes:
+            with tempfile.TemporaryDirectory() as folder:
+                case(Path(folder), size)
 
 
 if __name__ == "__main__":
