@@ -4,6 +4,7 @@ import pickle
 import re
 import zipfile
 from argparse import Namespace
+from dataclasses import replace
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -73,7 +74,7 @@ def _write_arrays(file: BinaryIO, manifest: Manifest, features: dict[str, Featur
             arrays[f"{name}_lengths"] = modality.steps.lengths
             arrays |= {f"{name}_appended": modality.appended} if modality.appended else {}
     for task, classes in manifest.classes.items():
-        arrays |= {f"label_{task}": _numbers(manifest, task, classes), f"classes_{task}": np.array(classes, str)}
+        arrays |= {f"label_{task}": _labels(manifest, task, classes), f"classes_{task}": np.array(classes, str)}
     np.savez(file, allow_pickle=False, **arrays)
     with zipfile.ZipFile(file, "a") as archive:
         for name, modality in features.items():
@@ -96,7 +97,7 @@ def _write_pickles(file: BinaryIO, manifest: Manifest, features: dict[str, Featu
     # Others' code has MELD's and IEMOCAP's class numbers built in.
     own = manifest.classes[task]
     classes = next((usual for usual in CLASSES.values() if set(usual) == set(own)), own)
-    labels, rows = _numbers(manifest, task, classes), manifest.utterances
+    labels, rows = _labels(manifest, task, classes), manifest.utterances
     dialogues = {split: manifest.dialogues(0, split) for split in ("dev", "train", "test")}
     places = {rows[numbers[0]].dialogue: numbers for numbers in sorted(chain(*dialogues.values()))}
     if sum(map(len, places.values())) < len(rows):
@@ -117,6 +118,7 @@ def _write_pickles(file: BinaryIO, manifest: Manifest, features: dict[str, Featu
         "scmm": FORMAT,
         "label_names": classes,
         "classes": manifest.classes,
+        "kinds": manifest.kinds,
         "rows": {
             row.id: {name: getattr(row, name) for name in ("split", "turn", "speaker", "labels", "extra")}
             | {"present": [name for name, modality in features.items() if modality.present[number]]}
@@ -125,13 +127,15 @@ def _write_pickles(file: BinaryIO, manifest: Manifest, features: dict[str, Featu
     }
     for content in ([fields[name] for name in NINE], supplement):
         pickle.dump(content, file, protocol=4)
+    has_gaps = labels.dtype.kind == "i" and UNLABELLED in labels
     numbered = ", ".join(f"{number} {name}" for number, name in enumerate(classes))
-    say(f"The labels are {task}: {numbered}" + f"; {UNLABELLED} unlabelled" * (UNLABELLED in labels) + ".")
+    say(f"The labels are {task}: {numbered or 'its values'}" + f"; {UNLABELLED} unlabelled" * has_gaps + ".")
 
 
-def _numbers(manifest: Manifest, task: str, classes: tuple[str, ...]) -> np.ndarray:
-    numbers = {name: number for number, name in enumerate(classes)}
-    return np.array([numbers.get(row.labels.get(task, ""), UNLABELLED) for row in manifest.utterances])
+def _labels(manifest: Manifest, task: str, classes: tuple[str, ...]) -> np.ndarray:
+    """With the classes in this order. Floats have NaN where there is no label."""
+    labels = replace(manifest, classes={task: classes}).labels(task)
+    return labels if labels.dtype.kind == "f" else np.where(labels < 0, UNLABELLED, labels)
 
 
 def _speakers(spoken: dict[str, list[Utterance]]) -> dict[str, list[Any]]:

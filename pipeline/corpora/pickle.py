@@ -113,4 +113,4 @@ def _restored(rows: list[Utterance], supplement: dict[str, Any], path: Path) -> 
             raise ScmmError(f"{path} was changed after its export: {row.id} is new. Export it again.")
         row.split, row.turn, row.speaker = kept["split"], kept["turn"], kept["speaker"]
         row.labels, row.extra = kept["labels"], kept["extra"]
-    return Corpus(rows, dict(supplement["classes"]))
+    return Corpus(rows, dict(supplement["classes"]), kinds=dict(supplement.get("kinds", {})))

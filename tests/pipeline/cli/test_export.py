@@ -73,3 +73,25 @@ def test_fitted_vectors_come_with_a_warning_and_never_from_folds(workspace, caps
     assert "have seen the train labels" in capsys.readouterr().out
     with pytest.raises(ScmmError, match="have seen the others' test labels"):
         export(workspace.set({"corpus.split.folds": 3}).run("prepare", "extract_text"), "out.npz")
+
+
+@pytest.mark.parametrize("first", ["valence", "tags"])
+def test_ratings_and_lists_of_labels_are_exported_and_come_back(workspace, first):
+    rows = [
+        row | {"valence": n / 2 if n else "", "tags": ("", "none", "b; a", "b")[n % 4]}
+        for n, row in enumerate(text_rows())
+    ]
+    targets = {"valence": "continuous", "tags": "multilabel"}
+    workspace.table(rows).set({"corpus.targets": targets, "train.tasks": list(dict.fromkeys([first, *targets]))})
+    before = workspace.run("prepare", "extract_text").manifest
+    arrays, expected = (
+        np.load(export(workspace, "out.npz")),
+        {"valence": [np.nan, 0.5, 1, 1.5], "tags": [[np.nan] * 2, [0, 0], [1, 1], [0, 1]]},
+    )
+    np.testing.assert_equal({task: arrays[f"label_{task}"][:4].tolist() for task in targets}, expected)
+    np.testing.assert_equal(pickle.loads(export(workspace, "out/all.pkl").read_bytes())[2]["d0"], expected[first])
+    workspace.set({"corpus": {"format": "pickle", "root": "out", "targets": {}}}).set(precomputed("text"))
+    after = workspace.run("prepare", "extract_text").manifest
+    assert after.kinds == targets and [row.labels for row in after.utterances] == [
+        row.labels for row in before.utterances
+    ]

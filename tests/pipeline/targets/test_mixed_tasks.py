@@ -53,6 +53,7 @@ def test_the_scores_are_those_of_the_predictions_and_of_predict_and_score(worksp
     assert all(scored[task] == pytest.approx(test[task], rel=1e-5) for task in test)
 
     write_table(tmp_path / "new/utterances.csv", [{"text": "anger word3 turn1"}, {"text": "joy word3 turn0"}])
+    (tmp_path / "new/unread.wav").touch()
     angry, glad = scmm.Predictor("data/model").predict("new", "new/utterances.csv")
     assert (angry.labels["emotion"], angry.labels["tags"], glad.labels["tags"]) == ("anger", ("bad", "loud"), ())
     assert angry.labels["valence"] < 400 < glad.labels["valence"] and angry.probabilities["valence"] == {}
