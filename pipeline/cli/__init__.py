@@ -47,7 +47,9 @@ def _parser() -> argparse.ArgumentParser:
     study = commands.add_parser("study", help="run variants of this workspace over several seeds, and tabulate them")
     study.add_argument("name", metavar="STUDY", help="a name from `scmm list`, or a YAML file")
 
-    predict = commands.add_parser("predict", help="label a recording, or a folder of clips, with a trained model")
+    predict = commands.add_parser(
+        "predict", help="label a recording, a folder of clips or a table with a trained model"
+    )
     predict.add_argument("media", metavar="MEDIA", type=_path)
     predict.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
     predict.add_argument("--transcript", metavar="FILE", type=_path, help=".srt, .vtt or a table; default: Whisper's")

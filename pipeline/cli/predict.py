@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from scmm.pipeline.formats.tables import is_table
 from scmm.pipeline.prediction.outputs import check_output, screen_line, write_output
 
 
@@ -13,7 +14,7 @@ def run(options: Namespace) -> None:
     speech = {name: given for name in ("whisper", "language") if (given := getattr(options, name))}
     predictions = Predictor(options.model).predict(options.media, options.transcript, **speech)
     if options.output:
-        write_output(options.output, predictions, options.media)
+        write_output(options.output, predictions, options.media.parent if is_table(options.media) else options.media)
         print(f"{len(predictions):,} utterances are in {options.output}.")
     else:
         print("\n".join(map(screen_line, predictions)))

@@ -325,3 +325,7 @@ def _cell_text(value: Any, typed: Any) -> str:
     if isinstance(value, datetime.timedelta):
         return str(value.total_seconds())
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()

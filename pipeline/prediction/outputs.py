@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.formats.tables import is_table
 from scmm.pipeline.storage.files import write_csv, write_json, write_text
 
 if TYPE_CHECKING:
@@ -28,8 +29,8 @@ def check_output(output: Path, media: Path, transcript: Path | None) -> None:
         raise ScmmError(f"{output} cannot be written, since {folder} is not a folder that you may write to.")
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in (media, transcript)):
         raise ScmmError(f"{output} is also the input, and would be lost. Name another file.")
-    if media.is_dir() and output.suffix.lower() in (".srt", ".vtt"):
-        raise ScmmError("Subtitles need one recording. For a folder of clips, write .csv, .json or .html.")
+    if (media.is_dir() or is_table(media)) and output.suffix.lower() in (".srt", ".vtt"):
+        raise ScmmError("Subtitles need one recording. For a folder of clips or a table, write .csv, .json or .html.")
 
 
 def write_output(output: Path, predictions: "list[Prediction]", media: Path) -> None:

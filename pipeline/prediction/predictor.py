@@ -47,7 +47,7 @@ class Predictor:
         whisper: str = "openai/whisper-small",
         language: str | None = None,
     ) -> list[Prediction]:
-        """For each utterance of a recording, or of a folder of clips. Progress goes to standard error.
+        """For each utterance of a recording, a folder of clips or a table. Progress goes to standard error.
 
         `transcript` is an .srt, a .vtt or a table. Without one, the model `whisper` finds the utterances.
         """

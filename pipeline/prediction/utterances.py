@@ -16,7 +16,7 @@ from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
 from scmm.pipeline.formats.subtitles import read_subtitles
 from scmm.pipeline.formats.tables import SUFFIXES as TABLE_SUFFIXES
-from scmm.pipeline.formats.tables import Row, read_table
+from scmm.pipeline.formats.tables import Row, is_table, read_table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import with_times
 from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
@@ -37,7 +37,11 @@ def read_utterances(
     for path in (path for path in (media, transcript) if path and not path.exists()):
         raise ScmmError(f"{path} does not exist.")
     rows: Iterable[Row]
-    if media.is_dir():
+    if is_table(media):
+        if transcript:
+            raise ScmmError(f"{media} is a table, which needs no transcript. To label a recording, name that first.")
+        root, rows = media.parent, _in_dialogues(_table(media, media.parent), media)
+    elif media.is_dir():
         root, rows = media, _clips_in_table(media, transcript) if transcript else _clips(media, listener)
     elif transcript and transcript.suffix.lower() not in SUBTITLE_SUFFIXES:
         root, rows = media.parent, _timed_table(media, transcript)
@@ -175,12 +179,16 @@ def _clips(folder: Path, listener: Callable[[], Transcriber] | None) -> Iterator
             bar.update()
 
 
+def _in_dialogues(rows: list[Row], table: Path) -> list[Row]:
+    if rows[0]["dialogue"]:
+        return rows
+    say(f"{table.name} names no dialogues, so each row is a dialogue of its own.")
+    return [replace(row, cells=row.cells | {"dialogue": row.origin, "turn": ""}) for row in rows]
+
+
 def _clips_in_table(folder: Path, transcript: Path) -> Iterator[Row]:
-    clips, rows = _files(folder), _table(transcript, folder)
-    if not rows[0]["dialogue"]:
-        say(f"{transcript.name} names no dialogues, so each row is a dialogue of its own.")
-        rows = [replace(row, cells=row.cells | {"dialogue": row.origin, "turn": ""}) for row in rows]
-    for row in rows:
+    clips = _files(folder)
+    for row in _in_dialogues(_table(transcript, folder), transcript):
         if row["media"] or row["audio"] or row["video"]:
             yield row
         elif row["id"] or (row["dialogue"] and row["turn"]):

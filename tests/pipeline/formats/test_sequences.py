@@ -73,6 +73,22 @@ def test_mmsa_as_a_corpus(workspace):
     assert corpus.kinds == {"sentiment_score": "continuous"} and corpus.classes["sentiment_score"] == ()
 
 
+@pytest.mark.slow
+def test_mult_learns_a_sentiment_score_from_the_order_of_an_mmsa_files_frames(workspace):
+    random, content = np.random.default_rng(0), {}
+    for split, count in (("train", 96), ("valid", 24), ("test", 24)):
+        signs = random.choice([-1.0, 1], count)
+        frames = signs[:, None, None] * np.linspace(-1, 1, 6)[:, None] + random.normal(0, 0.1, (count, 6, 2))
+        ids = np.array([f"{split}{number // 2}$_${number % 2}" for number in range(count)])
+        content[split] = {"id": ids, "audio": frames, "regression_labels": 2 * signs}
+    Path("m.pkl").write_bytes(pickle.dumps(content))
+    workspace.set({"corpus": {"format": "pickle", "root": "."}, "text.extractor": "none", "video.extractor": "none"})
+    workspace.set({"audio": {"extractor": "precomputed", "steps": 6}, "model.name": "mult"})
+    workspace.set({"train": {"tasks": ["sentiment_score"], "epochs": 12, "learning_rate": 0.005}})
+    scores = workspace.run().metrics["test"]["sentiment_score"]
+    assert scores["acc2"] == 1 and scores["pearson"] > 0.9
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -53,15 +53,11 @@ def test_the_scores_are_those_of_the_predictions_and_of_predict_and_score(worksp
     assert all(scored[task] == pytest.approx(test[task], rel=1e-5) for task in test)
 
     write_table(tmp_path / "new/utterances.csv", [{"text": "anger word3 turn1"}, {"text": "joy word3 turn0"}])
-    (tmp_path / "new/unread.wav").touch()
-    angry, glad = scmm.Predictor("data/model").predict("new", "new/utterances.csv")
+    angry, glad = scmm.Predictor("data/model").predict("new/utterances.csv")
     assert (angry.labels["emotion"], angry.labels["tags"], glad.labels["tags"]) == ("anger", ("bad", "loud"), ())
     assert angry.labels["valence"] < 400 < glad.labels["valence"] and angry.probabilities["valence"] == {}
     for output in ("p.csv", "p.json"):
-        assert (
-            main(["predict", "new", "--model", "data/model", "--transcript", "new/utterances.csv", "--output", output])
-            == 0
-        )
+        assert main(["predict", "new/utterances.csv", "--model", "data/model", "--output", output]) == 0
     assert [line["prediction.tags"] for line in read_csv(tmp_path / "p.csv")] == ["bad; loud", "none"]
     assert json.loads((tmp_path / "p.json").read_text())[0]["labels"]["valence"] == angry.labels["valence"]
 
