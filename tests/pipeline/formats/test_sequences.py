@@ -82,8 +82,8 @@ def test_mult_learns_a_sentiment_score_from_the_order_of_an_mmsa_files_frames(wo
         ids = np.array([f"{split}{number // 2}$_${number % 2}" for number in range(count)])
         content[split] = {"id": ids, "audio": frames, "regression_labels": 2 * signs}
     Path("m.pkl").write_bytes(pickle.dumps(content))
-    workspace.set({"corpus": {"format": "pickle", "root": "."}, "text.extractor": "none", "video.extractor": "none"})
     workspace.set({"audio": {"extractor": "precomputed", "steps": 6}, "model.name": "mult"})
+    workspace.set({"corpus": {"format": "pickle", "root": "."}, "text.extractor": "none", "video.extractor": "none"})
     workspace.set({"train": {"tasks": ["sentiment_score"], "epochs": 12, "learning_rate": 0.005}})
     scores = workspace.run().metrics["test"]["sentiment_score"]
     assert scores["acc2"] == 1 and scores["pearson"] > 0.9
