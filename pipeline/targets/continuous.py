@@ -9,6 +9,7 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.formats.values import parse_number, plain
+from scmm.pipeline.targets.charts import Agreement, Chart, Colouring, Histogram, seeded_sample
 from scmm.pipeline.targets.class_names import class_name
 from scmm.pipeline.targets.task import Cell, Task
 
@@ -24,6 +25,7 @@ class Continuous(Task):
     kind = "continuous"
     selectable = ("pearson", "ccc", "mae")
     baseline_name = "train's mean"
+    charts_note = "The first seed's predictions, of which up to 1,000 are dots. On a dashed line, they are exact."
 
     @classmethod
     def settle(
@@ -117,6 +119,22 @@ class Continuous(Task):
         edges = np.linspace(labels.min(), labels.max(), _GROUPS + 1)
         names = [f"{part + 1}: {edges[part]:.4g} to {edges[part + 1]:.4g}" for part in range(_GROUPS)]
         return [(names[one], names[other]) for one, other in np.digitize([labels, predicted], edges[1:-1]).T]
+
+    def charts(self, by_seed: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> list[Chart]:
+        labels, predicted = by_seed[0]
+        rows, reach = seeded_sample(len(labels)), abs(predicted - labels).max() or 1
+        counts, edges = np.histogram(predicted - labels, min(41, int(len(labels) ** 0.5) + 4) | 1, (-reach, reach))
+        return [
+            Agreement("Predictions against labels", "Label", "Prediction", labels[rows], predicted[rows]),
+            Histogram("Errors", "Prediction − label", "Utterances", edges, counts),
+        ]
+
+    def colouring(self, labels: np.ndarray) -> Colouring:
+        return labels
+
+    def errors(self, labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, str]:
+        limit = labels.std()
+        return abs(predicted - labels) > limit, f"a miss by more than {limit:.3g}, the labels' standard deviation"
 
 
 class SentimentScore(Continuous):

@@ -10,9 +10,11 @@ from scmm.errors import ScmmError
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.formats.values import is_blank, plain
 from scmm.pipeline.targets.calibration import best_temperature
+from scmm.pipeline.targets.charts import Chart, Colouring, Groups, mean_confusion
 from scmm.pipeline.targets.class_names import settle_classes
 from scmm.pipeline.targets.measures import class_scores, weighted_f1
 from scmm.pipeline.targets.task import Cell, Task
+from scmm.pipeline.targets.wording import worded
 
 if TYPE_CHECKING:
     from scmm.models.task_heads import TaskHead
@@ -34,6 +36,10 @@ class MultiLabel(Task):
     kind = "multilabel"
     selectable = ("micro_f1", "macro_f1")
     baseline_name = "the commonest labels"
+    charts_note = (
+        "Means over seeds. A class is predicted above its threshold, which each network chose on dev. In the matrix, "
+        "a label that was found is on the diagonal, and a missed one pairs with each wrong prediction, or with none."
+    )
 
     @classmethod
     def settle(
@@ -151,6 +157,18 @@ class MultiLabel(Task):
             if missed or wrong or not label.any():
                 pairs += [(one, other) for one in missed or [_NONE] for other in wrong or [_NONE]]
         return pairs
+
+    def charts(self, by_seed: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> list[Chart]:
+        return [mean_confusion([self.confusions(*one) for one in by_seed], [*classes, _NONE])]
+
+    def colouring(self, labels: np.ndarray) -> Colouring:
+        """By the whole set of labels."""
+        known, numbers = self.labelled(labels), np.full(len(labels), -1)
+        sets, numbers[known] = np.unique(labels[known], axis=0, return_inverse=True)
+        return Groups([worded(self.value(one)) for one in sets], numbers)
+
+    def errors(self, labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, str]:
+        return (labels != predicted).any(1), "a set with a missing or an extra class"
 
 
 def _best_threshold(probabilities: np.ndarray, labels: np.ndarray) -> float:

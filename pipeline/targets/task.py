@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from scmm.pipeline.targets.charts import Chart, Colouring
+
 if TYPE_CHECKING:
     from scmm.models.task_heads import TaskHead
 
@@ -34,6 +36,8 @@ class Task(ABC):
     selectable: ClassVar[tuple[str, ...]]
     """The measures that can pick an epoch. The first is the default."""
     baseline_name: ClassVar[str]
+    charts_note: ClassVar[str]
+    """How to read its charts."""
 
     # Reading
 
@@ -138,3 +142,17 @@ class Task(ABC):
     @abstractmethod
     def confusions(self, labels: np.ndarray, predicted: np.ndarray) -> list[tuple[str, str]]:
         """Labelled rows as the (label, prediction) pairs of a confusion matrix."""
+
+    # Showing
+
+    @abstractmethod
+    def charts(self, by_seed: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> list[Chart]:
+        """From each seed's `labels` and `predicted` of the labelled rows. There is room for these classes alone."""
+
+    @abstractmethod
+    def colouring(self, labels: np.ndarray) -> Colouring:
+        """For a point a row."""
+
+    @abstractmethod
+    def errors(self, labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, str]:
+        """Which labelled rows count as wrong, and words that complete "An error is"."""
