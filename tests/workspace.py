@@ -2,7 +2,9 @@
 
 import csv
 import json
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -74,9 +76,12 @@ class Workspace:
         write_table(self.root / "corpus/utterances.csv", rows)
         return self.set({"corpus.format": "table", "corpus.root": str(self.root / "corpus"), **changes})
 
-    def run(self, *stages):
+    def run(self, *stages, charts=False):
+        """Drawing is most of a small evaluation's time, so the report has its charts only where a test asks."""
         for stage in stages or STAGES:
-            run_stage(stage, self.config, self.folders)
+            is_skipped = stage == "evaluate" and not charts
+            with patch("scmm.pipeline.report.report._drawn", return_value="") if is_skipped else nullcontext():
+                run_stage(stage, self.config, self.folders)
         return self
 
     @property

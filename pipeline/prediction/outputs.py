@@ -11,6 +11,7 @@ from urllib.parse import quote
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.formats.tables import is_table
 from scmm.pipeline.storage.files import write_csv, write_json, write_text
+from scmm.pipeline.targets.wording import worded
 
 if TYPE_CHECKING:
     from scmm.pipeline.prediction.answers import Prediction
@@ -49,15 +50,7 @@ def write_output(output: Path, predictions: "list[Prediction]", media: Path) -> 
 def summary(prediction: "Prediction") -> str:
     """As `joy 82%`, `joy 82% + fear 41%` or `3.25`, with the tasks' names where there are several."""
     named = ((f"{task}: " * (len(prediction.labels) > 1), task) for task in prediction.labels)
-    return ", ".join(
-        name + _with_shares(prediction.labels[task], prediction.probabilities[task]) for name, task in named
-    )
-
-
-def _with_shares(label: str | float | tuple[str, ...], shares: dict[str, float]) -> str:
-    if isinstance(label, float):
-        return f"{label:.0f}" if abs(label) >= 100 else f"{label:.3g}"
-    return " + ".join(f"{name} {shares[name]:.0%}" for name in ([label] if isinstance(label, str) else label)) or "none"
+    return ", ".join(name + worded(prediction.labels[task], prediction.probabilities[task]) for name, task in named)
 
 
 def screen_line(prediction: "Prediction") -> str:
@@ -95,11 +88,13 @@ def _subtitles(predictions: "list[Prediction]", is_vtt: bool) -> Iterator[str]:
 
 def _write_timeline(output: Path, predictions: "list[Prediction]", media: Path) -> None:
     from scmm.pipeline.report.pages import write_page
+    from scmm.pipeline.report.timeline import track_of
 
     root = (media if media.is_dir() else media.parent).absolute()
     lines = [
         {
             **asdict(one),
+            "answers": {task: worded(label, one.probabilities[task]) for task, label in one.labels.items()},
             # Relative, so that the page and the video can be moved together.
             "source": quote(os.path.relpath(root / one.file, output.absolute().parent)) if one.file else "",
             "place": one.file or "" if one.start is None else _clock(one.start, ".")[:-4].removeprefix("00:"),
@@ -111,5 +106,8 @@ def _write_timeline(output: Path, predictions: "list[Prediction]", media: Path) 
     else:
         length = max(one.end or 0 for one in predictions) or 1
         spans = [((one.start or 0) / length, ((one.end or 0) - (one.start or 0)) / length) for one in predictions]
-    classes = {task: list(shares) for task, shares in predictions[0].probabilities.items()}
-    write_page(output, "timeline.html", name=media.absolute().name, lines=lines, spans=spans, classes=classes)
+    tracks = {
+        task: track_of([one.labels[task] for one in predictions], [one.probabilities[task] for one in predictions])
+        for task in predictions[0].labels
+    }
+    write_page(output, "timeline.html", name=media.absolute().name, lines=lines, spans=spans, tracks=tracks)

@@ -6,7 +6,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from scmm.pipeline.report.charts import colour_of
 from scmm.pipeline.storage.files import write_text
 from scmm.pipeline.storage.hashing import digest
 
@@ -14,7 +13,7 @@ from scmm.pipeline.storage.hashing import digest
 def write_page(path: Path, template: str, **content: Any) -> None:
     loader = PackageLoader("scmm.pipeline.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters |= {"percent": lambda share: f"{100 * share:.1f}", "count": "{:,}".format, "colour": colour_of}
+    pages.filters |= {"percent": lambda share: f"{100 * share:.1f}", "count": "{:,}".format}
     write_text(path, pages.get_template(template).render(content))
 
 

@@ -1,0 +1,49 @@
+"""A chart as an <svg> element that can stand beside others in a page, and takes the page's colours and font."""
+
+import re
+from io import StringIO
+from xml.etree import ElementTree
+
+from markupsafe import Markup
+
+from scmm.pipeline.report.figures import ACCENT, FAINT, INK, LINE, figure_of, house_style
+from scmm.pipeline.targets.charts import Chart
+
+_VARIABLES = {INK: "var(--ink)", FAINT: "var(--faint)", LINE: "var(--line)", ACCENT: "var(--accent)"}
+_REFERENCE = re.compile(r"(?:^|(?<=url\())#")
+_FAMILY = re.compile(r"font-family:[^;]*;? ?")
+_EXTRA_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
+
+
+def inline_svg(chart: Chart, name: str) -> Markup:
+    """`name` starts each of its ids."""
+    with house_style():
+        figure_of(chart).savefig(saved := StringIO(), format="svg")
+    root = ElementTree.fromstring(saved.getvalue())
+    for element in root.iter():
+        element.tag = _local(element.tag)
+        element.attrib = {_local(key): _adapted(_local(key), value, name) for key, value in element.items()}
+        if element.tag == "g":
+            element.attrib.pop("id", None)  # nothing refers to a group
+        if element.tag != "text":
+            element.text = None
+        element.tail = None
+    # The metadata has the date, and the style sheet would apply to the whole page.
+    root[:] = [part for part in root if part.tag != "metadata" and part.find("style") is None]
+    root.attrib |= {"role": "img", "aria-label": chart.title}
+    return Markup(ElementTree.tostring(root, "unicode"))
+
+
+def _local(name: str) -> str:
+    """HTML needs no namespaces."""
+    return name.rpartition("}")[2]
+
+
+def _adapted(attribute: str, value: str, name: str) -> str:
+    if attribute == "id":
+        return f"{name}-{value}"
+    if attribute in ("href", "clip-path"):
+        return _REFERENCE.sub(f"#{name}-", value)
+    if attribute == "style":
+        return re.sub(r"#\w{6}", lambda colour: _VARIABLES.get(colour[0], colour[0]), _FAMILY.sub("", value))
+    return " ".join(_EXTRA_DIGITS.sub("", value).split()) if attribute in ("d", "x", "y") else value
