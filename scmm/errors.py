@@ -13,6 +13,10 @@ class ScmmError(Exception):
     """A mistake in the input or the set-up. Its message says where, what, and what to do."""
 
 
+class DivergedError(ScmmError):
+    """A training's loss is no longer finite, which a search over settings has to expect."""
+
+
 def list_choices(given: object, choices: Iterable[object]) -> str:
     """The sentence that follows an unknown name: the nearest choice, then all of them."""
     names = {str(choice).casefold(): str(choice) for choice in choices}

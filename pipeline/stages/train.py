@@ -1,11 +1,14 @@
 """The stage that trains a network for each fold, seed and group of tasks."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import product
+
+from torch import Tensor
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.blueprint import Blueprint, relevance_links
-from scmm.pipeline.artifacts.features import read_features
+from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.artifacts.model_folder import Run, new_model
@@ -22,6 +25,16 @@ from scmm.pipeline.training.runs import train_run
 
 
 def run(config: Config, folders: Folders) -> None:
+    blueprint, trained = trainings(config, folders)
+    with replacing(folders.model) as draft:
+        model = new_model(draft, blueprint)
+        for training, weights in trained:
+            model.add(training, weights)
+        model.write({name: folders.extractor(name) for name in blueprint.widths})
+
+
+def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tuple[Run, dict[str, Tensor]]]]:
+    """Each run is trained when it is asked for, and comes with its weights. Only the cache is written to."""
     device, settings = repeatable_device(), config.train
     manifest = read_manifest(folders.manifest)
     ids = [row.id for row in manifest.utterances]
@@ -44,8 +57,8 @@ def run(config: Config, folders: Folders) -> None:
         choose_loss(settings),
     )
     check_settings(settings, blueprint.tasks)
-    with replacing(folders.model) as draft:
-        model = new_model(draft, blueprint)
+
+    def trained(features: dict[str, Features]) -> Iterator[tuple[Run, dict[str, Tensor]]]:
         for fold in range(manifest.fold_count):
             if fold:
                 features = {name: read_features(folders.features(name), ids, fold) for name in widths}
@@ -55,12 +68,13 @@ def run(config: Config, folders: Folders) -> None:
                 where = f", fold {fold}" * (manifest.fold_count > 1)
                 say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
                 training = Run(fold, seed, tasks, _text_swap(config, folders, dataset, tasks))
-                model.add(training, train_run(blueprint, dataset, training))
+                yield training, train_run(blueprint, dataset, training)
                 say(
                     f"  Kept epoch {training.best_epoch} of {len(training.history)}. {training.parameters:,} "
                     f"parameters, {training.seconds / len(training.history):.2f} s an epoch."
                 )
-        model.write({name: folders.extractor(name) for name in widths})
+
+    return blueprint, trained(features)
 
 
 def _text_swap(config: Config, folders: Folders, dataset: Dataset, tasks: tuple[str, ...]) -> float:

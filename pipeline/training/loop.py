@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from scmm.errors import ScmmError
+from scmm.errors import DivergedError
 from scmm.extractors.trainable import Trainable
 from scmm.pipeline.artifacts.model_folder import TERM_PREFIX
 from scmm.pipeline.runtime.console import say
@@ -101,7 +101,7 @@ class Trainer:
         means = {name: torch.stack(terms).sum().item() / len(batches) for name, terms in losses.items()}
         if flawed := ", ".join(name for name, mean in means.items() if not math.isfinite(mean)):
             advice = f"Lower {self.settings.section}.learning_rate."
-            raise ScmmError(f"The loss is not finite in epoch {epoch} (in {flawed}). {advice}")
+            raise DivergedError(f"The loss is not finite in epoch {epoch} (in {flawed}). {advice}")
         return means
 
     def train_step(self, batch: Any) -> dict[str, Tensor]:
