@@ -46,6 +46,9 @@ def _parser() -> argparse.ArgumentParser:
 
     study = commands.add_parser("study", help="run variants of this workspace over several seeds, and tabulate them")
     study.add_argument("name", metavar="STUDY", help="a name from `scmm list`, or a YAML file")
+    study.add_argument(
+        "--trials", metavar="N", type=int, help="for each variant, in place of the study's search.trials"
+    )
 
     predict = commands.add_parser(
         "predict", help="label a recording, a folder of clips or a table with a trained model"

@@ -7,4 +7,4 @@ from scmm.pipeline.studies.running import run_study
 
 
 def run(options: Namespace) -> None:
-    run_study(options.name, load_config())
+    run_study(options.name, load_config(), options.trials)

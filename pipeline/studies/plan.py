@@ -17,9 +17,9 @@ from scmm.models.catalog import MODELS
 from scmm.options import Options
 from scmm.pipeline.config.loading import make_config, merged, read_yaml, validated
 from scmm.pipeline.config.schema import Config
+from scmm.pipeline.studies.ranges import MAX_SEARCH_TRIALS, Range, Search, VariantName, checked_probes
 
 MAX_TRIALS = 1_000
-_Name = Annotated[str, BeforeValidator(str)]  # YAML reads the name 0.5 as a number
 _Changes = Annotated[dict[str, Any], BeforeValidator(lambda changes: changes or {})]
 
 
@@ -27,8 +27,9 @@ class Study(Options):
     summary: str = ""
     settings: _Changes = Field({})
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field({})
-    variants: dict[_Name, _Changes] = Field(min_length=1)
-    reference: _Name | None = None
+    search: Search | None = None
+    variants: dict[VariantName, _Changes] = Field(min_length=1)
+    reference: VariantName | None = None
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -38,17 +39,25 @@ class Study(Options):
             )
         if (count := len(self.variants) * prod(map(len, self.grid.values()))) > MAX_TRIALS:
             raise ValueError(f"the variants and the grid make {count:,} runs, and the limit is {MAX_TRIALS:,}.")
+        if self.search and self.grid:
+            raise ValueError("it has both a grid and a search. Put the grid's lists in search.ranges, as choices.")
+        for name in (name for name in (self.search.variants if self.search else ()) if name not in self.variants):
+            raise ValueError(f'search.variants has "{name}", which is no variant. {list_choices(name, self.variants)}')
         return self
+
+    def ranges_of(self, variant: str) -> dict[str, Range]:
+        return self.search.ranges_of(variant) if self.search else {}
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A variant at one point of the grid."""
+    """A variant at one point of the grid, or at the best point of its search."""
 
     variant: str
     point: str
     config: Config
     folder_name: str
+    probes: tuple[Config, ...] = ()  # before a search: settings from all over its ranges, to be checked
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,7 @@ def shipped_studies() -> dict[str, Study]:
         return {name: Study(**study) for name, study in read_yaml(path).items()}
 
 
-def plan_study(name: str, base: Config) -> Plan:
+def plan_study(name: str, base: Config, search_trials: int | None = None) -> Plan:
     """`name` is a shipped study or a YAML file. Every trial's settings are checked here, before any work."""
     if name in shipped_studies():
         study = shipped_studies()[name]
@@ -74,6 +83,8 @@ def plan_study(name: str, base: Config) -> Plan:
         study = validated(Study, read_yaml(Path(name)), source=name)
     else:
         raise ScmmError(f'"{name}" is neither a file nor a study. {list_choices(name, shipped_studies())}')
+    if search_trials is not None:
+        study = _with_trials(study, search_trials, name)
     seeds = base.train.seeds if len(base.train.seeds) > 1 else [(base.train.seeds[0] + n) % 2**32 for n in range(3)]
     common = merged(merged(base.model_dump(mode="json"), {"train.seeds": seeds}), study.settings)
     points = [dict(zip(study.grid, values, strict=True)) for values in product(*study.grid.values())]
@@ -83,6 +94,9 @@ def plan_study(name: str, base: Config) -> Plan:
         own = merged({}, study.variants[variant])
         if any(merged(own, point) != merged(merged({}, point), own) for point in points):
             raise ScmmError(f'{name}: the variant "{variant}" sets a key of the grid. Keep it in one of the two.')
+        ranges = study.ranges_of(variant)
+        for key in (key for key in ranges if merged(own, {key: ...}) != merged(merged({}, {key: ...}), own)):
+            raise ScmmError(f'{name}: the variant "{variant}" sets {key}, which it also searches. Keep one of the two.')
         settings = merged(common, study.variants[variant])
         if all(settings[modality]["extractor"] in ("none", None, ["none"]) for modality in MODALITIES):
             notes.append(f'"{variant}" is left out, since it has no modality here.')
@@ -91,13 +105,14 @@ def plan_study(name: str, base: Config) -> Plan:
             notes.append(f'"{variant}" is left out, since it needs steps. Set audio.steps, say, to 50.')
             continue
         configs = [_checked(merged(settings, point), f'{name}, variant "{variant}"') for point in points]
-        if twin := next((trial.variant for trial in trials if trial.config == configs[0]), None):
+        alike = (trial.variant for trial in trials if trial.config == configs[0])
+        if twin := next((other for other in alike if study.ranges_of(other) == ranges), None):
             notes.append(f'"{variant}" is left out, since it is the same as "{twin}" here.')
             continue
+        probes = checked_probes(configs[0], ranges, f'{name}, the search of "{variant}"') if ranges else ()
         for point, config in zip(points, configs, strict=True):
-            spelt = ", ".join(f"{key}={value}" for key, value in point.items())
             taken = {trial.folder_name for trial in trials}
-            trials.append(Trial(variant, spelt, config, _folder_name([variant, *point.values()], taken)))
+            trials.append(Trial(variant, spelt(point), config, _folder_name([variant, *point.values()], taken), probes))
     if not trials or trials[0].variant != reference:
         raise ScmmError(f"{name}: the reference has no modality here. Choose an extractor in params.yaml.")
     if len({(one.config.train.tasks, one.config.train.select_by, _kinds(one.config)) for one in trials}) > 1:
@@ -105,6 +120,18 @@ def plan_study(name: str, base: Config) -> Plan:
             f"{name}: the variants differ in train.tasks, train.select_by or corpus.targets, so they cannot be ranked."
         )
     return Plan(_folder_name([Path(name).stem], set()), study, trials, reference, notes)
+
+
+def spelt(point: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in point.items())
+
+
+def _with_trials(study: Study, trials: int, name: str) -> Study:
+    if not study.search:
+        raise ScmmError(f"--trials is for a study with a search, and {name} has none.")
+    if not 1 <= trials <= MAX_SEARCH_TRIALS:
+        raise ScmmError(f"--trials is {trials}. Give a number from 1 to {MAX_SEARCH_TRIALS:,}.")
+    return study.model_copy(update={"search": study.search.model_copy(update={"trials": trials})})
 
 
 def _kinds(config: Config) -> tuple[str, ...]:

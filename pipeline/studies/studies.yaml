@@ -2,7 +2,7 @@
 baselines:
   summary: SCMM beside its rivals, on the same features (SCMM's Table 3)
   grid: {train.learning_rate: [0.0002, 0.001]}
-  variants:
+  variants: &baselines
     SCMM: {model.name: scmm}
     SCMM without Lcc: {model.name: scmm, model.scmm.beta: 0}
     DialogueRNN: {model.name: dialogue_rnn}
@@ -13,6 +13,28 @@ baselines:
     EmoCaps: {model.name: emocaps}
     MulT: {model.name: mult}
     Linear: {model.name: linear}
+
+tuned-baselines:
+  summary: SCMM beside its rivals, each tuned with the same effort
+  variants: *baselines
+  search:
+    trials: 20
+    ranges:
+      train.learning_rate: {float: [0.00005, 0.005], log: true}
+      train.weight_decay: {float: [0.0001, 0.3], log: true}
+      train.input_dropout: {float: [0, 0.5]}
+      train.batch_size: [8, 16, 32]
+    variants:  # each width goes from about half its default to twice it
+      SCMM: &scmm-ranges
+        {model.scmm.dropout: &dropout {float: [0, 0.6]}, model.scmm.width: {int: [64, 256], step: 32}}
+      SCMM without Lcc: *scmm-ranges
+      DialogueRNN: {model.dialogue_rnn.dropout: *dropout, model.dialogue_rnn.width: {int: [100, 400], step: 50}}
+      DialogueGCN: {model.dialogue_gcn.dropout: *dropout, model.dialogue_gcn.width: &width {int: [50, 200], step: 30}}
+      DAG-ERC: {model.dag_erc.dropout: *dropout, model.dag_erc.width: {int: [150, 600], step: 75}}
+      MMGCN: {model.mmgcn.dropout: *dropout, model.mmgcn.width: *width}
+      COGMEN: {model.cogmen.dropout: *dropout, model.cogmen.width: *width}
+      EmoCaps: {model.emocaps.dropout: *dropout, model.emocaps.width: *width}
+      MulT: {model.mult.dropout: *dropout, model.mult.width: {int: [20, 80], step: 12}}
 
 ablation:
   summary: What each modality, each pair of paths and the contrastive loss is worth (SCMM's Table 4)

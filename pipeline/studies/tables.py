@@ -14,6 +14,7 @@ from scmm.pipeline.evaluation.resampling import RESAMPLES, holm, paired_p_value,
 from scmm.pipeline.storage.files import write_csv, write_text
 from scmm.pipeline.studies.outcomes import TrialOutcome
 from scmm.pipeline.studies.plan import Plan
+from scmm.pipeline.studies.ranges import Search
 from scmm.pipeline.targets.measures import is_share, merit, title_of
 
 # What tabulate leaves unescaped. After a row's \\, LaTeX would read [ or * as an option.
@@ -29,7 +30,8 @@ def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
         chosen.setdefault(outcome.trial.variant, outcome)
     split = "test" if all("test" in outcome.metrics for outcome in outcomes) else "dev"
     rows = list(_rows(chosen, plan.reference, split))
-    cells = [_cells(row, chosen[row["variant"]], split) for row in rows]
+    has_settings = any(row["settings"] for row in rows)
+    cells = [_cells(row, chosen[row["variant"]], split, has_settings) for row in rows]
     table, caption = (
         [list(cells[0]), *(list(row.values()) for row in cells)],
         _caption(plan, list(chosen.values()), split),
@@ -38,7 +40,9 @@ def write_tables(plan: Plan, folders: dict[str, Folders], target: Path) -> str:
     write_csv(target / "table.csv", list(unrounded), unrounded.to_numpy())
     tried = ((one.trial.variant, one.trial.point, one.score("dev"), one.trial.folder_name) for one in outcomes)
     write_csv(target / "runs.csv", ("variant", "settings", "dev", "folder"), tried)
-    write_text(target / "table.tex", _latex(table, caption))
+    # A search's settings would not fit on a page.
+    narrow = [[cell for title, cell in zip(table[0], row, strict=True) if title != "Settings"] for row in table]
+    write_text(target / "table.tex", _latex(narrow if plan.study.search else table, caption))
     write_text(target / "table.md", markdown := _markdown(table, caption))
     return markdown
 
@@ -63,8 +67,8 @@ def _rows(chosen: dict[str, TrialOutcome], reference: str, split: str) -> Iterat
         yield row
 
 
-def _cells(row: dict[str, Any], outcome: TrialOutcome, split: str) -> dict[str, str]:
-    cells = {"Variant": row["variant"]} | ({"Settings": row["settings"]} if row["settings"] else {})
+def _cells(row: dict[str, Any], outcome: TrialOutcome, split: str, has_settings: bool) -> dict[str, str]:
+    cells = {"Variant": row["variant"]} | ({"Settings": row["settings"]} if has_settings else {})
     scale, digits = _notation(outcome)
     for shown in dict.fromkeys(("dev", split)):
         cells[shown.title()] = format_score(row[shown], row[f"{shown}_std"], scale, digits + 1)
@@ -92,8 +96,11 @@ def _caption(plan: Plan, outcomes: list[TrialOutcome], split: str) -> str:
     sentences = [
         plan.study.summary and f"{plan.study.summary.rstrip('.')}.",
         f"{measure} for {', '.join(config.train.tasks)} on {Path(config.corpus.root).name or 'the corpus'}, "
-        f"as the mean ± standard deviation over {len(config.train.seeds)} seeds, ranked on dev.",
+        f"as the mean ± standard deviation over {len(config.train.seeds)} seeds, ranked on dev"
+        + ", where lower is better" * (merit(outcomes[0].measure, 1) < 0)
+        + ".",
         "Every variant had the same grid, and stands at its best point on dev." * bool(plan.study.grid),
+        _search_sentence(plan.study.search, outcomes) if plan.study.search else "",
         f'The reference, "{plan.reference}", has {modalities}.',
         f"The interval, the difference to the reference and its paired test are on {split}, from {RESAMPLES:,} "
         f"resamples of dialogues and seeds. Training time is for one seed, on {' and '.join(devices)}.",
@@ -105,6 +112,17 @@ def _caption(plan: Plan, outcomes: list[TrialOutcome], split: str) -> str:
         *plan.notes,
     ]
     return " ".join(filter(None, sentences))
+
+
+def _search_sentence(search: Search, outcomes: list[TrialOutcome]) -> str:
+    searched = [", ".join(search.ranges), "ranges of its own" * any(search.variants.values())]
+    has_folds = any(run["fold"] for run in outcomes[0].runs)
+    return (
+        f"Every variant had a search of {search.trials} trials (Optuna's TPE, seed {search.seed}) over "
+        f"{' and '.join(filter(None, searched))}, each with one seed and on dev alone, and stands at its best."
+        + " The folds share one search, and one fold's dev rows are another's test rows."
+        * has_folds
+    )
 
 
 def _markdown(table: list[list[str]], caption: str) -> str:

@@ -20,18 +20,14 @@ from scmm.pipeline.studies.running import folders_of, run_study
 from scmm.pipeline.studies.tables import write_tables
 from scmm.pipeline.targets.single_label import SingleLabel
 from tests.pipeline.extraction.processes import has_ended, wait_until
+from tests.pipeline.studies.studying import write_study
 from tests.workspace import read_csv, text_rows, write_table
-
-
-def write_study(workspace, **study):
-    (workspace.root / "mine.yaml").write_text(json.dumps(study))
-    return "mine.yaml"
 
 
 @pytest.mark.parametrize("name", shipped_studies())
 def test_a_shipped_study_has_distinct_valid_variants(name):
     base = recipes()["cmma"].config
-    if name == "baselines":
+    if name.endswith("baselines"):
         base = make_config(merged(base.model_dump(mode="json"), {"audio.steps": 8}))
     plan, study = plan_study(name, base), shipped_studies()[name]
     assert plan.notes == [] and {trial.variant for trial in plan.trials} == set(study.variants)
@@ -110,6 +106,7 @@ def tables_of(workspace, scores, **study):
         write_json(trial.results / "metrics_by_seed.json", {"caveats": [], "dev": dev, "test": test})
         run = {"seed": 0, "fold": 0, "parameters": 1_200, "device": "cpu", "history": [{"seconds": 3}]}
         write_json(trial.model / "runs.json", [run])
+        write_json(trial.model / "model.json", {"classes": {"emotion": ["a", "b"]}})
         write_predictions(trial.results / "predictions.csv", np.ones((1, 2, 2)))
     return write_tables(plan, folders, workspace.root)
 
@@ -169,7 +166,7 @@ def test_the_table_has_the_scores_that_the_stages_wrote(workspace):
 def write_predictions(path, right, classes="ab"):
     """`right` is seeds × dialogues × turns."""
     rows = [
-        {"id": f"{one}.{turn}", "dialogue": one, "split": "test", "task": "t", "seed": seed, "fold": 0}
+        {"id": f"{one}.{turn}", "dialogue": one, "split": "test", "task": "emotion", "seed": seed, "fold": 0}
         | {"label": classes[0], "prediction": classes[not is_right]}
         for (seed, one, turn), is_right in np.ndenumerate(right)
     ]
@@ -178,7 +175,7 @@ def write_predictions(path, right, classes="ab"):
 
 def resampled(path, right, classes="ab"):
     write_predictions(path, right, classes)
-    return resample(path, "test", {SingleLabel("t", tuple(classes)): "accuracy"})
+    return resample(path, "test", {SingleLabel("emotion", tuple(classes)): "accuracy"})
 
 
 @pytest.mark.parametrize("classes", [("NA", "None"), ("007", "7")])
