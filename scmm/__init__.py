@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from scmm.models.loss import Loss
     from scmm.models.scmm.model import SCMM
     from scmm.options import Options
+    from scmm.pipeline.loading.opening import load
     from scmm.pipeline.prediction.answers import Prediction
     from scmm.pipeline.prediction.predictor import Predictor
 
@@ -25,6 +26,7 @@ __all__ = [
     "Predictor",
     "ScmmError",
     "Widths",
+    "load",
 ]
 
 _HOMES = {
@@ -39,6 +41,7 @@ _HOMES = {
     "SCMM": "scmm.models.scmm.model",
     "ScmmError": "scmm.errors",
     "Widths": "scmm.models.contract",
+    "load": "scmm.pipeline.loading.opening",
 }
 
 

@@ -1,0 +1,74 @@
+"""A PyTorch DataLoader of dialogues, for a training loop of the user's own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from scmm.errors import ScmmError
+from scmm.models.contract import Batch
+from scmm.models.network import Standardiser
+from scmm.models.steps import step_mask
+from scmm.pipeline.artifacts.features import Features
+from scmm.pipeline.artifacts.manifest import Manifest
+from scmm.pipeline.training.dataset import BatchRows, Dataset, Dialogues
+
+
+@dataclass(frozen=True)
+class LoadedBatch(Batch):
+    rows: Tensor = field(kw_only=True)
+    """B × T: the utterance's row in the table, or -1 on padding."""
+
+    def to(self, *where: Any, **how: Any) -> Self:
+        """As `Tensor.to`, for a device."""
+        return self._with(lambda tensor: tensor.to(*where, **how))
+
+    def pin_memory(self) -> Self:
+        return self._with(Tensor.pin_memory)
+
+    def _with(self, change: Callable[[Tensor], Tensor]) -> Self:
+        def changed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: change(tensor) for name, tensor in value.items()}
+            return change(value) if isinstance(value, Tensor) else value
+
+        return replace(self, **{name: changed(value) for name, value in vars(self).items()})
+
+
+class _Collator:
+    """From dialogues to a batch, standardised as by a network. It is a class so that a worker can unpickle it."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, train = dataset, dataset.rows("train")
+        self.standardisers = {name: Standardiser(one.shape[1]) for name, one in dataset.vectors.items()}
+        for name, features in dataset.host_features.items():
+            if not features.present[train].any():
+                raise ScmmError(f"No train utterance has {name}. Set {name}.extractor to none.")
+            self.standardisers[name].fit(torch.from_numpy(features.vectors[train[features.present[train]]]))
+        self.step_standardisers = {name: Standardiser(steps.width) for name, steps in dataset.steps.items()}
+        for name, statistics in dataset.step_statistics.items():
+            self.step_standardisers[name].set(*statistics)
+
+    def __call__(self, dialogues: Dialogues) -> LoadedBatch:
+        longest = max(map(len, dialogues))
+        rows = torch.tensor([dialogue + [-1] * (longest - len(dialogue)) for dialogue in dialogues])
+        raw, labels, _ = self.dataset.gather(BatchRows(rows.numpy(), rows))
+        features = {name: self.standardisers[name](one, raw.present[name]) for name, one in raw.features.items()}
+        steps = {
+            name: self.step_standardisers[name](one, step_mask(raw.lengths[name], one.shape[2]))
+            for name, one in raw.steps.items()
+        }
+        return LoadedBatch(**vars(replace(raw, features=features, steps=steps, labels=labels)), rows=rows)
+
+
+def dialogue_loader(
+    manifest: Manifest, features: dict[str, Features], split: str, fold: int, steps: bool, **options: Any
+) -> DataLoader:
+    if not steps:
+        features = {name: replace(one, steps=None) for name, one in features.items()}
+    dataset = Dataset(manifest, features, list(manifest.classes), (), fold, "cpu")
+    dialogues: Any = dataset.dialogues[split]  # a list will do for a map-style data set
+    return DataLoader(dialogues, collate_fn=_Collator(dataset), **options)
