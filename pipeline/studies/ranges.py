@@ -144,6 +144,5 @@ def _is_read(key: str, config: Config) -> bool:
     if section == "model" and block in (*MODELS, "plugin"):
         return block == config.model.name or (block, config.model.name) == ("scmm", "plugin")  # a subclass inherits it
     if section in MODALITIES and block in (*built_in(section), "precomputed", "plugin"):
-        chosen = config.section(section).extractor
-        return block in ([chosen] if isinstance(chosen, str) else chosen)
+        return block in config.section(section).extractors
     return section != "train" or block not in {"focal", "plugin"} - {config.train.loss}

@@ -4,7 +4,6 @@ import shlex
 import subprocess
 import sys
 import tarfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +15,12 @@ from sklearn.metrics import f1_score
 import scmm
 from scmm import ScmmError
 from scmm.models.baselines.linear import Linear
-from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.cli import main
-from scmm.pipeline.loading import workspace as loading
 from scmm.pipeline.stages import STAGES, evaluate
 from tests.pipeline.stages.commands import CHECKOUT
 from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, run_in_process
 from tests.toy_extractors import Words
-from tests.workspace import text_rows
+from tests.workspace import STEPS, text_rows
 
 ODD = ["NA", "=1+1", "'tis", "007", "-x", "@a(b)", "nan", 'a,"b"']
 TASKS = {"train.tasks": ["emotion", "valence", "feelings"]}
@@ -106,20 +103,20 @@ def test_a_batch_is_the_one_that_the_model_got(corpus, monkeypatch):
     assert batch.labels["feelings"][~batch.valid].isnan().all() and batch.to("meta").labels["valence"].is_meta
 
 
-def test_steps_are_standardised_on_train_and_come_through_workers(corpus, monkeypatch):
-    data = scmm.load(corpus.run(*EXTRACTED).root)
+def test_steps_are_standardised_on_train_and_come_through_workers(corpus):
+    corpus.set({"text.plugin": {"file": STEPS, "name": "Letters"}})
     with pytest.raises(ScmmError, match=r"Set text\.steps"):
-        data.steps("text")
-    own = [np.float32(np.arange(row % 3 + 1)[:, None] + row) for row in data.table.index]
-    steps, read = Steps(np.concatenate(own), np.array(list(map(len, own)))), loading.read_features
-    monkeypatch.setattr(loading, "read_features", lambda *given: replace(read(*given), steps=steps))
+        scmm.load(corpus.run(*EXTRACTED).root).steps("text")
+    corpus.table([row | {"text": row["text"] + " so" * (number % 3)} for number, row in enumerate(text_rows())])
+    data = scmm.load(corpus.set({"corpus.targets": {}, "text.steps": 8}).run(*EXTRACTED).root)
+    own = [np.array([[len(word), ord(word[-1])] for word in text.split()]) for text in data.table.text]
     assert [one.tolist() for one in data.steps("text")] == [one.tolist() for one in own]
     train = np.concatenate([own[row] for row in data.table.index[data.table.split == "train"]])
     loader = data.loader("test", batch_size=2, num_workers=1)
     pickle.dumps(loader.collate_fn)  # as for spawned workers
     for batch in loader:
         for row, found, length in zip(batch.rows[0], batch.steps["text"][0], batch.lengths["text"][0], strict=True):
-            np.testing.assert_allclose(found[:length], (own[row] - train.mean()) / train.std(), atol=1e-5)
+            np.testing.assert_allclose(found[:length], (own[row] - train.mean(0)) / train.std(0), atol=1e-5)
             assert not found[length:].any()
     assert len(loader) == 2 and not next(iter(data.loader("test", steps=False))).steps
 
