@@ -1,7 +1,9 @@
 """Any number of classes a row. A label is a 0 or a 1 for each class, or NaN for each."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -23,13 +25,35 @@ _NONE = "none"  # the set without any class; an empty cell is unlabelled
 _SEPARATOR = re.compile("[,;|，；、｜]")
 _BRACKETED = re.compile(r"[\[({](.*)[\])}]", re.DOTALL)
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
+_NUMBERS = re.compile(r"[\d.\s-]+")
+_NUMPY_NUMBER = re.compile(r"np\.\w+\(([\d.-]+)\)")
+_FLAG = re.compile(r"[01](?:\.0*)?|true|false")
 
 
 def split_cell(text: str) -> list[str]:
     """Also as Python, JSON and NumPy write a list, which is what pandas saves."""
     if bracketed := _BRACKETED.fullmatch(text := text.strip()):
-        text = ";".join(quoted[2] for quoted in _QUOTED.finditer(bracketed[1])) or bracketed[1]
+        inner = _NUMPY_NUMBER.sub(r"\1", bracketed[1])
+        unquoted = inner.split() if _NUMBERS.fullmatch(inner) else [inner]
+        text = ";".join(map(_unquoted, _QUOTED.finditer(inner))) or ";".join(unquoted)
     return [name for name in map(str.strip, _SEPARATOR.split(text)) if plain(name) not in ("", _NONE, "set()")]
+
+
+def _unquoted(quoted: re.Match[str]) -> str:
+    with suppress(ValueError):  # JSON writes é as \u00e9
+        return json.loads(quoted[0]).encode().decode()
+    return quoted[2]
+
+
+def _refuse_flags(task: str, cells: Sequence[Cell], written: Sequence[list[str]]) -> None:
+    """`[0, 1, 0]` in every row would be read as the two classes 0 and 1."""
+    given = [(cell, names) for cell, names in zip(cells, written, strict=True) if not is_blank(cell.text)]
+    counts = {len(names) for _, names in given}
+    if len(counts) == 1 and max(counts) > 1 and all(_FLAG.fullmatch(plain(one)) for _, some in given for one in some):
+        raise ScmmError(
+            f'{given[0][0].origin}: {task} is "{given[0][0].text[:60]}", which is a yes or no for each class. '
+            'Write the names of those that apply, as in "joy; fear", or none.'
+        )
 
 
 class MultiLabel(Task):
@@ -50,7 +74,9 @@ class MultiLabel(Task):
         relabel = {theirs: None if ours == _NONE else ours for theirs, ours in relabel.items()}
         for one in (one for one in (*(declared or ()), *relabel.values()) if one and _SEPARATOR.search(one)):
             raise ScmmError(f'{name} is multi-label, so its class "{one}" cannot have a comma, a semicolon or a bar.')
-        classes, settled = settle_classes(name, cells, [split_cell(cell.text) for cell in cells], declared, relabel)
+        written = [split_cell(cell.text) for cell in cells]
+        _refuse_flags(name, cells, written)
+        classes, settled = settle_classes(name, cells, written, declared, relabel)
         places = {one: place for place, one in enumerate(classes)}
         spelt = ("; ".join(sorted(set(some), key=places.__getitem__)) or _NONE for some in settled)
         return cls(name, classes), [

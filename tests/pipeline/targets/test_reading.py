@@ -34,6 +34,8 @@ def test_relabel_gives_words_their_numbers_and_drops_a_code(workspace):
         (["1", "inf"], "continuous", {}, 'y is "inf"'),
         (["1.5", "1,234"], "continuous", {}, "other rows have a decimal point"),
         (["2", "2.0"], "continuous", {}, "y is 2 in every train row"),
+        (["[0, 1, 0]", "[1, 1, 0]", ""], "multilabel", {}, "row 2: .* a yes or no for each class"),
+        (["[0. 1.]", "[1. 0.]"], "multilabel", {}, "a yes or no for each class"),
         (["a;b", "b;a"], "multilabel", {}, "the same labels in every train row"),
         (["a", "b;c"], "multilabel", {"corpus.classes": {"y": ["a", "b"]}}, 'row 3: y has "c", which is not a class'),
         (["1", "2"], "continuous", {"corpus.targets.z": "continuous"}, 'corpus.targets: the corpus has no task "z"'),
@@ -60,6 +62,11 @@ def test_lists_in_any_spelling(workspace):
     found = prepared(workspace, [*cells, "joy", "None", "[]", "", "NA"], "multilabel")
     assert found == ["fear; joy"] * len(cells) + ["joy", "none", "none", None, None]
     assert workspace.manifest.classes["y"] == ("fear", "joy")
+
+
+def test_lists_of_numbers_and_of_escaped_names(workspace):
+    cells = ["[0 1]", "[np.int64(0), np.int64(1)]", "1", r'["caf\u00e9", "0"]', "café"]
+    assert prepared(workspace, cells, "multilabel") == ["0; 1", "0; 1", "1", "0; café", "café"]
 
 
 def test_relabel_merges_and_drops_within_a_list(workspace):
