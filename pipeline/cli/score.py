@@ -34,7 +34,7 @@ def run(options: Namespace) -> None:
     classes = {task: names for task, names in known.items() if not tasks or task in map(normal_name, tasks)}
     with corpus_folder(settings) as folder:
         targets = [labeller.blueprint.task(name) for name in classes]
-        rows = _test_rows(settings, folder, targets, _renamings(options.relabel, classes))
+        rows = _test_rows(settings, folder, targets, _renamings(options.relabel, targets))
         found = labeller.label(rows, classes, folder)
     manifest = found.manifest
     if not (scores := score_all(found.predictions, manifest)):
@@ -52,12 +52,15 @@ def run(options: Namespace) -> None:
         write_problem_table(output / "problems.csv", found.problems)
 
 
-def _renamings(relabel: list[str], classes: dict[str, tuple[str, ...]]) -> dict[str, str]:
-    renamings, known = {}, dict.fromkeys(name for names in classes.values() for name in names)
-    for theirs, sign, ours in (one.partition("=") for one in relabel):
-        if not sign or normal_name(ours) not in (*known, ""):
-            raise ScmmError(f"--relabel {theirs}{sign}{ours} should be THEIRS=OURS. {list_choices(ours, known)}")
-        renamings[normal_name(theirs)] = normal_name(ours)
+def _renamings(relabel: list[str], tasks: list[Task]) -> dict[str, str]:
+    renamings, known = {}, dict.fromkeys(name for task in tasks for name in task.classes)
+    for given in relabel:
+        theirs, sign, ours = map(normal_name, given.partition("="))
+        is_taken = ours in (*known, "") or any(task.renamed(theirs, {theirs: ours}) == ours != theirs for task in tasks)
+        if not (sign and is_taken):
+            choices = list_choices(ours, known) if known else "A word can be given a number, or be dropped."
+            raise ScmmError(f"--relabel {given} should be THEIRS=OURS. {choices}")
+        renamings[theirs] = ours
     return renamings
 
 

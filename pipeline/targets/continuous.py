@@ -21,6 +21,11 @@ _LARGEST = 1e15  # its square must fit in float32
 _COMMA_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
+def _spelt(name: str) -> str:
+    """One spelling for -99, -99.0 and -99,00."""
+    return name if (number := parse_number(name)) is None else repr(number)
+
+
 class Continuous(Task):
     kind = "continuous"
     selectable = ("pearson", "ccc", "mae")
@@ -36,7 +41,12 @@ class Continuous(Task):
                 f"{name} is continuous in corpus.targets, but has the classes {', '.join(declared)}. "
                 "Give each its number in corpus.relabel, or take it out of corpus.targets."
             )
-        texts = [relabel.get(one, one) for one in (class_name(cell.text, tuple(relabel)) for cell in cells)]
+        renamings = {_spelt(theirs): ours for theirs, ours in relabel.items()}
+        written = [_spelt(class_name(cell.text, tuple(relabel))) for cell in cells]
+        known = {*written, *map(_spelt, declared or ())}
+        for theirs in (theirs for theirs in relabel if _spelt(theirs) not in known):
+            raise ScmmError(f'params.yaml, corpus.relabel.{name}: no row has "{theirs}". Mend it, or take it out.')
+        texts = [renamings.get(one, one) for one in written]
         has_points = any("." in cell.text for cell in cells)
         values: list[str | None] = []
         for cell, text in zip(cells, texts, strict=True):
@@ -55,7 +65,12 @@ class Continuous(Task):
         return cls(name), values
 
     def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
-        return "" if renamings.get(normal_name(cell)) == "" else cell
+        """A word can be given a number. A number can only be dropped, since `2=1` may be meant for another task."""
+        for theirs, ours in renamings.items():
+            is_allowed = not ours or (parse_number(theirs) is None and parse_number(ours) is not None)
+            if is_allowed and _spelt(theirs) == _spelt(normal_name(cell)):
+                return ours
+        return cell
 
     def encode(self, cells: Iterable[str | None]) -> np.ndarray:
         return np.array([float(cell or "nan") for cell in cells])

@@ -84,7 +84,7 @@ class MultiLabel(Task):
         ]
 
     def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
-        known = {theirs: ours for theirs, ours in renamings.items() if ours in (*self.classes, "")}
+        known = {theirs: ours for theirs, ours in renamings.items() if ours in (*self.classes, "", _NONE)}
         names = filter(None, (known.get(normal_name(name), name) for name in split_cell(cell)))
         return cell if is_blank(cell) else "; ".join(names) or _NONE
 

@@ -97,3 +97,14 @@ def test_a_fitted_extractor_learns_from_every_kind(workspace):
     bilstm = {"extractor": "bilstm", "bilstm": {"embedding": 8, "hidden": 8, "dropout": 0, "learning_rate": 0.05}}
     workspace.table(mixed_rows()).set(MIXED).set({"text": bilstm, "train.tasks": ["valence", "tags"]}).run()
     assert workspace.metrics["dev"]["valence"]["pearson"] > 0.7 and workspace.metrics["dev"]["tags"]["micro_f1"] > 0.8
+
+
+def test_score_relabels_ratings_and_lists(workspace):
+    workspace.table(mixed_rows()).set(MIXED).set({"train.epochs": 1}).run("prepare", "extract_text", "train")
+    cells = [("-99.0", "calm"), ("High", "calm, bad"), ("2", "loud")]
+    rows = [{"text": "joy", "emotion": "joy", "valence": valence, "tags": tags} for valence, tags in cells]
+    write_table(workspace.root / "other/utterances.csv", rows)
+    relabel = [f"--relabel={one}" for one in ("-99=", "high=900", "calm=none")]
+    assert main(["score", "other", "--model", "data/model", "--output", "results", *relabel]) == 0
+    assert columns(workspace, "valence")[0] == ["900.0", "2.0"]
+    assert columns(workspace, "tags")[0] == ["none", "bad", "loud"]

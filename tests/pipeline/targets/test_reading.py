@@ -27,10 +27,16 @@ def test_relabel_gives_words_their_numbers_and_drops_a_code(workspace):
     assert prepared(workspace, ["Low", "2", "HIGH", "-99.0"], "continuous", relabel) == ["1.0", "2.0", "3.0", None]
 
 
+def test_a_code_is_dropped_however_it_is_spelt(workspace):
+    relabel = {"corpus.relabel": {"y": {-99.0: None, 9.5: None}}}
+    assert prepared(workspace, ["-99", "9,50", "1", "2"], "continuous", relabel) == [None, None, "1.0", "2.0"]
+
+
 @pytest.mark.parametrize(
     ("cells", "kind", "settings", "message"),
     [
         (["1", "high"], "continuous", {}, r'row 3: y is "high", but a continuous task needs a number'),
+        (["1", "-99"], "continuous", {"corpus.relabel": {"y": {-9: None}}}, 'corpus.relabel.y: no row has "-9"'),
         (["1", "inf"], "continuous", {}, 'y is "inf"'),
         (["1.5", "1,234"], "continuous", {}, "other rows have a decimal point"),
         (["2", "2.0"], "continuous", {}, "y is 2 in every train row"),
