@@ -82,6 +82,7 @@ class Task(ABC):
 
     def selection_measure(self, select_by: str | Sequence[str]) -> str:
         asked = [select_by] if isinstance(select_by, str) else select_by
+        asked = sorted(asked, key="macro_f1".__eq__)  # two kinds have it, so it is for the one with no other named
         return next((measure for measure in asked if measure in self.selectable), self.selectable[0])
 
     def temperature(self, logits: np.ndarray, labels: np.ndarray) -> float:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from scmm import ScmmError
 from scmm.pipeline.targets.multi_label import MultiLabel
+from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.targets.task import Cell
 from tests.workspace import text_rows
 
@@ -112,3 +113,8 @@ def test_the_advice_comes_first_where_ratings_cannot_be_classes(workspace):
     workspace.table([row | {"y": number / 7} for number, row in enumerate(text_rows())]).set({"train.tasks": ["y"]})
     with pytest.raises(ScmmError, match=r"^y has 48 different numbers.*corpus.targets"):
         workspace.run("prepare")
+
+
+@pytest.mark.parametrize("asked", [("macro_f1", "micro_f1"), ("micro_f1", "macro_f1")])
+def test_the_order_of_select_by_does_not_matter(asked):
+    assert [kind("y").selection_measure(asked) for kind in (SingleLabel, MultiLabel)] == ["macro_f1", "micro_f1"]
