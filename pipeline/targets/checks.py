@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from scmm.errors import ScmmError
+from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.train_section import TrainSection
+from scmm.pipeline.targets.kinds import KINDS
 from scmm.pipeline.targets.selection import selection_name
 from scmm.pipeline.targets.task import Task
 
@@ -12,6 +13,8 @@ from scmm.pipeline.targets.task import Task
 def check_settings(settings: TrainSection, tasks: Sequence[Task]) -> None:
     _check_selection(settings, tasks)
     own = choose_loss(settings)
+    if own:
+        _check_kinds(own.kind.__name__, own.kind.kinds)
     built_in = [task for task in tasks if not (own and task.kind in own.kind.kinds)]
     if own and len(built_in) == len(tasks):
         raise ScmmError(
@@ -28,6 +31,12 @@ def check_settings(settings: TrainSection, tasks: Sequence[Task]) -> None:
             f"params.yaml, train.{key}: it shapes the built-in loss of classes, and {why}. "
             f"Set it to {TrainSection.model_fields[key].default}."
         )
+
+
+def _check_kinds(loss: str, kinds: str | Sequence[str]) -> None:
+    for kind in [kinds] if isinstance(kinds, str) else kinds:
+        if kind not in KINDS:
+            raise ScmmError(f'{loss}.kinds has "{kind}", which is no kind. {list_choices(kind, KINDS)}')
 
 
 def _check_selection(settings: TrainSection, tasks: Sequence[Task]) -> None:

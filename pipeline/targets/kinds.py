@@ -8,12 +8,12 @@ from scmm.pipeline.targets.multi_label import MultiLabel, split_cell
 from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.targets.task import Task
 
-_KINDS: dict[str, type[Task]] = {"class": SingleLabel, "continuous": Continuous, "multilabel": MultiLabel}
+KINDS: dict[str, type[Task]] = {"class": SingleLabel, "continuous": Continuous, "multilabel": MultiLabel}
 _MOST_NUMERIC_CLASSES = 20
 
 
 def kind_of(task: str, kinds: dict[str, str]) -> type[Task]:
-    kind = _KINDS[kinds.get(task, "class")]
+    kind = KINDS[kinds.get(task, "class")]
     return SentimentScore if (kind, task) == (Continuous, "sentiment_score") else kind
 
 

@@ -87,6 +87,8 @@ class DialogueTraining(Trainable):
         for name, term in terms.items():
             if name in taken:
                 raise ScmmError(f'{method} has the term "{name}", which is a task\'s name. Give it another.')
+            if not isinstance(term, Tensor) and not (isinstance(term, int | float) and term == 0):
+                raise ScmmError(f'{method}: "{name}" is no tensor, so it trains nothing. Leave out any item().')
             if isinstance(term, Tensor) and term.numel() != 1:
                 raise ScmmError(f'{method}: "{name}" has the shape {tuple(term.shape)}. Reduce it to one number.')
         return {str(name): term.reshape(()) for name, term in terms.items() if isinstance(term, Tensor)}

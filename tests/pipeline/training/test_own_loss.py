@@ -64,6 +64,7 @@ def test_the_manuals_loss_serves_its_kind_alone(workspace):
     ("code", "settings", "message"),
     [
         (PLAIN.replace("Loss):", "Loss):\n    kinds = ('continuous',)"), {}, r'kinds = \("class",\)'),
+        (PLAIN.replace("Loss):", "Loss):\n    kinds = ('class', 'multi-label')"), {}, 'Did you mean "multilabel"'),
         (PLAIN, {"train.label_smoothing": 0.1}, "train.label_smoothing.*Plain replaces that"),
         (PLAIN.replace('"none")', '"mean").item()'), {}, "must return a tensor"),
         (PLAIN.replace("return", "return torch.nan *"), {}, r"not finite in epoch 1 \(in emotion\)"),
@@ -72,3 +73,11 @@ def test_the_manuals_loss_serves_its_kind_alone(workspace):
 def test_mistakes_are_named(workspace, code, settings, message):
     with pytest.raises(scmm.ScmmError, match=message):
         losses(workspace.table(text_rows()), OWN | settings, code)
+
+
+def test_a_models_term_that_is_a_plain_number_is_refused(workspace):
+    code = "import scmm\nclass Idea(scmm.SCMM):\n    def loss_terms(self, *_):\n        return {'mine': 0.5}\n"
+    (workspace.root / "idea.py").write_text(code)
+    workspace.table(text_rows()).set({"model.name": "plugin", "model.plugin.file": "idea.py"})
+    with pytest.raises(scmm.ScmmError, match='"mine" is no tensor'):
+        workspace.run("prepare", "extract_text", "train")
