@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
     if is_fitted and manifest.fold_count > 1:
         raise ScmmError(
             "The text extractor is fitted for each fold, and one fold's vectors have seen the others' test labels. "
-            "Export with corpus.split.folds: 0, or with a frozen extractor."
+            "Export without corpus.split.folds or column, or with a frozen extractor."
         )
     with replacing(output) as draft, draft.open("w+b") as file:
         if suffix == ".npz":
