@@ -29,6 +29,10 @@ class TaskHead(nn.Linear, ABC):
     def labelled(self, labels: Tensor) -> Tensor:
         return ~labels.isnan()
 
+    def other_scale(self, labels: Tensor) -> str | None:
+        """How another corpus's labelled rows differ from train's, if they seem to be on another scale."""
+        return None
+
     @abstractmethod
     def losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0, gamma: float = 0) -> tuple[Tensor, Tensor]:
         """Each row's weighted loss, and its weight; both are 0 where it is unlabelled. A `gamma` makes it focal."""
@@ -97,6 +101,12 @@ class ContinuousHead(TaskHead):
     def fit(self, labels: Tensor, class_weighting: float) -> None:
         self.mean.copy_(labels.mean())
         self.deviation.fill_(float(labels.std(correction=0)) or 1)
+
+    def other_scale(self, labels: Tensor) -> str | None:
+        deviation, mean = torch.std_mean(labels, correction=0)
+        if abs(mean - self.mean) <= self.deviation and 0.5 <= deviation / self.deviation <= 2:
+            return None
+        return f"{mean:.3g} ± {deviation:.3g} here, and was {self.mean:.3g} ± {self.deviation:.3g} in training"
 
     def losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0, gamma: float = 0) -> tuple[Tensor, Tensor]:
         known = self.labelled(labels).float()

@@ -1,9 +1,11 @@
 """`scmm score`: a saved model on a labelled corpus that it was not trained on."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from scmm.errors import ScmmError, list_choices
+from scmm.extractors.trainable import label_tensor
 from scmm.pipeline.artifacts.manifest import Utterance, write_problem_table
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.corpus_section import CorpusSection
@@ -12,7 +14,7 @@ from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics
-from scmm.pipeline.evaluation.predictions import write_predictions
+from scmm.pipeline.evaluation.predictions import Predictions, write_predictions
 from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.console import say
@@ -41,6 +43,7 @@ def run(options: Namespace) -> None:
         raise ScmmError(f"No row to score in {root} has a label.")
     caveats = ["The corpus is synthetic."] * manifest.synthetic
     caveats += baseline_caveats(scores, manifest, labeller.blueprint.settings.select_by)
+    caveats += _scale_caveats(labeller, found.predictions)
     for modality, present in found.present.items():
         if not present.all():
             caveats.append(f"{(~present).sum():,} of the {len(present):,} rows had no {modality}.")
@@ -50,6 +53,14 @@ def run(options: Namespace) -> None:
         write_metrics(output, scores, caveats + labeller.caveats)
         write_predictions(output / "predictions.csv", found.predictions, manifest)
         write_problem_table(output / "problems.csv", found.problems)
+
+
+def _scale_caveats(labeller: Labeller, predictions: list[Predictions]) -> Iterator[str]:
+    for name, some in {some.task.name: some for some in predictions if some.labelled.any()}.items():
+        run = next(run for run in labeller.model.runs if name in run.tasks)
+        head = labeller.model.load_network(run, "cpu").heads.of(name)
+        if difference := head.other_scale(label_tensor(some.labels[some.labelled])):
+            yield f"{name} is {difference}. If its scale is another, only the Pearson correlation means anything."
 
 
 def _renamings(relabel: list[str], tasks: list[Task]) -> dict[str, str]:

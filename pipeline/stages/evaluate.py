@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from scmm.extractors.catalog import MODALITIES
+from scmm.models.catalog import MODELS
 from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problem_table
@@ -62,6 +63,9 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
     if "text" in model.blueprint.widths and model.extractor("text").get("fitted"):
         caveats.append("The text extractor was fitted with one seed, so the spread is that of the model alone.")
+    entry = MODELS.get(model.blueprint.model.name)
+    if entry and entry.needs_steps and "text" in model.blueprint.step_widths and config.text.columns:
+        caveats.append(f"{model.blueprint.model.name} read the text's steps alone, and so not text.columns.")
     undeclared = (
         task
         for task in model.blueprint.tasks

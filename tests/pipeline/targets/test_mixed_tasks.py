@@ -71,6 +71,22 @@ def test_test_labels_shape_nothing_and_dev_labels_the_thresholds(workspace, monk
     assert weights("test") == weights(None) != weights("dev")
 
 
+def test_score_points_out_ratings_on_another_scale(workspace, capsys):
+    workspace.table(mixed_rows()).set(MIXED).set({"train.epochs": 1}).run("prepare", "extract_text", "train")
+    for divisor in (1, 100):
+        write_table(
+            workspace.root / "other/utterances.csv",
+            [row | {"valence": row["valence"] and row["valence"] / divisor} for row in mixed_rows()],
+        )
+        assert main(["score", "other", "--model", "data/model"]) == 0
+        assert ("If its scale is another" in capsys.readouterr().out) == (divisor == 100)
+
+
+def test_mult_says_that_it_left_the_further_columns_unread(workspace, capsys):
+    workspace.table(text_rows()).set({"text": {"steps": 3, "columns": ["mood"]}, "model.name": "mult"}).run()
+    assert "and so not text.columns" in capsys.readouterr().out
+
+
 def test_the_lowest_mae_is_kept(workspace):
     workspace.table(mixed_rows()).set(MIXED).set({"train.tasks": ["valence"], "train.select_by": "mae"}).run()
     (run,) = json.loads((workspace.folders.model / "runs.json").read_text())
