@@ -69,7 +69,8 @@ def test_a_step_uses_mixed_precision(name, causal):
     training, kinds = dialogue_training(name, causal=causal), []
     if DEVICE == "cpu":
         training.settings = replace(training.settings, mixed_precision=True)
-    training.module.heads.classifiers[0].register_forward_hook(lambda *call: kinds.append(call[2].dtype))
+    layer = training.module.heads.classifiers[0]  # its own output is always cast to float32
+    layer.register_forward_pre_hook(lambda _, given: kinds.append(torch.nn.Linear.forward(layer, *given).dtype))
     Trainer(training).train_epoch(1)
     assert len(kinds) == 4 and set(kinds) <= {torch.bfloat16, torch.float16}
 
