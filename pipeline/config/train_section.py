@@ -36,6 +36,9 @@ class TrainSection(Options):
     text_swap: float | None = option(
         None, "share of rows given another's text vector; null: a fitted extractor's over-confidence", ge=0, lt=1
     )
+    centre_by: Literal["speaker"] | None = option(
+        None, "speaker: subtract each one's own mean; it reads test speakers' other rows, so results are marked"
+    )
     causal: bool = option(False, "no utterance sees a later one, as online use needs")
     history: int = option(8, "with causal: the earlier utterances that each one sees", ge=0, le=64)
     mixed_precision: bool = option(True, "on a GPU; the CPU trains in float32")
@@ -61,4 +64,10 @@ class TrainSection(Options):
     def _weights_name_tasks(self) -> Self:
         for task in self.task_weights.keys() - set(self.tasks):
             raise ValueError(f'task_weights has "{task}", which is not in tasks. {list_choices(task, self.tasks)}')
+        return self
+
+    @model_validator(mode="after")
+    def _centring_looks_ahead(self) -> Self:
+        if self.centre_by and self.causal:
+            raise ValueError("centre_by reads a speaker's later utterances, which causal forbids. Choose one of them.")
         return self

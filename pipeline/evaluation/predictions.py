@@ -58,7 +58,7 @@ def predict_all(
     # The annotated relevance is not even loaded unless the user asked for it.
     columns = [link.column for link in blueprint.links if blueprint.settings.relevance == "annotated"]
     for fold in sorted({run.fold for run in model.runs}):
-        dataset = Dataset(manifest, features_of(fold), tasks, columns, fold, device)
+        dataset = Dataset(manifest, features_of(fold), tasks, columns, fold, device, blueprint.settings.centre_by)
         for run in (run for run in model.runs if run.fold == fold):
             network = model.load_network(run, device)
             is_first = (fold, run.seed) == (0, blueprint.settings.seeds[0])

@@ -16,6 +16,7 @@ from scmm.models.steps import OnDemand
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, Utterance
 from scmm.pipeline.formats.values import is_blank, parse_number
+from scmm.pipeline.training.centring import centred
 from scmm.pipeline.training.steps import deviation_and_mean, padded_steps, steps_digest
 
 # Dialogues are sorted by length within a bucket: little padding, yet batches that vary.
@@ -43,8 +44,9 @@ class Dataset:
         relevance_columns: Sequence[str],
         fold: int,
         device: str,
+        centre_by: str | None = None,
     ) -> None:
-        self.device = device
+        self.device, features = device, centred(features, manifest, fold) if centre_by else features
         self.dialogues = {split: manifest.dialogues(fold, split) for split in SPLITS}
         self.host_features = features
         self.tasks = {name: manifest.task(name) for name in tasks}

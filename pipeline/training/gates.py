@@ -1,0 +1,91 @@
+"""How far to turn each modality down, so that one that tells little cannot be used to memorise train.
+
+On train, a wide modality of pure noise predicts the labels as well as any, so no loss on train can tell. Held-out rows
+can. A ridge regression with a penalty for each modality is cross-validated over train's dialogues, and a modality's
+gate says how much more it had to be penalised than the strongest one.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scmm.models.network import Standardiser
+from scmm.pipeline.training.dataset import Dataset
+
+_PARTS, _COMPONENTS, _MOST_ROWS, _MOST_TARGETS = 5, 192, 10_000, 64
+_PENALTIES = (10 ** np.arange(-2.5, 3.6, 0.5)).tolist()  # for each row
+
+
+def measure_gates(dataset: Dataset, tasks: Sequence[str]) -> dict[str, float]:
+    """From 0 to 1. All are 1 where no modality tells a linear model anything."""
+    names, (rows, parts) = list(dataset.host_features), _sample(dataset, tasks)
+    if len(names) < 2 or len(set(parts)) < _PARTS:
+        return dict.fromkeys(names, 1.0)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        blocks = {name: _components(dataset, name, rows) for name in names}
+    ridge = _Ridge(blocks, _targets(dataset, tasks, rows), torch.from_numpy(parts))
+    alone = {name: min((ridge.error({name: one}), one) for one in _PENALTIES) for name in names}
+    strongest = min(names, key=alone.__getitem__)
+    if alone[strongest][0] > ridge.error({}) * (1 - 5 / len(rows)):
+        return dict.fromkeys(names, 1.0)
+    penalties = {name: penalty for name, (_, penalty) in alone.items()}
+    for name in sorted(names, key=alone.__getitem__, reverse=True):
+        penalties[name] = min(_PENALTIES, key=lambda one: ridge.error(penalties | {name: one}))
+    return {name: round(min(1.0, penalties[strongest] / penalty), 4) for name, penalty in penalties.items()}
+
+
+class _Ridge:
+    def __init__(self, blocks: dict[str, Tensor], targets: Tensor, parts: Tensor) -> None:
+        inputs, self.rows, self.total = (
+            torch.cat(list(blocks.values()), 1).double(),
+            len(targets),
+            targets.square().sum(),
+        )
+        self.owners = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
+        held = [(inputs[parts == part], targets[parts == part]) for part in range(_PARTS)]
+        self.grams, self.products = torch.stack([x.T @ x for x, _ in held]), torch.stack([x.T @ y for x, y in held])
+
+    def error(self, penalties: dict[str, float]) -> float:
+        """Squared, on held-out rows, with these modalities alone."""
+        used = np.flatnonzero(np.isin(self.owners, list(penalties)))
+        grams, products = self.grams[:, used][:, :, used], self.products[:, used]
+        diagonal = torch.tensor([self.rows * penalties[name] for name in self.owners[used]]).diag()
+        weights = torch.cholesky_solve(
+            products.sum(0) - products, torch.linalg.cholesky(grams.sum(0) - grams + diagonal)
+        )
+        return float(self.total + (weights * (grams @ weights - 2 * products)).sum())
+
+
+def _sample(dataset: Dataset, tasks: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of train, and the part of each. A dialogue is in one part."""
+    dialogues = dataset.labelled_dialogues("train", tasks)
+    shuffled = [dialogues[number] for number in np.random.default_rng(0).permutation(len(dialogues))]
+    parts = np.repeat(np.arange(len(shuffled)) % _PARTS, list(map(len, shuffled)))
+    return np.concatenate(shuffled)[:_MOST_ROWS], parts[:_MOST_ROWS]
+
+
+def _components(dataset: Dataset, modality: str, rows: np.ndarray) -> Tensor:
+    """The standardised features, or their first principal components if they are wide."""
+    features = dataset.host_features[modality]
+    vectors, present = torch.from_numpy(features.vectors[rows]), torch.from_numpy(features.present[rows])
+    standardiser = Standardiser(vectors.shape[1])
+    if present.any():
+        standardiser.fit(vectors[present])
+    vectors = standardiser(vectors, present)
+    if min(vectors.shape) <= _COMPONENTS:
+        return vectors if vectors.shape[1] <= len(vectors) else vectors @ torch.linalg.qr(vectors.T).Q
+    return vectors @ torch.svd_lowrank(vectors, _COMPONENTS)[2]
+
+
+def _targets(dataset: Dataset, tasks: Sequence[str], rows: np.ndarray) -> Tensor:
+    """Each task's classes, one-hot and centred, with the same variance for every task. Zeros where unlabelled."""
+    columns = []
+    for groups in (dataset.groups(task)[rows] for task in tasks):
+        if (known := groups >= 0).any():
+            one_hot = groups[:, None] == np.argsort(-np.bincount(groups[known]), kind="stable")[:_MOST_TARGETS]
+            centred = (one_hot - one_hot[known].mean(0)) * known[:, None]
+            columns.append(centred / (np.linalg.norm(centred) or 1))
+    return torch.from_numpy(np.hstack(columns))
