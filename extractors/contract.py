@@ -38,6 +38,8 @@ class Extractor(ABC):
     sample_rate: int = 16_000
     window: float | None = None
     """Audio longer than this many seconds arrives in equal parts."""
+    layers_to_mix: int = 1
+    """Above 1, `width` holds this many equally wide layers side by side, and training learns their mix."""
 
     def __init__(self, options: Any, device: str) -> None:
         """Load the model onto `device` and set `width`. Called only when a vector is missing."""

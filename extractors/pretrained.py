@@ -1,9 +1,11 @@
 """Loads a model with the transformers library, refusing to leave any of it random or to run its repository's code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import ValidationError, WrapValidator
 
 from scmm.errors import ScmmError
 
@@ -50,6 +52,17 @@ def refuse_missing(names: Iterable[str], model: str, unused: tuple[str, ...]) ->
         raise ScmmError(f"{model} is not the kind of model that this extractor reads: it lacks {missing[0]}.")
 
 
-def check_layer(layer: int, layers: int, key: str) -> None:
-    if not -layers - 1 <= layer <= layers:
+def _number_or_all(given: Any, checked: Callable[[Any], Any]) -> Any:
+    """pydantic would word the mistake once for each form of the value."""
+    try:
+        return checked(given)
+    except ValidationError:
+        raise ValueError(f"this is {given!r}. Give one layer's number, or all for a learned mix.") from None
+
+
+Layer = Annotated[int | Literal["all"], WrapValidator(_number_or_all)]
+
+
+def check_layer(layer: Layer, layers: int, key: str) -> None:
+    if layer != "all" and not -layers - 1 <= layer <= layers:
         raise ScmmError(f"params.yaml, {key}.layer: this is {layer}, and the model has the layers 0 to {layers}.")

@@ -1,7 +1,9 @@
-"""What is trained and saved: standardisation, a model, and the task heads."""
+"""What is trained and saved: standardisation, the mix of layers, a model, and the task heads."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +11,13 @@ from torch import Tensor, nn
 from scmm.models.causal import encode_causally
 from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.heads import HeadOutput, LinearHeads
+from scmm.models.layer_mix import LayerMix
+from scmm.models.layout import Layout, mixed_width
 from scmm.models.steps import AttentionPooling, OnDemand, step_mask
 
 # openSMILE's functionals reach hundreds of standard deviations on odd clips.
 _MAX_Z_SCORE = 6.0
+_COLUMNS_PER_BLOCK = 2_048  # all layers of a large encoder would take gigabytes in float64
 
 
 class Standardiser(nn.Module):
@@ -26,16 +31,17 @@ class Standardiser(nn.Module):
 
     def fit(self, rows: Tensor) -> None:
         """From the train split's rows that have this modality."""
-        self.set(*torch.std_mean(rows.double(), dim=0, correction=0))
+        blocks = [torch.std_mean(block.double(), dim=0, correction=0) for block in rows.split(_COLUMNS_PER_BLOCK, 1)]
+        self.set(*map(torch.cat, zip(*blocks, strict=True)))
 
     def set(self, deviation: Tensor, mean: Tensor) -> None:
         self.mean.copy_(mean)
         # A value that is constant but for rounding must not be blown up.
         self.deviation.copy_(torch.where(deviation > 1e-6 * mean.abs() + 1e-12, deviation, 1))
 
-    def forward(self, features: Tensor, present: Tensor) -> Tensor:
-        scaled = (features - self.mean).div_(self.deviation).clamp_(-_MAX_Z_SCORE, _MAX_Z_SCORE)
-        return scaled.masked_fill_(~present[..., None], 0)
+    def forward(self, features: Tensor, present: Tensor, columns: slice = slice(None)) -> Tensor:
+        scaled = (features[..., columns] - self.mean[columns]).div_(self.deviation[columns])
+        return scaled.clamp_(-_MAX_Z_SCORE, _MAX_Z_SCORE).masked_fill_(~present[..., None], 0)
 
 
 class Network(nn.Module):
@@ -49,35 +55,55 @@ class Network(nn.Module):
         input_dropout: float,
         history: int | None,
         attended: Mapping[str, int],
+        layouts: Mapping[str, Layout],
     ) -> None:
         """With a `history`, an utterance sees that many earlier ones and no later one.
 
         The modalities in `attended` are pooled by attention, and keep that many of their vectors' last values.
+        Those in `layouts` have their layers mixed before that, and `widths` counts all layers.
         """
         super().__init__()
         self.history, self.attended = history if model.uses_context else None, attended
         self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
         self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
         self.step_standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.steps.items()})
-        self.poolings = nn.ModuleDict({name: AttentionPooling(widths.steps[name]) for name in attended})
+        self.mixes = nn.ModuleDict({name: LayerMix(layout) for name, layout in layouts.items()})
+        step_widths = widths.steps | {name: mixed_width(layout.steps) for name, layout in layouts.items()}
+        self.poolings = nn.ModuleDict({name: AttentionPooling(step_widths[name]) for name in attended})
         self.model, self.heads, self.input_dropout = model, heads, input_dropout
 
     def forward(self, batch: Batch, relevance: Mapping[str, Tensor]) -> tuple[HeadOutput, Encoding, Batch]:
         """From a batch of raw features. Also returns the batch as the model saw it."""
         batch = self._standardised(batch)
         encoding = self.model(batch) if self.history is None else encode_causally(self.model, batch, self.history)
+        if self.mixes and not self.training:  # for the report; a model's loss gets its own details alone
+            encoding = replace(encoding, details=encoding.details | self._layer_weights(batch.valid))
         return self.heads(encoding.vectors, relevance), encoding, batch
+
+    def _layer_weights(self, valid: Tensor) -> dict[str, Tensor]:
+        return {
+            f"weight.{modality}.{extractor}.layer {number}": weight.expand(valid.shape)
+            for modality, mix in self.mixes.items()
+            for extractor, weights in cast(LayerMix, mix).weights().items()
+            for number, weight in enumerate(weights)
+        }
+
+    def _mixed(self, name: str, raw: Tensor, present: Tensor, of_steps: bool = False) -> Tensor:
+        """Standardised, and then with one layer's width."""
+        z_scores = partial((self.step_standardisers if of_steps else self.standardisers)[name], raw, present)
+        return self.mixes[name](z_scores, of_steps) if name in self.mixes else z_scores()
 
     def _standardised(self, raw: Batch) -> Batch:
         lengths = {name: values * raw.present[name] for name, values in raw.lengths.items()}
 
         def steps_of(name: str) -> Tensor:
-            steps = self.step_standardisers[name](raw.steps[name], step_mask(lengths[name], raw.steps[name].shape[2]))
+            present = step_mask(lengths[name], raw.steps[name].shape[2])
+            steps = self._mixed(name, raw.steps[name], present, of_steps=True)
             return self._drop(steps, like=steps[:, :, :1])  # one draw for all steps, or pooling would undo it
 
         steps, features = OnDemand(raw.steps, steps_of), {}
         for name, vectors in raw.features.items():
-            vectors = self.standardisers[name](vectors, raw.present[name])
+            vectors = self._mixed(name, vectors, raw.present[name])
             features[name] = self._drop(vectors, like=vectors)
             if name in self.attended:
                 kept = features[name][..., vectors.shape[-1] - self.attended[name] :]

@@ -4,13 +4,13 @@ import numpy as np
 
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
-from scmm.extractors.pretrained import check_layer, load_pretrained, load_processor
+from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
 from scmm.options import option
 
 
 class WhisperOptions(HubOptions):
     model: str = option("openai/whisper-base", "any Whisper model")
-    layer: int = option(-1, "0: the input to the first layer; -1: the last")
+    layer: Layer = option(-1, "0: the input to the first layer; -1: the last; all: a learned mix")
     precision: Precision = option("float32", "")
 
 
@@ -35,12 +35,13 @@ class Whisper(HubExtractor):
 
         encoder = load_pretrained(WhisperModel, folder, options.model, unused=("decoder.",)).encoder
         check_layer(options.layer, len(encoder.layers), "audio.whisper")
-        depth = options.layer % (len(encoder.layers) + 1)
-        if depth < len(encoder.layers):
+        if options.layer == "all":
+            self.layers_to_mix = len(encoder.layers) + 1
+        elif (depth := options.layer % (len(encoder.layers) + 1)) < len(encoder.layers):
             encoder.layers, encoder.layer_norm = encoder.layers[:depth], nn.Identity()
         self.encoder = encoder.to(device)
         self.front_end = load_processor(WhisperFeatureExtractor, folder, options.model)
-        self.width = encoder.config.d_model
+        self.width = encoder.config.d_model * self.layers_to_mix
 
     def preprocess(self, item: np.ndarray) -> np.ndarray:
         waveform = np.pad(item, (0, max(0, self.front_end.n_fft - len(item))))
@@ -57,6 +58,9 @@ class Whisper(HubExtractor):
         with inference(self.device, self.options.precision):
             states = gelu(encoder.conv2(gelu(encoder.conv1(bands)))).transpose(1, 2)
             states = states + encoder.embed_positions.weight[: states.shape[1]]
+            below = []
             for layer in encoder.layers:
+                if self.options.layer == "all":
+                    below.append(states[0].float())
                 states = layer(states, None)
-            return encoder.layer_norm(states)[0].float().cpu().numpy()
+            return torch.hstack([*below, encoder.layer_norm(states)[0].float()]).cpu().numpy()

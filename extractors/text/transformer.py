@@ -5,10 +5,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import field_validator
 
+from scmm.errors import ScmmError
 from scmm.extractors.contract import TokenExtractor
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
-from scmm.extractors.pretrained import check_layer, load_pretrained, load_processor
+from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
 from scmm.options import option
 
 _USUAL_LENGTH = 512  # tokens, for a model that states no limit
@@ -16,7 +17,7 @@ _USUAL_LENGTH = 512  # tokens, for a model that states no limit
 
 class TransformerOptions(HubOptions):
     model: str = option("FacebookAI/roberta-base", "any Hugging Face encoder or causal model")
-    layer: int = option(-1, "0: the embeddings; -1: the last")
+    layer: Layer = option(-1, "0: the embeddings; -1: the last; all: a learned mix")
     pooling: Literal["mean", "max", "first", "last"] = option("mean", "over tokens; first is BERT's [CLS]")
     precision: Precision = option("float32", "")
 
@@ -51,17 +52,19 @@ class Transformer(HubExtractor, TokenExtractor):
         # RoBERTa's positions start at 2.
         limit -= 2 * (limit != self.tokenizer.model_max_length and "roberta" in model.config.model_type)
         self.longest = limit if limit < 10**6 else _USUAL_LENGTH
-        self.width = len(self.extract(["a"])[0])
+        vectors, layers, _ = self._encode(["a"])
+        self.width, self.layers_to_mix = vectors.shape[1], len(layers)
 
     def extract(self, batch: list[str]) -> np.ndarray:
         return self._encode(batch)[0]
 
     def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-        vectors, states, lengths = self._encode(batch)
-        return [(vectors[row], tokens[: lengths[row]]) for row, tokens in enumerate(states.cpu().numpy())]
+        vectors, layers, lengths = self._encode(batch)
+        layers = [states.cpu().numpy() for states in layers]
+        return [(vectors[row], np.hstack([one[row, :length] for one in layers])) for row, length in enumerate(lengths)]
 
-    def _encode(self, batch: list[str]) -> tuple[np.ndarray, Any, list[int]]:
-        """The pooled vectors, the padded states on the device, and the count of each text's tokens."""
+    def _encode(self, batch: list[str]) -> tuple[np.ndarray, list[Any], list[int]]:
+        """The pooled vectors, each wanted layer's padded states on the device, and the count of each text's tokens."""
         import torch
 
         tokens = self.tokenizer(batch, truncation=True, max_length=self.longest)["input_ids"]
@@ -73,11 +76,19 @@ class Transformer(HubExtractor, TokenExtractor):
         mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
         with inference(self.device, self.options.precision):
             output = self.model(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True)
-        states = output.hidden_states[self.options.layer].float()
-        if self.options.pooling == "mean":
-            pooled = (states * mask[..., None]).sum(1) / lengths[:, None]
-        elif self.options.pooling == "max":
-            pooled = states.masked_fill(~mask[..., None], -torch.inf).amax(1)
-        else:
-            pooled = states[torch.arange(len(batch)), 0 if self.options.pooling == "first" else lengths - 1]
-        return pooled.cpu().numpy(), states, [len(one) for one in tokens]
+        wanted = output.hidden_states if self.options.layer == "all" else [output.hidden_states[self.options.layer]]
+        layers = [states.float() for states in wanted]
+        if len({states.shape for states in layers}) > 1:
+            raise ScmmError(
+                f"params.yaml, text.transformer.layer: the layers of {self.options.model} differ in shape, so they "
+                "cannot be mixed. Give one layer's number."
+            )
+
+        def pooled(states: torch.Tensor) -> torch.Tensor:
+            if self.options.pooling == "mean":
+                return (states * mask[..., None]).sum(1) / lengths[:, None]
+            if self.options.pooling == "max":
+                return states.masked_fill(~mask[..., None], -torch.inf).amax(1)
+            return states[torch.arange(len(batch)), 0 if self.options.pooling == "first" else lengths - 1]
+
+        return torch.hstack(list(map(pooled, layers))).cpu().numpy(), layers, [len(one) for one in tokens]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from scmm.errors import ScmmError
 from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
+from scmm.models.layout import Layout, mixed_width
 from scmm.models.network import Network
 from scmm.pipeline.config.loss_choice import LossChoice
 from scmm.pipeline.config.model_choice import ModelChoice
@@ -25,6 +26,7 @@ class Blueprint:
     attended: dict[str, int] = field(default_factory=dict)  # by modality pooled by attention: `Features.appended`
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
     loss: LossChoice | None = None  # the user's own, which only training needs
+    layouts: dict[str, Layout] = field(default_factory=dict)  # by modality with layers; the widths above count them all
 
     def task(self, name: str) -> Task:
         return kind_of(name, self.kinds)(name, self.classes[name])
@@ -40,8 +42,9 @@ class Blueprint:
         return [(task,) for task in tasks] if self.settings.multitask == "stl" else [tasks]
 
     def build(self, tasks: tuple[str, ...]) -> Network:
-        pooled = {name: self.step_widths[name] + appended for name, appended in self.attended.items()}
-        model = self.model.kind(self.model.options, Widths(self.widths | pooled, self.step_widths))
+        seen, attended = self._after_mixing()
+        seen.update({name: seen.steps[name] + appended for name, appended in attended.items()})
+        model = self.model.kind(self.model.options, seen)
         if not isinstance(getattr(model, "width", None), int):
             raise ScmmError(f"{type(model).__name__} must set `width` to the length of its vectors.")
         makers = {task: self.task(task).head for task in tasks}
@@ -52,7 +55,18 @@ class Blueprint:
             heads = LinearHeads(model.width, makers)
         history = self.settings.history if self.settings.causal else None
         widths = Widths(self.widths, self.step_widths)
-        return Network(model, heads, widths, self.settings.input_dropout, history, self.attended)
+        return Network(model, heads, widths, self.settings.input_dropout, history, attended, self.layouts)
+
+    def _after_mixing(self) -> tuple[Widths, dict[str, int]]:
+        """The widths, and `attended`, once each stack of layers has become one."""
+        widths, attended = Widths(self.widths, self.step_widths), dict(self.attended)
+        for name, layout in self.layouts.items():
+            widths[name] = mixed_width(layout.vectors + layout.appended)
+            if name in widths.steps:
+                widths.steps[name] = mixed_width(layout.steps)
+            if name in attended:
+                attended[name] = mixed_width(layout.appended)
+        return widths, attended
 
 
 def relevance_links(columns: tuple[str, ...], settings: TrainSection) -> tuple[Relevance, ...]:

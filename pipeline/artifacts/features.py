@@ -1,6 +1,7 @@
 """Feature files: safetensors with `features`, `present` and the ids, in manifest order.
 
 With steps they also have `steps`, `lengths` and `exponents`. A later fold's tensors end in its number: `features.1`.
+With layers to mix, the metadata has their `layout`.
 """
 
 import json
@@ -17,6 +18,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from scmm.errors import ScmmError
+from scmm.models.layout import Layout
 from scmm.pipeline.artifacts.steps import HalfSteps, Steps, StoredSteps
 from scmm.pipeline.storage.files import check_format, damaged, replacing, require
 
@@ -30,6 +32,7 @@ class Features:
     present: np.ndarray
     steps: Steps | None = None
     appended: int = 0  # how many of a vector's last values come from `text.columns`, which have no steps
+    layout: Layout | None = None  # in a file whose vectors have layers to mix
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def write_features(
     width: int,
     folds: Sequence[Iterable[np.ndarray]],
     steps: StepSeries | None = None,
+    layout: Layout | None = None,
 ) -> None:
     """Streams blocks of rows to disk, which safetensors' own writer cannot.
 
@@ -55,6 +59,7 @@ def write_features(
     """
     rows, numbers = len(ids), range(len(folds))
     about = {"format": str(FORMAT), "ids": json.dumps(list(ids))} | ({"appended": str(steps.appended)} if steps else {})
+    about |= {"layout": json.dumps(layout.to_json())} if layout else {}
 
     def header(totals: Sequence[int]) -> bytes:
         tensors = [(_name("features", fold), "F32", [rows, width]) for fold in numbers]
@@ -114,7 +119,8 @@ def read_features(path: Path, ids: Sequence[str], fold: int = 0) -> Features:
             fold = fold if _name("features", fold) in names else 0
             steps = _stored_steps(path, file.get_tensor(_name("lengths", fold)), fold) if "steps" in names else None
             vectors, present = file.get_tensor(_name("features", fold)), file.get_tensor("present")
-            return Features(vectors, present, steps, int(about.get("appended", 0)))
+            layout = Layout.from_json(json.loads(about["layout"])) if "layout" in about else None
+            return Features(vectors, present, steps, int(about.get("appended", 0)), layout)
     except SafetensorError as error:
         raise damaged(path, error) from error
 

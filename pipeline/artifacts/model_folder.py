@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from scmm.models.heads import Relevance
+from scmm.models.layout import Layout
 from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksums
@@ -111,6 +112,7 @@ class SavedModel:
         for key, path in inputs.items():
             copy(path, self.folder / copy_of(key, path))
         write_json(self.folder / "runs.json", [asdict(run) for run in self.runs])
+        layouts = {name: layout.to_json() for name, layout in blueprint.layouts.items()}
         about = {
             "format": FORMAT,
             "model": blueprint.model.identity | {"options": portable(blueprint.model.options, inputs)},
@@ -121,6 +123,7 @@ class SavedModel:
             "widths": blueprint.widths,
             "step_widths": blueprint.step_widths,
             "attended": blueprint.attended,
+            **({"layouts": layouts} if layouts else {}),
             "classes": blueprint.classes,
             "kinds": blueprint.kinds,
             "relevance": [asdict(link) for link in blueprint.links],
@@ -159,8 +162,10 @@ def read_model(folder: Path) -> SavedModel:
         )
         versions, steps = about["versions"], (about.get("step_widths", {}), about.get("attended", {}))
         widths, longest = about["widths"], int(about["longest_dialogue"])
+        kinds = about.get("kinds", {})
+        layouts = {name: Layout.from_json(layout) for name, layout in about.get("layouts", {}).items()}
     blueprint = Blueprint(
-        choose_model(config.model), config.train, widths, classes, links, longest, *steps, about.get("kinds", {})
+        choose_model(config.model), config.train, widths, classes, links, longest, *steps, kinds, layouts=layouts
     )
     with blaming(path := folder / "runs.json"):
         runs = [Run(**{**run, "tasks": tuple(map(normal_name, run["tasks"]))}) for run in read_json(path)]

@@ -1,5 +1,6 @@
 """`scmm export`: hands a workspace's features to other people's code."""
 
+import json
 import pickle
 import re
 import zipfile
@@ -12,6 +13,7 @@ import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.extractors.catalog import MODALITIES
+from scmm.models.layout import Layout
 from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import WORKSPACE
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance, read_manifest
@@ -49,6 +51,9 @@ def run(options: Namespace) -> None:
             _write_pickles(file, manifest, features, config.train.tasks[0])
     widths = ", ".join(f"{name} of width {modality.vectors.shape[1]}" for name, modality in features.items())
     say(f"{output}: {len(ids):,} utterances; {widths}.")
+    for name, modality in features.items():
+        if modality.layout:
+            say(f"Side by side in {name}: {_in_words(modality.layout)}. An import reads them as one wide vector.")
     if stepped := " and ".join(name for name, modality in features.items() if modality.steps):
         where = (
             "are included." if suffix == ".npz" else "are left out, since this layout has none. Export .npz for them."
@@ -63,6 +68,14 @@ def run(options: Namespace) -> None:
         )
 
 
+def _in_words(layout: Layout) -> str:
+    return ", then ".join(
+        f"{stack.layers} layers × " * (stack.layers > 1) + f"{stack.width} values of {stack.extractor}{source}"
+        for stacks, source in ((layout.vectors, ""), (layout.appended, " for text.columns"))
+        for stack in stacks
+    )
+
+
 def _write_arrays(file: BinaryIO, manifest: Manifest, features: dict[str, Features]) -> None:
     columns = {"ids": "id", "sentence": "text"} | {name: name for name in ("split", "dialogue", "turn", "speaker")}
     arrays: dict[str, Any] = {
@@ -70,6 +83,8 @@ def _write_arrays(file: BinaryIO, manifest: Manifest, features: dict[str, Featur
     }
     for name, modality in features.items():
         arrays |= {name: modality.vectors, f"{name}_present": modality.present}
+        if modality.layout:
+            arrays[f"{name}_layout"] = json.dumps(modality.layout.to_json())
         if modality.steps:
             arrays[f"{name}_lengths"] = modality.steps.lengths
             arrays |= {f"{name}_appended": modality.appended} if modality.appended else {}

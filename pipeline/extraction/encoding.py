@@ -1,6 +1,7 @@
 """Batches pieces across clips, runs the extractor, and pools each clip's steps, which it keeps too if asked."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,10 +67,11 @@ class Encoder:
             return Outcome(key, problem="the extractor gave values that are not finite")
         spread = np.sqrt(summary.squares / summary.count)
         parts = {"mean": [summary.mean], "max": [summary.peak], "mean_std": [summary.mean, spread]}
-        vector = np.concatenate(parts[self.pooling]).astype(np.float32)
-        return (
-            with_steps(key, vector, summary.spool.averaged_down(self.steps)) if summary.spool else Outcome(key, vector)
-        )
+        layers = self.extractor.layers_to_mix  # a layer's mean and deviation stay together
+        vector = np.hstack([part.reshape(layers, -1) for part in parts[self.pooling]]).ravel().astype(np.float32)
+        if summary.spool:
+            return replace(with_steps(key, vector, summary.spool.averaged_down(self.steps)), layers=layers)
+        return Outcome(key, vector, layers=layers)
 
 
 def with_steps(key: str, vector: np.ndarray, steps: np.ndarray) -> Outcome:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scmm.models.layout import Layout, Stack
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Problem
 from scmm.pipeline.artifacts.steps import HalfSteps
@@ -28,6 +29,12 @@ class Part:
     steps: Callable[[np.ndarray], Iterator[HalfSteps]]  # of the rows with these numbers, which are all present
     step_counts: Sequence[int]  # of its distinct inputs
     probe: np.ndarray | None = None
+    layers: int = 1  # that lie side by side in a step, and in the vector of the text and of each further column
+
+    def stacks(self, width: int, each: int | None = None) -> list[Stack]:
+        """`width` values, of which every `each` are a stack if there are layers."""
+        each = each if each and self.layers > 1 else width
+        return [Stack(self.name, self.layers, each // self.layers)] * (width // each) if width else []
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,17 @@ class Extracted:
     @property
     def step_width(self) -> int:
         return sum(part.step_width for part in self.parts)
+
+    @property
+    def layout(self) -> Layout | None:
+        """None where there are no layers to mix."""
+        if all(part.layers == 1 for part in self.parts):
+            return None
+        return Layout(
+            tuple(stack for part in self.parts for stack in part.stacks(part.width - part.appended)),
+            tuple(stack for part in self.parts for stack in part.stacks(part.appended, part.width - part.appended)),
+            tuple(stack for part in self.parts for stack in part.stacks(part.step_width)),
+        )
 
     @property
     def problems(self) -> list[Problem]:

@@ -26,6 +26,8 @@ class LocalRunner:
         self.extractor.device = self.place
         if not isinstance(getattr(self.extractor, "width", None), int):
             raise ScmmError(f"{kind.__name__} must set `width` to the length of its vectors.")
+        if not isinstance(layers := self.extractor.layers_to_mix, int) or layers < 1 or self.extractor.width % layers:
+            raise ScmmError(f"{kind.__name__}.layers_to_mix is {layers!r}. Give a count that divides its `width`.")
         self.decoder = None if choice.modality == "text" else Decoder(choice.modality, choice.section, self.extractor)
 
     def run(self, jobs: Iterable[Any]) -> Outcomes:

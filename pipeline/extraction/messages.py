@@ -48,6 +48,7 @@ class Outcome:
     problem: str | None = None
     lasting: bool = True  # False for a hang or a crash, which another run may not meet
     steps: HalfSteps | None = None
+    layers: int = 1  # that lie side by side in the vector, and in each step
 
 
 Outcomes = Generator[list[Outcome], None, None]  # a few at a time; closing it stops the work

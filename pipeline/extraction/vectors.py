@@ -15,14 +15,25 @@ from scmm.pipeline.extraction.messages import Outcome
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.store import Store
 
-_VECTOR, _PROBLEM = b"v", b"p"
+_VECTOR, _LAYERS, _PROBLEM = b"v", b"l", b"p"
+
+
+def _packed(vector: np.ndarray, layers: int) -> bytes:
+    """A vector of several layers has their count, which only the loaded model could tell otherwise."""
+    return (_LAYERS + layers.to_bytes(4, "little") if layers > 1 else _VECTOR) + vector.astype("<f4").tobytes()
+
+
+def _unpacked(value: bytes) -> tuple[np.ndarray, int]:
+    if value.startswith(_LAYERS):
+        return np.frombuffer(value, "<f4", offset=5), int.from_bytes(value[1:5], "little")
+    return np.frombuffer(value, "<f4", offset=1), 1
 
 
 class Vectors:
     def __init__(self, store: Store, label: str | None, steps: CachedSteps | None = None) -> None:
         """Without a label, it prints nothing."""
         self.store, self.label, self.steps = store, label, steps
-        self.width = 0
+        self.width, self.layers = 0, 1
         self.problems: dict[str, str] = {}  # by key
         self.lack_only_steps: set[str] = set()  # their vectors stay, since another batch may round differently
 
@@ -30,7 +41,7 @@ class Vectors:
     def probe(self) -> np.ndarray | None:
         """The probe's vector when this entry's vectors were computed."""
         found = self.store.get([probe.KEY])
-        return np.frombuffer(found[probe.KEY], "<f4", offset=1) if found else None
+        return _unpacked(found[probe.KEY])[0] if found else None
 
     def fill(
         self, keys: Sequence[str], compute: Callable[[list[str]], Any], take_probe: Callable[[], np.ndarray | None]
@@ -74,7 +85,7 @@ class Vectors:
             for row, key in usable.items():
                 if key not in found:
                     raise self._vanished()
-                block[row] = np.frombuffer(found[key], "<f4", offset=1)
+                block[row] = _unpacked(found[key])[0]
             yield block
 
     def steps_of(self, rows: np.ndarray) -> Iterator[HalfSteps]:
@@ -88,7 +99,7 @@ class Vectors:
             self.steps.keep(outcome.key, outcome.steps)
         if outcome.vector is not None:
             if outcome.key not in self.lack_only_steps:
-                self.store.put(outcome.key, _VECTOR + outcome.vector.astype("<f4").tobytes())
+                self.store.put(outcome.key, _packed(outcome.vector, outcome.layers))
         elif outcome.lasting:
             self.store.put(outcome.key, _PROBLEM + str(outcome.problem).encode())
         else:
@@ -103,7 +114,8 @@ class Vectors:
                 if value.startswith(_PROBLEM):
                     self.problems[key] = value[1:].decode()
                 else:
-                    self.width = (len(value) - 1) // 4
+                    vector, self.layers = _unpacked(value)
+                    self.width = len(vector)
             missing += [key for key in some if key not in found and key not in self.problems]
         if not self.steps:
             return missing

@@ -55,6 +55,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tup
         {name: one.appended for name, one in features.items() if config.section(name).pooling == "attention"},
         {task: kind for task, kind in manifest.kinds.items() if task in settings.tasks},
         choose_loss(settings),
+        layouts={name: one.layout for name, one in features.items() if one.layout},
     )
     check_settings(settings, blueprint.tasks)
 

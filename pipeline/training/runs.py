@@ -29,6 +29,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks", "plugin"}),
             "loss": blueprint.loss and blueprint.loss.identity,
             "widths": [blueprint.widths, blueprint.step_widths, blueprint.attended],
+            "layouts": {name: layout.to_json() for name, layout in blueprint.layouts.items()},
             "classes": [[task, blueprint.task(task).kind, blueprint.classes[task]] for task in run.tasks],
             "links": [asdict(link) for link in blueprint.links],
             "seed": run.seed,
