@@ -111,4 +111,5 @@ class Member:
             steps=vectors.steps_of,
             step_counts=list(vectors.steps.lengths.values()) if vectors.steps else (),
             probe=vectors.probe,
+            layers=vectors.layers,
         )

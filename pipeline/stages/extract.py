@@ -69,7 +69,7 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
             StepSeries(first.step_width, [_steps(fold) for fold in folds], first.appended) if section.steps else None
         )
         blocks = [fold.blocks() for fold in folds]
-        write_features(folders.features(modality), ids, first.present, first.width, blocks, steps)
+        write_features(folders.features(modality), ids, first.present, first.width, blocks, steps, first.layout)
         featurizer.lineup.save(saved, first)
     if section.reads_corpus:
         is_alone = len(section.extractors) == 1
