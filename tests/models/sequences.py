@@ -49,6 +49,7 @@ def train(model, features, labels, folder, turns=1, attended=(), seed=0, **setti
         (),
         step_widths={name: one.steps.width for name, one in features.items() if one.steps},
         attended=dict.fromkeys(attended, 0),
+        layouts={name: one.layout for name, one in features.items() if one.layout},
     )
     trainer = Trainer(DialogueTraining(blueprint, dataset, ("emotion",), seed))
     trainer.fit(folder / "checkpoint.safetensors")
