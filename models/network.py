@@ -46,6 +46,7 @@ class Standardiser(nn.Module):
 
 class Network(nn.Module):
     temperatures: Tensor  # by task: what its logits are divided by to give calibrated probabilities
+    gates: Tensor  # by modality: what its standardised features are multiplied by, if the network is gated
 
     def __init__(
         self,
@@ -56,6 +57,7 @@ class Network(nn.Module):
         history: int | None,
         attended: Mapping[str, int],
         layouts: Mapping[str, Layout],
+        gated: bool,
     ) -> None:
         """With a `history`, an utterance sees that many earlier ones and no later one.
 
@@ -65,6 +67,8 @@ class Network(nn.Module):
         super().__init__()
         self.history, self.attended = history if model.uses_context else None, attended
         self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
+        self.register_buffer("gates", torch.ones(len(widths)), persistent=gated)
+        self.gate_numbers = {name: number for number, name in enumerate(widths) if gated}
         self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
         self.step_standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.steps.items()})
         self.mixes = nn.ModuleDict({name: LayerMix(layout) for name, layout in layouts.items()})
@@ -89,9 +93,10 @@ class Network(nn.Module):
         }
 
     def _mixed(self, name: str, raw: Tensor, present: Tensor, of_steps: bool = False) -> Tensor:
-        """Standardised, and then with one layer's width."""
+        """Standardised, with one layer's width, and gated."""
         z_scores = partial((self.step_standardisers if of_steps else self.standardisers)[name], raw, present)
-        return self.mixes[name](z_scores, of_steps) if name in self.mixes else z_scores()
+        mixed = self.mixes[name](z_scores, of_steps) if name in self.mixes else z_scores()
+        return mixed * self.gates[self.gate_numbers[name]] if self.gate_numbers else mixed
 
     def _standardised(self, raw: Batch) -> Batch:
         lengths = {name: values * raw.present[name] for name, values in raw.lengths.items()}

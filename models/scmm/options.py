@@ -22,6 +22,7 @@ class ScmmOptions(Options):
     local_partial: bool = option(True, "the local and partial paths")
     global_biased: bool = option(True, "the global and biased paths")
     selection: Literal["adaptive", "linear"] = option("adaptive", "Eq. 9, or Table 5's ablation")
+    selection_scale: float = option(1.0, "multiplies Eq. 9's scores; at the paper's 1 they barely move", gt=0, le=1_000)
     beta: float = option(1.0, "weight of the contrastive loss, Eq. 15", ge=0)
     contrastive: Literal["supcon", "printed"] = option("supcon", "the usual form, or Eq. 12 as printed")
     temperature: float = option(0.1, "τ in Eq. 12", gt=0)

@@ -11,14 +11,15 @@ from scmm.models.scmm.options import ScmmOptions
 class AdaptiveSelection(nn.Module):
     """Eq. 9: softmax(Q^p [X_1, X_2, X_3]ᵀ / √d) [X_1, X_2, X_3], for each utterance."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, scale: float = 1) -> None:
         super().__init__()
+        self.divisor = math.sqrt(width) / scale
         self.query = nn.Parameter(torch.randn(width) / math.sqrt(width))
 
     def forward(self, paths: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         """From B × T × d for each path, to B × T × d and each path's weight, B × T."""
         stacked = torch.stack([path.float() for path in paths.values()], dim=-2)
-        weights = ((stacked * self.query).sum(-1) / math.sqrt(len(self.query))).softmax(-1)
+        weights = ((stacked * self.query).sum(-1) / self.divisor).softmax(-1)
         return (weights[..., None] * stacked).sum(-2), dict(zip(paths, weights.unbind(-1), strict=True))
 
 
@@ -35,5 +36,5 @@ class LinearSelection(nn.Module):
 
 def path_selection(options: ScmmOptions) -> nn.Module:
     if options.selection == "adaptive":
-        return AdaptiveSelection(options.width)
+        return AdaptiveSelection(options.width, options.selection_scale)
     return LinearSelection(options.width, options.direct_full + options.local_partial + options.global_biased)

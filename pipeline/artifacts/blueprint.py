@@ -55,7 +55,16 @@ class Blueprint:
             heads = LinearHeads(model.width, makers)
         history = self.settings.history if self.settings.causal else None
         widths = Widths(self.widths, self.step_widths)
-        return Network(model, heads, widths, self.settings.input_dropout, history, attended, self.layouts)
+        return Network(
+            model,
+            heads,
+            widths,
+            self.settings.input_dropout,
+            history,
+            attended,
+            self.layouts,
+            self.settings.gate_modalities,
+        )
 
     def _after_mixing(self) -> tuple[Widths, dict[str, int]]:
         """The widths, and `attended`, once each stack of layers has become one."""

@@ -35,6 +35,7 @@ class Run:
     seed: int
     tasks: tuple[str, ...]
     text_swap: float = 0
+    gates: dict[str, float] = field(default_factory=dict)  # by modality, with `train.gate_modalities`
     device: str = ""
     parameters: int = 0
     best_epoch: int = 0

@@ -64,7 +64,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tup
             if fold:
                 features = {name: read_features(folders.features(name), ids, fold) for name in widths}
             columns = [link.column for link in blueprint.links]
-            dataset = Dataset(manifest, features, settings.tasks, columns, fold, device)
+            dataset = Dataset(manifest, features, settings.tasks, columns, fold, device, settings.centre_by)
             for seed, tasks in product(settings.seeds, blueprint.task_groups):
                 where = f", fold {fold}" * (manifest.fold_count > 1)
                 say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")

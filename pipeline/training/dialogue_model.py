@@ -1,5 +1,6 @@
 """The dialogue model's network, batches and loss. It reads the train and dev splits alone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,13 @@ from scmm.pipeline.training.task_losses import TaskLosses
 
 class DialogueTraining(Trainable):
     def __init__(
-        self, blueprint: Blueprint, dataset: Dataset, tasks: tuple[str, ...], seed: int, text_swap: float = 0
+        self,
+        blueprint: Blueprint,
+        dataset: Dataset,
+        tasks: tuple[str, ...],
+        seed: int,
+        text_swap: float = 0,
+        gates: Sequence[float] = (),
     ) -> None:
         self.dataset, self.tasks, self.seed, self.text_swap = dataset, tasks, seed, text_swap
         self.options = options = blueprint.settings
@@ -38,6 +45,8 @@ class DialogueTraining(Trainable):
             self.module.standardisers[name].fit(torch.from_numpy(features.vectors[rows[features.present[rows]]]))
         for name, statistics in dataset.step_statistics.items():
             self.module.step_standardisers[name].set(*statistics)
+        if gates:
+            self.module.gates.copy_(torch.tensor(gates))
         train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}
         for task, labels in train_labels.items():
             self.module.heads.of(task.name).fit(labels, options.class_weighting)

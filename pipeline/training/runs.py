@@ -34,6 +34,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "links": [asdict(link) for link in blueprint.links],
             "seed": run.seed,
             "text_swap": run.text_swap,
+            "gates": run.gates,
             "code": code_digest(__name__),
             # Unlike a vector, a trained network differs by more than rounding between these.
             "platform": [torch.device(dataset.device).type, str(torch.__version__)],
@@ -52,7 +53,9 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
 
 
 def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Any]:
-    trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.text_swap))
+    trainer = Trainer(
+        DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.text_swap, list(run.gates.values()))
+    )
     trainer.fit(checkpoint)
     del trainer.module.losses
     calibrate(trainer.module, dataset, blueprint.settings.select_by)
