@@ -14,11 +14,12 @@ from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics
-from scmm.pipeline.evaluation.predictions import Predictions, write_predictions
+from scmm.pipeline.evaluation.predictions import Predictions, ensembles, write_predictions
 from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.targets.task import Task
+from scmm.pipeline.training.centring import centring_caveats
 
 
 def run(options: Namespace) -> None:
@@ -41,16 +42,19 @@ def run(options: Namespace) -> None:
     manifest = found.manifest
     if not (scores := score_all(found.predictions, manifest)):
         raise ScmmError(f"No row to score in {root} has a label.")
+    ensemble = score_all(ensembles(found.predictions, manifest), manifest)
     caveats = ["The corpus is synthetic."] * manifest.synthetic
+    if labeller.blueprint.settings.centre_by:
+        caveats += centring_caveats(manifest, ["test"])
     caveats += baseline_caveats(scores, manifest, labeller.blueprint.settings.select_by)
     caveats += _scale_caveats(labeller, found.predictions)
     for modality, present in found.present.items():
         if not present.all():
             caveats.append(f"{(~present).sum():,} of the {len(present):,} rows had no {modality}.")
-    for line in (*summary_lines(scores), *caveats):
+    for line in (*summary_lines(scores, ensemble), *caveats):
         say(line)
     if output:
-        write_metrics(output, scores, caveats + labeller.caveats)
+        write_metrics(output, scores, ensemble, caveats + labeller.caveats)
         write_predictions(output / "predictions.csv", found.predictions, manifest)
         write_problem_table(output / "problems.csv", found.problems)
 

@@ -96,11 +96,16 @@ def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
     write_csv(path, ("withheld", "split", "task", *measures), rows)
 
 
-def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) -> None:
+def _means(scores: list[TaskScores]) -> dict[str, dict]:
     means: dict[str, dict] = {}
-    details: dict[str, dict] = {}
     for one in scores:
         means.setdefault(one.split, {})[one.task.name] = {**one.means, "support": one.support}
+    return means
+
+
+def write_metrics(folder: Path, scores: list[TaskScores], ensemble: list[TaskScores], caveats: list[str]) -> None:
+    details: dict[str, dict] = {}
+    for one in scores:
         by_fold = one.task.scores(one.totals)
         details.setdefault(one.split, {})[one.task.name] = {
             measure: {
@@ -111,7 +116,11 @@ def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) ->
             }
             for measure, values in one.by_seed.items()
         }
-    write_json(folder / "metrics.json", means)
+    write_json(folder / "metrics.json", _means(scores))
+    if ensemble:
+        write_json(folder / "ensemble.json", _means(ensemble))
+    else:  # `score --output` may write over an earlier model's results
+        (folder / "ensemble.json").unlink(missing_ok=True)
     write_json(folder / "metrics_by_seed.json", {"caveats": caveats, **details})
     rows = (
         [one.split, one.task.name, name, *(round(float(value), 6) for value in values), round(support)]
@@ -121,7 +130,14 @@ def write_metrics(folder: Path, scores: list[TaskScores], caveats: list[str]) ->
     write_csv(folder / "per_class.csv", ("split", "task", "class", "precision", "recall", "f1", "support"), rows)
 
 
-def summary_lines(scores: list[TaskScores]) -> Iterator[str]:
+def summary_lines(scores: list[TaskScores], ensemble: list[TaskScores]) -> Iterator[str]:
+    yield from _tables(scores)
+    if ensemble:
+        yield "The ensemble, which averages the networks' answers as `predict` does:"
+        yield from _tables(ensemble)
+
+
+def _tables(scores: list[TaskScores]) -> Iterator[str]:
     """A table for each kind of task."""
     tables: dict[tuple[str, ...], list[list[str]]] = {}
     for one in sorted(scores, key=lambda one: one.split):

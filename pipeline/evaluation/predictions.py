@@ -45,6 +45,25 @@ def pooled(predictions: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
     return labels, np.concatenate([some.predicted[some.labelled] for some in predictions])
 
 
+def averaged(predictions: Sequence[Predictions]) -> Predictions:
+    """Several networks' on the same rows, as one: the mean of their outputs, decided by the mean of their thresholds."""
+    outputs, thresholds = (
+        np.mean([getattr(one, part) for one in predictions], 0) for part in ("outputs", "thresholds")
+    )
+    return replace(predictions[0], outputs=outputs, thresholds=thresholds)
+
+
+def ensembles(predictions: Sequence[Predictions], manifest: Manifest) -> list[Predictions]:
+    """As `predict` answers. In cross-validation each fold stands alone, since the others trained on its test rows.
+
+    Empty where there is only one network to average.
+    """
+    groups: dict[tuple[str, Task, int], list[Predictions]] = {}
+    for some in predictions:
+        groups.setdefault((some.split, some.task, some.fold * (manifest.fold_count > 1)), []).append(some)
+    return [averaged(group) for group in groups.values() if len(group) > 1]
+
+
 def predict_all(
     model: SavedModel,
     manifest: Manifest,

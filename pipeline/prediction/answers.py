@@ -4,10 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from scmm.pipeline.artifacts.manifest import Utterance
-from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.predictions import Predictions, averaged
 from scmm.pipeline.formats.values import parse_time
 
 
@@ -30,17 +28,15 @@ class Prediction:
 
 
 class Ensemble:
-    """The mean of the networks' outputs, decided by the mean of their thresholds."""
+    """What all of a model's networks answer together, by task."""
 
     def __init__(self, predictions: list[Predictions]) -> None:
         by_task = defaultdict(list)
         for some in predictions:
             by_task[some.task].append(some)
-        self.outputs = {task: np.mean([some.outputs for some in group], axis=0) for task, group in by_task.items()}
-        self.predicted = {
-            task: task.decide(self.outputs[task], np.mean([some.thresholds for some in group], axis=0))
-            for task, group in by_task.items()
-        }
+        means = {task: averaged(group) for task, group in by_task.items()}
+        self.outputs = {task: mean.outputs for task, mean in means.items()}
+        self.predicted = {task: mean.predicted for task, mean in means.items()}
 
 
 def answer(row: Utterance, ensemble: Ensemble, number: int, modalities: tuple[str, ...]) -> Prediction:

@@ -27,6 +27,7 @@ from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device
 from scmm.pipeline.storage.hashing import file_stamp
 from scmm.pipeline.storage.walking import walk
+from scmm.pipeline.training.centring import speaker_groups
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Labeller:
         scenes = [replace(row) for row in rows]
         cut_for(self.blueprint, scenes)
         manifest = manifest_of(scenes, classes, root)
+        if self.blueprint.settings.centre_by:  # rows without a speaker are refused before any extraction
+            speaker_groups(manifest, 0)
         for name in self.featurizers["text"].members[0].choice.section.columns if "text" in self.featurizers else ():
             if name not in manifest.columns:
                 say(f'The model was trained with the column "{name}", which the input lacks. It is taken as empty.')

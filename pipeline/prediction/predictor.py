@@ -14,6 +14,7 @@ from scmm.pipeline.prediction.online import Conversation
 from scmm.pipeline.prediction.speech import Transcriber
 from scmm.pipeline.prediction.utterances import read_utterances
 from scmm.pipeline.runtime.console import say
+from scmm.pipeline.training.centring import centring_caveats
 
 
 class Predictor:
@@ -61,6 +62,8 @@ class Predictor:
                 _tell_of_text(rows, any(getattr(one.choice.options, "speakers", False) for one in text.members))
             found = labeller.label(rows, blueprint.classes, root)
             _tell(found.problems)
+            for caveat in centring_caveats(found.manifest, ["test"])[1:] if blueprint.settings.centre_by else ():
+                say(caveat)
         ensemble = Ensemble(found.predictions)
         return [
             answer(row, ensemble, number, tuple(name for name, present in found.present.items() if present[number]))

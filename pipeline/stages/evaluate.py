@@ -12,12 +12,13 @@ from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.media_checks import leak_caveats
 from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
-from scmm.pipeline.evaluation.predictions import Predictions, predict_all, write_predictions
+from scmm.pipeline.evaluation.predictions import Predictions, ensembles, predict_all, write_predictions
 from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device
 from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.kinds import doubt_about_classes
+from scmm.pipeline.training.centring import centring_caveats
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -32,21 +33,31 @@ def run(config: Config, folders: Folders) -> None:
         return list(predict_all(model, manifest, features_of, config.evaluate.splits, choose_device()))
 
     predictions = predict()
+    ensemble = score_all(ensembles(predictions, manifest), manifest)
     withheld = {name: score_all(predict(name), manifest) for name in modalities if len(modalities) > 1}
     scores, caveats = score_all(predictions, manifest), _caveats(config, manifest, model)
     caveats += [*model.calibration_caveats(), *baseline_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
     caveats += leak_caveats(problems)
     with replacing(folders.results) as results:
-        write_metrics(results, scores, caveats)
+        write_metrics(results, scores, ensemble, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
         write_plots(results / "plots", model, predictions)
         write_withheld(results / "withheld.csv", withheld)
         write_problem_table(results / "problems.csv", problems)
         write_report(
-            results / "report.html", config.corpus, model, manifest, predictions, scores, withheld, problems, caveats
+            results / "report.html",
+            config.corpus,
+            model,
+            manifest,
+            predictions,
+            scores,
+            ensemble,
+            withheld,
+            problems,
+            caveats,
         )
-    for line in (*summary_lines(scores), *caveats):
+    for line in (*summary_lines(scores, ensemble), *caveats):
         say(line)
     say(
         f"Results are in {folders.results}: open report.html."
@@ -63,6 +74,8 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
     if "text" in model.blueprint.widths and model.extractor("text").get("fitted"):
         caveats.append("The text extractor was fitted with one seed, so the spread is that of the model alone.")
+    if model.blueprint.settings.centre_by:
+        caveats += centring_caveats(manifest, config.evaluate.splits)
     entry = MODELS.get(model.blueprint.model.name)
     if entry and entry.needs_steps and "text" in model.blueprint.step_widths and config.text.columns:
         caveats.append(f"{model.blueprint.model.name} read the text's steps alone, and so not text.columns.")
