@@ -46,7 +46,7 @@ def pooled(predictions: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def averaged(predictions: Sequence[Predictions]) -> Predictions:
-    """Several networks' on the same rows, as one: the mean of their outputs, decided by the mean of their thresholds."""
+    """Several networks' on the same rows: the mean of their outputs, decided by the mean of their thresholds."""
     outputs, thresholds = (
         np.mean([getattr(one, part) for one in predictions], 0) for part in ("outputs", "thresholds")
     )

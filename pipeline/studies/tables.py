@@ -62,6 +62,8 @@ def _rows(chosen: dict[str, TrialOutcome], reference: str, split: str) -> Iterat
         row["difference"] = None if name == reference else outcome.score(split) - chosen[reference].score(split)
         row |= {"p": tests.get(name), "p_holm": corrected.get(name), "seeds": len(outcome.by_seed("dev"))}
         row |= {"parameters": outcome.parameters, "training_seconds": round(outcome.seconds, 2)}
+        if any(one.trial.config.train.centre_by for one in chosen.values()):  # a CSV has no caption to say so
+            row["centre_by"] = outcome.trial.config.train.centre_by
         for task, measures in outcome.metrics[split].items():
             row |= {f"{split}.{task}.{measure}": values["mean"] for measure, values in measures.items()}
         yield row

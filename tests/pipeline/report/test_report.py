@@ -75,10 +75,10 @@ def test_a_large_corpus_is_sampled(workspace):
 def test_the_summary_keeps_a_task_that_looks_like_a_number():
     task, labels = SingleLabel("007", ("a", "b")), np.repeat([0, 1], 600)
     two_seeds = np.array([[task.totals(labels, predicted)] for predicted in (labels, np.tile([0, 1], 600))])
-    header, row = summary_lines([TaskScores("test", task, (0, 1), two_seeds, 1_200, 1)])
+    header, row = summary_lines([TaskScores("test", task, (0, 1), two_seeds, 1_200, 1)], [])
     assert header.split() == ["weighted_f1", "macro_f1", "accuracy", "rows"]
     assert row.split() == ["test", "007", *["0.7500", "±", "0.3536"] * 3, "1,200"]
-    assert list(summary_lines([])) == []
+    assert list(summary_lines([], [])) == []
 
 
 @pytest.mark.parametrize(
