@@ -3,6 +3,9 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,16 @@ from scmm.pipeline.targets.selection import DevScore, score_dev
 _SLOW_CHECKPOINT_SECONDS = 0.5
 _TRAINING_TO_CHECKPOINT_RATIO = 4
 _PROGRESS_SECONDS = 30
+# Within an epoch: at most one a minute, and in at most a twentieth of the time.
+_SECONDS_WITHIN_EPOCH, _RATIO_WITHIN_EPOCH = 60, 19
+
+
+@dataclass
+class _EpochSoFar:
+    first_rng: Tensor  # from which its batches were drawn
+    steps: int = 0
+    seconds: float = 0  # in earlier runs
+    losses: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
 
 
 class MovingAverage(AveragedModel):
@@ -53,16 +66,21 @@ class Trainer:
         self.history: list[dict[str, float]] = []
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
+        self.checkpoint: Path | None = None
+        self.unfinished: _EpochSoFar | None = None
+        self.saved_at, self.save_seconds = time.perf_counter(), 0.0
 
     def fit(self, checkpoint: Path) -> None:
         """Resumes from `checkpoint` if it exists, and leaves the best epoch's weights in `module`."""
         if state := load_checkpoint(checkpoint):
             self._restore(state)
-            say(f"  Resuming after epoch {len(self.history)}.")
+            done, begun = len(self.history), self.unfinished
+            say(f"  Resuming after {f'step {begun.steps:,} of epoch {done + 1}' if begun else f'epoch {done}'}.")
         del state
-        unsaved_seconds = save_seconds = 0.0
+        self.checkpoint, self.saved_at = checkpoint, time.perf_counter()
         while len(self.history) < min(self.settings.epochs, self.best_epoch + self.settings.patience):
             epoch, started = len(self.history) + 1, time.perf_counter()
+            started -= self.unfinished.seconds if self.unfinished else 0
             terms, dev = self.train_epoch(epoch), self.score_dev()
             seconds = time.perf_counter() - started
             loss, logged = sum(terms.values()), {f"{TERM_PREFIX}{name}": term for name, term in terms.items()}
@@ -72,11 +90,9 @@ class Trainer:
             if epoch == 1 or self._beats_best(dev):
                 self.best_epoch = epoch
                 self.best_weights = {name: one.to("cpu", copy=True) for name, one in _unfrozen(self.scored).items()}
-            unsaved_seconds += seconds
-            if save_seconds < max(_SLOW_CHECKPOINT_SECONDS, unsaved_seconds / _TRAINING_TO_CHECKPOINT_RATIO):
-                started = time.perf_counter()
-                save_checkpoint(checkpoint, self._state())
-                unsaved_seconds, save_seconds = 0.0, time.perf_counter() - started
+            unsaved_seconds = time.perf_counter() - self.saved_at
+            if self.save_seconds < max(_SLOW_CHECKPOINT_SECONDS, unsaved_seconds / _TRAINING_TO_CHECKPOINT_RATIO):
+                self._save()
             parts = f"  ({', '.join(f'{name} {term:.4f}' for name, term in terms.items())})" * (len(terms) > 1)
             mark = " *" * (self.best_epoch == epoch)
             say(
@@ -87,14 +103,18 @@ class Trainer:
     def train_epoch(self, epoch: int) -> dict[str, float]:
         """The mean of each term of the loss."""
         self.module.train()
-        batches, losses, reported = self.trainable.batches(epoch), defaultdict(list), time.monotonic()
-        for step, batch in enumerate(batches):
+        so_far, batches = self._begin(epoch)
+        losses, started, reported = so_far.losses, time.perf_counter(), time.monotonic()
+        for step, batch in islice(enumerate(batches), so_far.steps, None):
             if warmup := self.settings.warmup:
                 done = ((epoch - 1) * len(batches) + step + 0.5) / (self.settings.epochs * len(batches))
                 for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
                     group["lr"] = peak * min(done / warmup, (1 - done) / (1 - warmup))
             for name, term in self.train_step(batch).items():
                 losses[name].append(term)
+            unsaved_seconds = time.perf_counter() - max(self.saved_at, started)
+            if unsaved_seconds > max(_SECONDS_WITHIN_EPOCH, _RATIO_WITHIN_EPOCH * self.save_seconds):
+                self._save(replace(so_far, steps=step + 1, seconds=so_far.seconds + time.perf_counter() - started))
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
                 say(f"    step {step + 1:,} of {len(batches):,} in epoch {epoch}")
@@ -132,6 +152,26 @@ class Trainer:
             return dev.loss < best["dev_loss"] - self.settings.tie_margin
         return merit(dev.measure, dev.score) > merit(dev.measure, best["dev_score"])
 
+    def _begin(self, epoch: int) -> tuple[_EpochSoFar, Sequence[Any]]:
+        """An unfinished epoch draws its batches as it did before, and then its random numbers go on from the cut."""
+        so_far, self.unfinished = self.unfinished, None
+        if not so_far:
+            return _EpochSoFar(torch.get_rng_state()), self.trainable.batches(epoch)
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.set_rng_state(so_far.first_rng)
+            return so_far, self.trainable.batches(epoch)
+
+    def _save(self, unfinished: _EpochSoFar | None = None) -> None:
+        if not self.checkpoint:
+            return
+        started, state = time.perf_counter(), self._state()
+        if unfinished:
+            losses = {name: torch.stack(terms) for name, terms in unfinished.losses.items()}
+            state["unfinished"] = vars(unfinished) | {"losses": losses}
+        save_checkpoint(self.checkpoint, state)
+        self.saved_at = time.perf_counter()
+        self.save_seconds = self.saved_at - started
+
     def _state(self) -> dict[str, Any]:
         return {
             "progress": [self.history, self.best_epoch, self.best_weights],
@@ -146,6 +186,9 @@ class Trainer:
     def _restore(self, state: dict[str, Any]) -> None:
         """The checkpoint may come from another device."""
         self.history, self.best_epoch, self.best_weights = state["progress"]
+        if begun := state.get("unfinished"):
+            losses = {name: list(terms.to(self.device)) for name, terms in begun["losses"].items()}
+            self.unfinished = _EpochSoFar(**begun | {"losses": defaultdict(list, losses)})
         self.module.load_state_dict(state["module"], strict=False)
         if self.average:
             self.average.load_state_dict(state["average"])

@@ -112,3 +112,36 @@ def test_dev_scores_are_scikit_learns_over_the_labelled_rows_and_tasks():
     assert score_dev(tasks, "macro_f1") == pytest.approx(("macro_f1", f1, loss))
     pooled = metrics.log_loss(*map(np.concatenate, zip(*labelled, strict=True)))
     assert score_dev(tasks, "loss") == pytest.approx(("loss", pooled, loss))
+
+
+class Noisy(Slope):
+    """Both its batches and its gradients are drawn from torch's generator. It is cut off at its step `cut`."""
+
+    def __init__(self, cut=None):
+        super().__init__(warmup=0.2, averaging=0.5)
+        self.optimizer, self.cut = torch.optim.Adam([self.module.weight], 1), cut
+        torch.manual_seed(0)
+
+    def batches(self, epoch):
+        return torch.randperm(len(super().batches(epoch))).tolist()
+
+    def loss_terms(self, batch):
+        if len(self.rates) == self.cut:
+            raise KeyboardInterrupt
+        return {"noisy": super().loss_terms(batch)["slope"] * (batch + torch.randn(()))}
+
+
+@pytest.mark.parametrize(("seconds", "steps_left", "place"), [(0, 7, "step 3 of epoch 2"), (1e9, 10, "epoch 1")])
+def test_a_long_epoch_resumes_at_its_step_and_a_short_one_at_its_start(
+    fit, tmp_path, monkeypatch, capsys, seconds, steps_left, place
+):
+    whole = fit(Noisy())
+    (tmp_path / "checkpoint").unlink()
+    for name, value in {"_SECONDS_WITHIN_EPOCH": seconds, "_RATIO_WITHIN_EPOCH": 0}.items():
+        monkeypatch.setattr(f"scmm.pipeline.training.loop.{name}", value)
+    with pytest.raises(KeyboardInterrupt):
+        fit(Noisy(cut=8))
+    resumed = fit(Noisy())
+    assert f"Resuming after {place}." in capsys.readouterr().out and len(resumed.trainable.rates) == steps_left
+    assert resumed.module.weight.item() == whole.module.weight.item()
+    assert [epoch["train_loss"] for epoch in resumed.history] == [epoch["train_loss"] for epoch in whole.history]
