@@ -1,9 +1,10 @@
-"""Text extractors that learn from the corpus."""
+"""Extractors that learn from the corpus."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import field_validator
@@ -20,13 +21,25 @@ class Turn(NamedTuple):
     text: str
 
 
+class FrozenStates(Protocol):
+    """The pipeline's cache of what an encoder's frozen layers give: by an input's key, each window's states."""
+
+    def get(self, key: str) -> list[np.ndarray] | None: ...
+
+    def put(self, key: str, windows: list[np.ndarray]) -> None: ...
+
+    def fill(self, keys: Sequence[str], compute: Callable[[str], list[np.ndarray]]) -> None:
+        """Computes those that are missing, and shows its progress."""
+
+
 @dataclass(frozen=True)
 class Examples:
-    """The dialogues of one split, without their empty turns."""
+    """The dialogues of one split, without the turns that lack the modality."""
 
-    dialogues: list[list[Turn]]
+    dialogues: list[list[Any]]  # of Turns, or for sound of the clips' keys in `frozen`
     tasks: list[Any]  # the pipeline's, each of which makes its own head
     labels: list[np.ndarray]  # for each task, every turn's in order
+    frozen: FrozenStates | None = None
 
     @property
     def texts(self) -> list[str]:

@@ -61,7 +61,9 @@ class EncoderTraining(Trainable):
         self.tasks, heads = train.tasks, nn.ModuleList(task.head(width) for task in train.tasks)
         for task, head, labels in zip(self.tasks, heads, train.labels, strict=True):
             if not len(known := labels[task.labelled(labels)]):
-                raise ScmmError(f"No train row has both text and a label for {task.name}, which this extractor learns.")
+                raise ScmmError(
+                    f"No train row that this extractor can read has a label for {task.name}, which it learns."
+                )
             head.fit(label_tensor(known), class_weighting)  # type: ignore[operator]
         self.module, self.device = nn.ModuleDict({"encoder": encoder, "heads": heads}).to(device), device
 

@@ -1,15 +1,21 @@
 """Cuts a dialogue into windows of tokens, and pools an encoder's states into a vector a turn."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from transformers import AutoModel, AutoTokenizer
 
 from scmm.errors import ScmmError
-from scmm.extractors.fitted import Turn
+from scmm.extractors.finetuning.frozen import LayerCut, rounded
+from scmm.extractors.fitted import FrozenStates, Turn
+from scmm.extractors.inference import inference
 from scmm.extractors.pretrained import load_pretrained, load_processor
 
 _OVERLAP = 1 / 3  # of a window, at most, repeats the turns before it
@@ -54,8 +60,16 @@ class DialogueReader(nn.Module):
         positions = config.max_position_embeddings - 2 * ("roberta" in config.model_type)  # RoBERTa's start at 2
         self.limit = min(options.window, self.tokenizer.model_max_length, positions // 8 * 8)
         self.width = config.hidden_size
+        if options.frozen_layers >= (depth := config.num_hidden_layers):
+            raise ScmmError(
+                f"text.finetuned.frozen_layers is {options.frozen_layers}, which leaves none of the {depth} to learn."
+            )
+        self.frozen: FrozenStates | None = None
+        self.cut: LayerCut | None = None
         if options.context == "past" and not self._hides_later_turns():
             raise ScmmError(f"{options.model} cannot be kept from later turns. Use BERT or RoBERTa with context: past.")
+        if options.cached_layers:
+            self.cut = self._checked_cut(options.cached_layers)
 
     def windows(self, turns: list[Turn]) -> list[Window]:
         lines = [f" {name}: {text}" if name and self.options.speakers else f" {text}" for name, text in turns]
@@ -77,8 +91,39 @@ class DialogueReader(nn.Module):
         tokens = states[0, 1 : window.length].float().split([len(turn) for turn in window.turns])
         return self._means([window], owners, states), tokens[window.repeated :]
 
+    def key_of(self, window: Window) -> str:
+        """Of all that the frozen layers' states depend on, besides their weights."""
+        return hashlib.blake2b(
+            repr([window.turns, self.options.context == "past"]).encode(), digest_size=16
+        ).hexdigest()
+
+    def run_frozen(self, window: Window) -> np.ndarray:
+        """Tokens × width. Alone, in float32 and without dropout, so that they are the same whenever they are made."""
+        assert self.cut
+        was_training = self.encoder.training
+        self.encoder.eval()
+        with inference(self.device):
+            states = rounded(self.cut.below(**self._inputs([window])[1])[0, : window.length])
+        self.encoder.train(was_training)
+        return states.cpu().numpy()
+
+    def _frozen_states(self, window: Window) -> Tensor:
+        found = self.frozen.get(self.key_of(window)) if self.frozen else None
+        if found is None:
+            found = [self.run_frozen(window)]
+            if self.frozen:
+                self.frozen.put(self.key_of(window), found)
+        return torch.from_numpy(found[0])
+
     def _states(self, windows: list[Window]) -> tuple[Tensor, Tensor]:
         """Each token's turn, or -1 for padding, and its state."""
+        owners, inputs = self._inputs(windows)
+        if not self.cut:
+            return owners, self.encoder(**inputs).last_hidden_state
+        lower = [pad(self._frozen_states(one), (0, 0, 0, owners.shape[1] - one.length)) for one in windows]
+        return owners, self.cut.above(torch.stack(lower).to(self.device), **inputs)
+
+    def _inputs(self, windows: list[Window]) -> tuple[Tensor, dict[str, Tensor]]:
         start = [self.tokenizer.cls_token_id]
         ids = _padded([start + [token for turn in one.turns for token in turn] for one in windows], self._padding)
         owners = _padded([[0] + [n for n, turn in enumerate(one.turns) for _ in turn] for one in windows], -1)
@@ -86,8 +131,7 @@ class DialogueReader(nn.Module):
         if self.options.context == "past":
             visible = (visible[:, None, :] & (owners[:, None, :] <= owners.clamp(min=0)[:, :, None]))[:, None]
             visible = torch.where(visible, 0.0, -1e9)  # some encoders add such a mask to their scores as it is
-        output = self.encoder(input_ids=ids.to(self.device), attention_mask=visible.to(self.device))
-        return owners, output.last_hidden_state
+        return owners, {"input_ids": ids.to(self.device), "attention_mask": visible.to(self.device)}
 
     def _means(self, windows: list[Window], owners: Tensor, states: Tensor) -> Tensor:
         pooled = []
@@ -105,6 +149,21 @@ class DialogueReader(nn.Module):
         except (RuntimeError, ValueError):
             return False
         return torch.allclose(one, other, atol=1e-4)
+
+    def _checked_cut(self, depth: int) -> LayerCut:
+        """Some encoders share their layers, hand on more than states, or let the padding's states through."""
+        window = Window([[self.tokenizer.mask_token_id, self.tokenizer.sep_token_id]] * 2)
+        owners, inputs = self._inputs([window])
+        real = (owners >= 0).to(self.device)
+        with suppress(LookupError, RuntimeError, TypeError, ValueError), inference(self.device):
+            cut, whole = LayerCut(self.encoder, depth), self.encoder(**inputs).last_hidden_state
+            halves = cut.above(cut.below(**inputs) * real[..., None], **inputs)
+            if torch.allclose(halves[real], whole[real], atol=1e-4):
+                return cut
+        raise ScmmError(
+            f"The frozen layers of {self.options.model} cannot be run apart from the others. "
+            "Set text.finetuned.cache_frozen to false."
+        )
 
     @property
     def _padding(self) -> int:

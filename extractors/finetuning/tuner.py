@@ -1,23 +1,25 @@
-"""The fine-tuning of a DialogueReader."""
+"""The fine-tuning of a pretrained encoder of any modality: in full, in its top layers, or through LoRA."""
 
 import json
 import math
 import re
+from abc import abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
+from safetensors.numpy import save
 from torch import Tensor, nn
 
 from scmm.errors import ScmmError
-from scmm.extractors.finetuning.reader import DialogueReader
+from scmm.extractors.finetuning.tuned import HEADS_FILE
 from scmm.extractors.fitted import Examples
-from scmm.extractors.trainable import EncoderTraining, LoopSettings, Sample, in_batches, seed_epoch
+from scmm.extractors.trainable import EncoderTraining, LoopSettings
 
 _HEAD_LEARNING_RATE = 1e-3
-_BATCHES_PER_BUCKET = 12  # windows are sorted by length within a bucket, for little padding
 
 
 class _CpuDropout(nn.Dropout):
@@ -37,28 +39,19 @@ def speed_up_dropout(encoder: nn.Module, device: str) -> None:
             module.dropout = _CpuDropout(0 if type(module).__name__.endswith("Attention") else dropout.p)
 
 
-def _layer_of(weight_name: str) -> int:
+def layer_of(weight_name: str) -> int:
     """From 0, and -1 for the embeddings."""
     return int(match[1]) if (match := re.search(r"layers?\.(\d+)\.", weight_name)) else -1
-
-
-def _freeze(encoder: Any, layers: int) -> None:
-    if layers >= (depth := encoder.config.num_hidden_layers):
-        raise ScmmError(f"text.finetuned.frozen_layers is {layers}, which leaves none of the {depth} to learn.")
-    # Always the word vectors: a third of the weights, of which a corpus would touch few.
-    encoder.get_input_embeddings().requires_grad_(False)
-    for name, weight in encoder.named_parameters():
-        if layers and _layer_of(name) < layers:
-            weight.requires_grad_(False)
 
 
 class FineTuning(EncoderTraining):
     head_dropout = 0.1
 
-    def __init__(self, source: Path, options: Any, train: Examples, dev: Examples, device: str) -> None:
+    def __init__(self, section: str, options: Any) -> None:
         self.options = options
+        self.adapted: Any = None
         self.settings = LoopSettings(
-            section="text.finetuned",
+            section=section,
             epochs=options.epochs,
             select_by=options.select_by,
             warmup=0.1,
@@ -66,56 +59,54 @@ class FineTuning(EncoderTraining):
             mixed_precision=options.precision == "bfloat16",
         )
         torch.manual_seed(options.seed)
-        self.reader = DialogueReader(source, options, device)
-        speed_up_dropout(self.reader.encoder, device)
-        _freeze(self.reader.encoder, options.frozen_layers)
-        self.add_heads(self.reader, self.reader.width, train, device, options.class_weighting)
-        self.optimizer = torch.optim.AdamW(self._parameter_groups(), fused=True)
-        self.train, self.turn_count = self._samples(train), len(train.texts)
-        self.dev_batches = self._by_length(self._samples(dev))
 
-    def batches(self, epoch: int) -> list[list[Sample]]:
-        random = seed_epoch(self.options.seed, epoch - 1)
-        shuffled = [self.train[number] for number in random.permutation(len(self.train))]
-        buckets = in_batches(shuffled, self.options.batch_size * _BATCHES_PER_BUCKET)
-        batches = [batch for bucket in buckets for batch in self._by_length(bucket)]
-        return [batches[number] for number in random.permutation(len(batches))]
+    def add_adapters(self, encoder: Any, is_adapted: Callable[[str], bool]) -> None:
+        """With `lora_rank`, to the linear maps of these names. All else in the encoder is then frozen."""
+        if not (rank := self.options.lora_rank):
+            return
+        from peft import LoraConfig, get_peft_model
 
-    def loss_terms(self, batch: list[Sample]) -> dict[str, Tensor]:
-        """Divided by a batch's mean number of turns, so that one in a short dialogue counts as any other."""
-        batches = math.ceil(len(self.train) / self.options.batch_size)
-        return self.task_losses(batch, batches / self.turn_count / len(self.tasks))
+        maps = [name for name, module in encoder.named_modules() if isinstance(module, nn.Linear) and is_adapted(name)]
+        if not maps:
+            raise ScmmError(f"{self.options.model} has no layer to adapt. Set {self.settings.section}.lora_rank to 0.")
+        self.adapted = get_peft_model(encoder, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=maps))
 
-    def save(self, folder: Path, dev_scores: list[float]) -> None:
-        try:
-            self.reader.encoder.save_pretrained(folder)
-        except SafetensorError as error:
-            raise OSError(f"Cannot write to {folder} ({error}). Free some space and run again.") from error
-        self.reader.tokenizer.save_pretrained(folder)
-        measure = "/".join(dict.fromkeys(task.selection_measure(self.options.select_by) for task in self.tasks))
-        (folder / "epochs.json").write_text(json.dumps({f"dev_{measure}": dev_scores}))
-
-    def _by_length(self, samples: list[Sample]) -> list[list[Sample]]:
-        return in_batches(sorted(samples, key=lambda sample: sample[0].length), self.options.batch_size)
-
-    def _samples(self, examples: Examples) -> list[Sample]:
-        windows = [window for dialogue in examples.dialogues for window in self.reader.windows(dialogue)]
-        ends = np.cumsum([len(window.turns) - window.repeated for window in windows])
-        labels = zip(*(np.split(some, ends[:-1]) for some in examples.labels), strict=True)
-        if samples := [
-            (window, list(by_task))
-            for window, by_task in zip(windows, labels, strict=True)
-            if any(task.labelled(some).any() for task, some in zip(examples.tasks, by_task, strict=True))
-        ]:
-            return samples
-        raise ScmmError("Fine-tuning needs rows with both text and a label, in train and in dev.")
-
-    def _parameter_groups(self) -> list[dict[str, Any]]:
+    def add_heads_and_optimizer(self, encoder: Any, depth: int, train: Examples, device: str) -> None:
+        """`depth` is the number of layers that the names of its weights count."""
+        self.add_heads(encoder, encoder.width, train, device, self.options.class_weighting)
         groups: dict[tuple[float, float], list[Tensor]] = {}
-        depth = self.reader.encoder.config.num_hidden_layers
         for name, weight in self.module.named_parameters():
-            rate = self.options.learning_rate * self.options.layer_decay ** (depth - 1 - _layer_of(name))
+            rate = self.options.learning_rate * self.options.layer_decay ** (depth - 1 - layer_of(name))
             if weight.requires_grad:
                 key = _HEAD_LEARNING_RATE if name.startswith("heads.") else rate, 0.01 * (weight.ndim > 1)
                 groups.setdefault(key, []).append(weight)
-        return [{"params": some, "lr": rate, "weight_decay": decay} for (rate, decay), some in groups.items()]
+        self.optimizer = torch.optim.AdamW(
+            [{"params": some, "lr": rate, "weight_decay": decay} for (rate, decay), some in groups.items()], fused=True
+        )
+
+    def save(self, folder: Path, dev_scores: list[float]) -> None:
+        if self.adapted:
+            self.adapted.merge_and_unload()  # in place, so that the saved encoder is a plain one
+        try:
+            self.save_encoder(folder)
+        except SafetensorError as error:
+            raise OSError(f"Cannot write to {folder} ({error}). Free some space and run again.") from error
+        (folder / HEADS_FILE).write_bytes(save(self._joined_heads()))
+        measure = "/".join(dict.fromkeys(task.selection_measure(self.options.select_by) for task in self.tasks))
+        (folder / "epochs.json").write_text(json.dumps({f"dev_{measure}": dev_scores}))
+
+    @abstractmethod
+    def save_encoder(self, folder: Path) -> None: ...
+
+    @torch.no_grad()
+    def _joined_heads(self) -> dict[str, np.ndarray]:
+        """All heads as one affine map, which is read off their logits at the origin and at the unit vectors."""
+        width, maps = self.module.encoder.width, []
+        points = torch.cat([torch.zeros(1, width), torch.eye(width)]).to(self.device)
+        for task, head in zip(self.tasks, self.module.heads, strict=True):
+            logits = head(points).cpu().numpy()
+            # A softmax ignores the mean of its logits, which is then noise that differs between encoders.
+            ignores_mean = np.array_equal(*(task.outputs(np.full_like(logits[:1], level)) for level in (0, 1)))
+            maps.append(logits - logits.mean(1, keepdims=True) if ignores_mean else logits)
+        joined = np.hstack(maps)
+        return {"weight": joined[1:] - joined[0], "bias": joined[0]}

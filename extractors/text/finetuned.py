@@ -5,28 +5,25 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scmm.extractors.fitted import DialogueExtractor, Examples, FittedOptions, Turn
-from scmm.extractors.hub import HubExtractor, HubOptions
-from scmm.extractors.inference import Precision, inference
+from scmm.extractors.finetuning.tuned import TunedExtractor, TunedOptions
+from scmm.extractors.fitted import DialogueExtractor, Examples, Turn
+from scmm.extractors.inference import inference
 from scmm.options import option
 
 
-class FinetunedOptions(FittedOptions, HubOptions):
+class FinetunedOptions(TunedOptions):
     model: str = option("FacebookAI/roberta-base", "BERT, RoBERTa or another encoder of their kind")
     context: Literal["all", "past", "none"] = option("all", "the other turns that a turn sees")
     speakers: bool = option(True, "write each speaker's name before the turn")
     window: int = option(512, "tokens read at once, at most the model's limit", ge=16)
-    epochs: int = option(5, "the best on dev is kept", ge=1)
-    select_by: Literal["weighted_f1", "macro_f1", "accuracy"] = option("weighted_f1", "")
-    batch_size: int = option(4, "windows", ge=1)
-    learning_rate: float = option(4e-5, "at its peak, after a tenth of the steps", gt=0)
-    layer_decay: float = option(1.0, "each layer learns this much slower than the one above", gt=0, le=1)
-    frozen_layers: int = option(0, "the lowest so many stay as they are, which saves time", ge=0)
-    class_weighting: float = option(0, "weigh a class by frequency^-this", ge=0, le=2)
-    precision: Precision = option("float32", "in training; bfloat16 is faster where the hardware has it")
+    cache_frozen: bool = option(False, "run frozen_layers only once, without dropout, and keep their states on disk")
+
+    @property
+    def cached_layers(self) -> int | None:
+        return self.frozen_layers if self.cache_frozen and self.frozen_layers else None
 
 
-class Finetuned(DialogueExtractor, HubExtractor):
+class Finetuned(DialogueExtractor, TunedExtractor):
     name = "finetuned"
     summary = "an encoder that reads the dialogue, fine-tuned on the train split"
     widths = "768 (base models)"
@@ -40,13 +37,13 @@ class Finetuned(DialogueExtractor, HubExtractor):
         from scmm.extractors.finetuning.reader import DialogueReader
 
         self.reader = DialogueReader(folder, options, device)
-        self.width = self.reader.width
+        self.set_output(folder, self.reader.width)
 
     def extract(self, batch: list[list[Turn]]) -> list[np.ndarray]:
         """In float32 and a window at a time, so that no vector depends on what it was computed with."""
         with inference(self.device):
             return [
-                np.concatenate([self.reader([window]).cpu().numpy() for window in self.reader.windows(turns)])
+                np.concatenate([self.output(self.reader([window])) for window in self.reader.windows(turns)])
                 for turns in batch
             ]
 
@@ -55,8 +52,8 @@ class Finetuned(DialogueExtractor, HubExtractor):
         with inference(self.device):
             for turns in batch:
                 vectors, tokens = zip(*map(self.reader.with_tokens, self.reader.windows(turns)), strict=True)
-                by_turn = [turn.cpu().numpy() for window in tokens for turn in window]
-                results.append((np.concatenate([window.cpu().numpy() for window in vectors]), by_turn))
+                by_turn = [self.output(turn) for window in tokens for turn in window]
+                results.append((np.concatenate([self.output(window) for window in vectors]), by_turn))
         return results
 
     def still_needed(self, turns: list[Turn]) -> list[Turn]:
@@ -65,6 +62,6 @@ class Finetuned(DialogueExtractor, HubExtractor):
     @classmethod
     def trainable(cls, options: FinetunedOptions, train: Examples, dev: Examples, device: str) -> Any:
         source = cls.locate(options)
-        from scmm.extractors.finetuning.tuner import FineTuning
+        from scmm.extractors.finetuning.text_tuner import TextTuning
 
-        return FineTuning(source, options, train, dev, device)
+        return TextTuning(source, options, train, dev, device)

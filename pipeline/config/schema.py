@@ -77,6 +77,15 @@ class Config(Options):
                 section = section.model_copy(update={name: block.model_copy(update={"tasks": self.train.tasks})})
         return section
 
+    def fitted_blocks(self, modality: str) -> list[Any]:
+        """The options of the modality's fitted extractors."""
+        section = self.section(modality)
+        return [block for block in map(section.block, section.extractors) if isinstance(block, FittedOptions)]
+
+    def sees_train_labels(self, modality: str) -> bool:
+        """Whether a train row's vector comes from an extractor that learned that row's label."""
+        return any(not getattr(block, "inner_folds", 0) for block in self.fitted_blocks(modality))
+
     @model_validator(mode="after")
     def _has_a_modality(self) -> Self:
         if not self.modalities:

@@ -12,6 +12,8 @@ from scmm.pipeline.extraction.cached_steps import CachedSteps
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.cluster import ClusterRunner
 from scmm.pipeline.extraction.extracted import Part
+from scmm.pipeline.extraction.frozen_states import frozen_states
+from scmm.pipeline.extraction.held_out import interleaved
 from scmm.pipeline.extraction.inputs import Clips, Keys, Texts
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.extraction.messages import Outcome
@@ -35,12 +37,17 @@ class Member:
         """A fitted extractor has each fold's weights in `folder`."""
         self.choice, self.folder = choice, folder
         self.runners: dict[Path | None, LocalRunner] = {}
+        # By fold: the weights of each inner fold, with the train rows that they never saw and so are to read.
+        self.held_out: dict[int, dict[Path, list[int]]] = {}
 
     def fitted_weights(self, fold: int) -> Path | None:
         return self.folder / f"fold{fold}" if self.choice.is_fitted else None
 
     def runner(self, fold: int = 0) -> LocalRunner:
-        if (fitted := self.fitted_weights(fold)) not in self.runners:
+        return self._runner(self.fitted_weights(fold))
+
+    def _runner(self, fitted: Path | None) -> LocalRunner:
+        if fitted not in self.runners:
             self.runners[fitted] = LocalRunner(self.choice, fitted)
         return self.runners[fitted]
 
@@ -49,20 +56,37 @@ class Member:
         self, manifest: Manifest, root: Callable[[], Path], fold: int = 0, where: Where | None = None
     ) -> Iterator[Part]:
         """`root` gives the media's folder, and is called only if a vector is missing."""
-        choice, modality, fitted = self.choice, self.choice.modality, self.fitted_weights(fold)
+        modality, rows, held_out = self.choice.modality, manifest.utterances, self.held_out.get(fold, {})
         where = where or ("ray" if ray_address() else "pool")
-        inputs = Texts(choice, manifest, fold) if modality == "text" else Clips(modality, manifest, root)
-        wanted = slice(-1 if (is_live := where == "live") else 0, None)
-        keys = [column[wanted] for column in inputs.keys]
+        inputs = Texts(self.choice, manifest, fold) if modality == "text" else Clips(modality, manifest, root)
+        own = {len(rows) - 1} if where == "live" else set(range(len(rows))).difference(*held_out.values())
+        with ExitStack() as stack:
+            parts = []
+            for fitted, numbers in [(self.fitted_weights(fold), own), *held_out.items()]:
+                parts.append(stack.enter_context(self._read(rows, set(numbers), inputs, fitted, where)))
+                if held_out:  # one encoder in memory at a time
+                    self.runners.clear()
+            yield interleaved(parts) if held_out else parts[0]
+
+    @contextmanager
+    def _read(
+        self, rows: list[Utterance], numbers: set[int], inputs: Texts | Clips, fitted: Path | None, where: Where
+    ) -> Iterator[Part]:
+        """The rows with these numbers. The others count as absent."""
+        choice, wanted = self.choice, slice(-1 if (is_live := where == "live") else 0, None)
+        keys = [[key if row in numbers else None for row, key in enumerate(column)][wanted] for column in inputs.keys]
 
         def compute(missing: list[str]) -> Iterator[list[Outcome]]:
-            jobs = inputs.jobs(missing)
             if is_live:
-                yield from self.runner(fold).run_in_process(jobs)
+                yield from self._runner(fitted).run_in_process(inputs.jobs(missing))
                 return
-            runner = ClusterRunner(choice, fitted) if where == "ray" else self.runner(fold)
+            runner = ClusterRunner(choice, fitted) if where == "ray" else self._runner(fitted)
             say(f"{choice.label}: running on {runner.place}. Licence: {choice.kind.licence or 'not stated'}.")
-            with closing(runner.run(jobs)) as results:
+            with frozen_states(choice) as frozen:
+                if frozen and isinstance(runner, LocalRunner):
+                    yield from frozen.run(missing, inputs, runner)
+                    return
+            with closing(runner.run(inputs.jobs(missing))) as results:
                 for outcomes in results:
                     if isinstance(inputs, Clips):
                         inputs.check_unchanged(outcome.key for outcome in outcomes)
@@ -71,7 +95,7 @@ class Member:
         def probe() -> np.ndarray | None:
             if where != "pool":
                 return None
-            runner = self.runner(fold)
+            runner = self._runner(fitted)
             choice.check_files_unchanged()
             return take_probe(choice, runner.run)
 
@@ -90,7 +114,7 @@ class Member:
                 steps = CachedSteps(store_of("steps", lambda identity: key_of(identity) | counted), keys[0])
             vectors = Vectors(store, None if is_live else choice.label, steps)
             vectors.fill(list(dict.fromkeys(key for column in keys for key in column if key)), compute, probe)
-            yield self._part(manifest.utterances[wanted], keys, vectors)
+            yield self._part(rows[wanted], keys, vectors)
 
     def _part(self, rows: list[Utterance], keys: Keys, vectors: Vectors) -> Part:
         modality, problems = self.choice.modality, []
@@ -98,7 +122,7 @@ class Member:
             if key in vectors.problems:
                 file = row.clips[modality].file if modality in row.clips else ""
                 problems.append(Problem(row.id, modality, f"{file}: " * bool(file) + vectors.problems[key]))
-            elif not key and modality == "text":
+            elif modality == "text" and not row.text:
                 problems.append(Problem(row.id, modality, "the text is empty"))
         return Part(
             name=self.choice.name,

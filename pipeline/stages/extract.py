@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +21,8 @@ from scmm.pipeline.extraction.featurizer import Featurizer
 from scmm.pipeline.extraction.lineup import choose_lineup
 from scmm.pipeline.extraction.unusable import splits_past_limit
 from scmm.pipeline.runtime.console import progress, say
-from scmm.pipeline.storage.files import replacing, write_json
-from scmm.pipeline.training.fitting import fit_for_fold
+from scmm.pipeline.storage.files import remove, replacing, write_json
+from scmm.pipeline.training.fitting import Fitter
 
 
 def run(config: Config, folders: Folders, modality: str) -> None:
@@ -49,13 +48,20 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
     section, ids = config.section(modality), [row.id for row in manifest.utterances]
     featurizer = Featurizer(choose_lineup(config, modality), saved, keeps_loaded=False)
     absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
-    if section.reads_corpus:  # before hours of work on a half-unpacked corpus
-        _check_unusable_share(config, modality, manifest, absent)
-    for member, fold in product(featurizer.members, range(manifest.fold_count)):
-        if weights := member.fitted_weights(fold):
-            fit_for_fold(member.choice, manifest, fold, weights)
+
+    def check_unusable(lost: list[Problem]) -> None:
+        if section.reads_corpus:
+            _check_unusable_share(config, modality, manifest, absent + lost)
+
+    check_unusable([])  # before hours of work on a half-unpacked corpus
     with ExitStack() as stack:
         root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
+        stack.callback(remove, inner := saved / "inner_folds")  # their weights are no part of the model
+        for member in featurizer.members:
+            for fold in range(manifest.fold_count):
+                if weights := member.fitted_weights(fold):
+                    fitter = Fitter(member.choice, manifest, root, check_unusable)
+                    member.held_out[fold] = fitter.fit_for_fold(fold, weights, inner / member.choice.name)
         folds = stack.enter_context(featurizer.featurize(manifest, root, range(manifest.fold_count)))
         first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
         masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
@@ -63,8 +69,7 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         if not first.present.any():
             example = f" For example, {lost[0].cause}." if lost else ""
             raise ScmmError(f"No utterance has usable {modality}.{example} Set {modality}.extractor to none.")
-        if section.reads_corpus:
-            _check_unusable_share(config, modality, manifest, absent + lost)
+        check_unusable(lost)
         steps = (
             StepSeries(first.step_width, [_steps(fold) for fold in folds], first.appended) if section.steps else None
         )
@@ -75,6 +80,11 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         is_alone = len(section.extractors) == 1
         label = featurizer.members[0].choice.label if is_alone else f"{modality} {' + '.join(section.extractors)}"
         say(f"{label}: {len(ids):,} rows of width {first.width}; {len({problem.id for problem in lost}):,} unusable.")
+    if modality != "text" and len(config.modalities) > 1 and config.sees_train_labels(modality):
+        say(
+            f"  Note: train's {modality} vectors have seen their labels, so a model will trust them too much beside "
+            f"another modality. Set {modality}.finetuned.inner_folds to 3."
+        )
     if section.steps:
         _tell_of_steps(modality, first, section.steps)
     return problems

@@ -49,8 +49,8 @@ def run(config: Config, folders: Folders) -> None:
 
 
 def needed_tasks(config: Config) -> tuple[str, ...]:
-    """Those of the model, and those that a fitted text extractor learns from."""
-    learned = (task for name in config.text.extractors for task in getattr(config.text.block(name), "tasks", ()) or ())
+    """Those of the model, and those that a fitted extractor learns from."""
+    learned = (task for name in config.modalities for block in config.fitted_blocks(name) for task in block.tasks)
     return tuple(dict.fromkeys((*config.train.tasks, *learned)))
 
 

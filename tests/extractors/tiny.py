@@ -24,13 +24,13 @@ def saved(network, folder):
     return folder / "weights.pth"
 
 
-def whisper(folder):
+def whisper(folder, **settings):
     from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperModel
 
     sizes = {"layers": 1, "attention_heads": 1, "ffn_dim": 16}
     halves = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
     torch.manual_seed(0)
-    WhisperModel(WhisperConfig(d_model=16, init_std=0.2, **halves)).save_pretrained(folder)
+    WhisperModel(WhisperConfig(d_model=16, init_std=0.2, **halves | settings)).save_pretrained(folder)
     WhisperFeatureExtractor().save_pretrained(folder)
     return folder
 

@@ -19,8 +19,10 @@ GOLDEN = Path(__file__).with_name("golden.json")
 QUICK = ("bilstm", "opensmile", "vggish")
 
 
-def options_of(name, folder, rows):
+def options_of(modality, name, folder, rows):
     torch.manual_seed(0)
+    if (modality, name) == ("audio", "finetuned"):
+        return {"weights": tiny.wav2vec2(folder), "frozen_layers": 1, "epochs": 1, "inner_folds": 0}
     if name not in ("transformer", "finetuned"):
         return {"embedding": 8, "hidden": 8, "epochs": 2} if name == "bilstm" else cheap_options(name, folder)
     words = sorted({word for row in rows for word in (row["speaker"], *row["text"].split())})
@@ -43,7 +45,7 @@ def test_the_output_moves_only_with_the_version(workspace, monkeypatch, modality
     codecs = {"video_codec": "png", "pixel_format": "rgb24", "audio_codec": "pcm_s16le", "fps": 2}
     write_media(workspace.root / "corpus/a.mov", frames, sound, **codecs)
     rows = [row | {"media": "a.mov"} for row in text_rows()]
-    section = {"extractor": name, name: options_of(name, workspace.root, rows)}
+    section = {"extractor": name, name: options_of(modality, name, workspace.root, rows)}
     workspace.table(rows, {modality: section}).run("prepare", f"extract_{modality}")
 
     vectors = workspace.features(modality).vectors

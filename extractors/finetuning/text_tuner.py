@@ -1,0 +1,72 @@
+"""The fine-tuning of a DialogueReader."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from scmm.errors import ScmmError
+from scmm.extractors.finetuning.reader import DialogueReader
+from scmm.extractors.finetuning.tuner import FineTuning, layer_of, speed_up_dropout
+from scmm.extractors.fitted import Examples
+from scmm.extractors.trainable import Sample, in_batches, seed_epoch
+
+_BATCHES_PER_BUCKET = 12  # windows are sorted by length within a bucket, for little padding
+
+
+def _freeze(encoder: Any, layers: int) -> None:
+    # Always the word vectors: a third of the weights, of which a corpus would touch few.
+    encoder.get_input_embeddings().requires_grad_(False)
+    for name, weight in encoder.named_parameters():
+        if layers and layer_of(name) < layers:
+            weight.requires_grad_(False)
+
+
+class TextTuning(FineTuning):
+    def __init__(self, source: Path, options: Any, train: Examples, dev: Examples, device: str) -> None:
+        super().__init__("text.finetuned", options)
+        self.reader = DialogueReader(source, options, device)
+        encoder = self.reader.encoder
+        speed_up_dropout(encoder, device)
+        _freeze(encoder, options.frozen_layers)
+        self.add_adapters(encoder, lambda name: layer_of(name) >= options.frozen_layers)
+        self.add_heads_and_optimizer(self.reader, encoder.config.num_hidden_layers, train, device)
+        self.train, self.turn_count, held = self._samples(train), len(train.texts), self._samples(dev)
+        self.dev_batches = self._by_length(held)
+        if train.frozen:
+            self.reader.frozen = train.frozen
+            windows = {self.reader.key_of(window): window for window, _ in self.train + held}
+            train.frozen.fill(list(windows), lambda key: [self.reader.run_frozen(windows[key])])
+
+    def batches(self, epoch: int) -> list[list[Sample]]:
+        random = seed_epoch(self.options.seed, epoch - 1)
+        shuffled = [self.train[number] for number in random.permutation(len(self.train))]
+        buckets = in_batches(shuffled, self.options.batch_size * _BATCHES_PER_BUCKET)
+        batches = [batch for bucket in buckets for batch in self._by_length(bucket)]
+        return [batches[number] for number in random.permutation(len(batches))]
+
+    def loss_terms(self, batch: list[Sample]) -> dict[str, Tensor]:
+        """Divided by a batch's mean number of turns, so that one in a short dialogue counts as any other."""
+        batches = math.ceil(len(self.train) / self.options.batch_size)
+        return self.task_losses(batch, batches / self.turn_count / len(self.tasks))
+
+    def save_encoder(self, folder: Path) -> None:
+        self.reader.encoder.save_pretrained(folder)
+        self.reader.tokenizer.save_pretrained(folder)
+
+    def _by_length(self, samples: list[Sample]) -> list[list[Sample]]:
+        return in_batches(sorted(samples, key=lambda sample: sample[0].length), self.options.batch_size)
+
+    def _samples(self, examples: Examples) -> list[Sample]:
+        windows = [window for dialogue in examples.dialogues for window in self.reader.windows(dialogue)]
+        ends = np.cumsum([len(window.turns) - window.repeated for window in windows])
+        labels = zip(*(np.split(some, ends[:-1]) for some in examples.labels), strict=True)
+        if samples := [
+            (window, list(by_task))
+            for window, by_task in zip(windows, labels, strict=True)
+            if any(task.labelled(some).any() for task, some in zip(examples.tasks, by_task, strict=True))
+        ]:
+            return samples
+        raise ScmmError("Fine-tuning needs rows with both text and a label, in train and in dev.")
