@@ -17,7 +17,7 @@ from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import repeatable_device
-from scmm.pipeline.storage.files import read_json, replacing
+from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.checks import check_settings
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.reliance import overconfidence
@@ -68,7 +68,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tup
             for seed, tasks in product(settings.seeds, blueprint.task_groups):
                 where = f", fold {fold}" * (manifest.fold_count > 1)
                 say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
-                training = Run(fold, seed, tasks, _text_swap(config, folders, dataset, tasks))
+                training = Run(fold, seed, tasks, _text_swap(config, dataset, tasks))
                 yield training, train_run(blueprint, dataset, training)
                 say(
                     f"  Kept epoch {training.best_epoch} of {len(training.history)}. {training.parameters:,} "
@@ -78,12 +78,12 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tup
     return blueprint, trained(features)
 
 
-def _text_swap(config: Config, folders: Folders, dataset: Dataset, tasks: tuple[str, ...]) -> float:
+def _text_swap(config: Config, dataset: Dataset, tasks: tuple[str, ...]) -> float:
     if "text" not in config.modalities:
         return 0
     if config.train.text_swap is not None:
         return config.train.text_swap
-    if len(config.modalities) == 1 or not read_json(folders.extractor("text") / "extractor.json").get("fitted"):
+    if len(config.modalities) == 1 or not config.sees_train_labels("text"):
         return 0
     share = overconfidence(dataset, tasks)
     say(f"  The text extractor has seen the train labels, so {share:.0%} of its vectors are swapped in training.")
