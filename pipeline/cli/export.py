@@ -38,11 +38,11 @@ def run(options: Namespace) -> None:
     stale = [folders.features(name) for name, modality in features.items() if not modality.vectors.shape[1]]
     if stale or not manifest.classes.keys() >= set(config.train.tasks):
         raise ScmmError(f"{(stale or [folders.manifest])[0]} was made with other settings. Run `dvc repro`.")
-    is_fitted = read_json(folders.extractor("text") / "extractor.json").get("fitted") if "text" in features else False
-    if is_fitted and manifest.fold_count > 1:
+    fitted = [name for name in features if read_json(folders.extractor(name) / "extractor.json").get("fitted")]
+    if fitted and manifest.fold_count > 1:
         raise ScmmError(
-            "The text extractor is fitted for each fold, and one fold's vectors have seen the others' test labels. "
-            "Export without corpus.split.folds or column, or with a frozen extractor."
+            f"The {fitted[0]} extractor is fitted for each fold, and one fold's vectors have seen the others' test "
+            "labels. Export without corpus.split.folds or column, or with a frozen extractor."
         )
     with replacing(output) as draft, draft.open("w+b") as file:
         if suffix == ".npz":
@@ -61,11 +61,10 @@ def run(options: Namespace) -> None:
         say(f"The steps of {stepped} {where}")
     if manifest.fold_count > 1:
         say("The split is that of fold 0.")
-    if is_fitted:
-        say(
-            "The text vectors have seen the train labels, so use them with this split alone. To import them beside "
-            "another modality, set train.text_swap to the share that training printed."
-        )
+    for name in fitted:
+        swap = " To import them beside another modality, set train.text_swap to the share that training printed."
+        needs_swap = name == "text" and config.sees_train_labels(name)
+        say(f"The {name} vectors have seen the train labels, so use them with this split alone.{swap * needs_swap}")
 
 
 def _in_words(layout: Layout) -> str:

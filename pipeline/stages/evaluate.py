@@ -72,8 +72,8 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
-    if "text" in model.blueprint.widths and model.extractor("text").get("fitted"):
-        caveats.append("The text extractor was fitted with one seed, so the spread is that of the model alone.")
+    for name in (name for name in model.blueprint.widths if model.extractor(name).get("fitted")):
+        caveats.append(f"The {name} extractor was fitted with one seed, so the spread is that of the model alone.")
     if model.blueprint.settings.centre_by:
         caveats += centring_caveats(manifest, config.evaluate.splits)
     entry = MODELS.get(model.blueprint.model.name)
