@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmm.extractors.audio import wav2vec2, whisper
-from scmm.extractors.finetuning.tuned import INNER_FOLDS, TunedExtractor, TunedOptions
+from scmm.extractors.finetuning.tuned import TunedExtractor, TunedOptions
 from scmm.extractors.fitted import Examples
 from scmm.extractors.inference import inference
 from scmm.extractors.weights import load_weights
@@ -18,7 +18,6 @@ class FinetunedSoundOptions(TunedOptions):
     batch_size: int = option(8, "clips", ge=1)
     learning_rate: float = option(2e-4, "at its peak, after a tenth of the steps", gt=0)
     frozen_layers: int = option(4, "the lowest so many stay as they are, and run only once", ge=0)
-    inner_folds: int = option(3, INNER_FOLDS, ge=0, le=20)
     layer: int = option(-1, "the layers above this one are dropped; -1: the last")
 
 
@@ -31,7 +30,7 @@ class Cached(NamedTuple):
 class FinetunedSound(TunedExtractor):
     name = "finetuned"
     summary = "Whisper's encoder or wav2vec 2.0, fine-tuned on the train split"
-    widths = "its heads' logits, or the encoder's width"
+    widths = "512 (whisper-base), 768 (wav2vec2-base)"
     licence = "Apache-2.0 for the default; see each model's card"
     libraries = ("transformers",)
     Options = FinetunedSoundOptions

@@ -82,8 +82,8 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         say(f"{label}: {len(ids):,} rows of width {first.width}; {len({problem.id for problem in lost}):,} unusable.")
     if modality != "text" and len(config.modalities) > 1 and config.sees_train_labels(modality):
         say(
-            f"  Note: train's {modality} vectors have seen their labels, so a model will trust them too much beside "
-            f"another modality. Set {modality}.finetuned.inner_folds to 3."
+            f"  Note: train's {modality} vectors have seen their labels, so a model may trust them too much beside "
+            f"another modality. Compare with {modality}.finetuned.inner_folds: 3 on dev."
         )
     if section.steps:
         _tell_of_steps(modality, first, section.steps)

@@ -22,7 +22,7 @@ QUICK = ("bilstm", "opensmile", "vggish")
 def options_of(modality, name, folder, rows):
     torch.manual_seed(0)
     if (modality, name) == ("audio", "finetuned"):
-        return {"weights": tiny.wav2vec2(folder), "frozen_layers": 1, "epochs": 1, "inner_folds": 0}
+        return {"weights": tiny.wav2vec2(folder), "frozen_layers": 1, "epochs": 1}
     if name not in ("transformer", "finetuned"):
         return {"embedding": 8, "hidden": 8, "epochs": 2} if name == "bilstm" else cheap_options(name, folder)
     words = sorted({word for row in rows for word in (row["speaker"], *row["text"].split())})

@@ -50,7 +50,7 @@ def sound(workspace, whisper, **options):
     rows = [row | {"audio": f"{n}.wav", "pitch": PITCH[row["emotion"]]} for n, row in enumerate(text_rows(8, 3))]
     for n, row in enumerate(rows):
         write_media(workspace.root / "corpus" / row["audio"], [], tone(row["pitch"] + n, 0.2), audio_codec="pcm_s16le")
-    block = {"weights": str(whisper), "frozen_layers": 1, "epochs": 1, "learning_rate": 0.01, "inner_folds": 0}
+    block = {"weights": str(whisper), "frozen_layers": 1, "epochs": 1, "learning_rate": 0.01}
     audio = {"extractor": "finetuned", "finetuned": block | options}
     return workspace.table(rows, {"text.extractor": "none", "video.extractor": "none", "audio": audio})
 
