@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 
 from benchmarks.gpu_parts import PRECISIONS, SMALL, SMALL_BERT, random_bert, random_examples
 from benchmarks.training import Size, make_blueprint, random_dataset
+from scmm.extractors.audio.finetuned import FinetunedSound, FinetunedSoundOptions
 from scmm.extractors.text.bilstm import BiLstm, BiLstmOptions
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
 from scmm.extractors.video.resnet import ResNet, ResNetOptions
@@ -49,6 +51,15 @@ def text_training(name, folder, **options):
         return BiLstm.trainable(BiLstmOptions(epochs=3), *examples, DEVICE)
     options = FinetunedOptions(weights=random_bert(folder / "bert", **SMALL_BERT), epochs=3, **options)
     return Finetuned.trainable(options, *examples, DEVICE)
+
+
+def sound_training(folder, **options):
+    """A dict of random states stands in for the cache, with each turn as a clip's key."""
+    examples, random = (random_examples(4, 20), random_examples(2, 8)), np.random.default_rng(0)
+    keys = (turn for split in examples for dialogue in split.dialogues for turn in dialogue)
+    frozen = {key: list(random.standard_normal((2, 9, 16), np.float32)) for key in keys}
+    options = FinetunedSoundOptions(weights=tiny.wav2vec2(folder / "wavlm", "wavlm"), frozen_layers=1, **options)
+    return FinetunedSound.trainable(options, *(replace(split, frozen=frozen) for split in examples), DEVICE)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -105,19 +116,36 @@ def test_fine_tuning_has_attention_dropout_on_a_gpu_and_none_on_a_cpu(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("scmm", {}), ("bilstm", {}), *(("finetuned", {"context": "past", "precision": one}) for one in PRECISIONS)],
+    [
+        ("scmm", {}),
+        ("bilstm", {}),
+        *(("finetuned", {"context": "past", "precision": one}) for one in PRECISIONS),
+        ("finetuned", {"frozen_layers": 1, "cache_frozen": True, "lora_rank": 2, "precision": "bfloat16"}),
+        ("sound", {"epochs": 3, "precision": "bfloat16"}),
+    ],
 )
-def test_an_interrupted_fit_resumes_to_exactly_the_same_weights(tmp_path, name, options):
-    def fitted(checkpoint, interrupted=None):
-        training = dialogue_training(epochs=3) if name == "scmm" else text_training(name, tmp_path, **options)
+def test_an_interrupted_fit_resumes_to_exactly_the_same_weights(tmp_path, monkeypatch, name, options):
+    if "lora_rank" in options:
+        pytest.importorskip("peft")
+
+    def fitted(checkpoint, interrupted=None, cut=False):
+        if name == "sound":
+            training = sound_training(tmp_path, **options)
+        else:
+            training = dialogue_training(epochs=3) if name == "scmm" else text_training(name, tmp_path, **options)
         trainer, batches = Trainer(training), training.batches
         training.batches = lambda epoch: 1 / 0 if epoch == interrupted else batches(epoch)
+        if cut:  # at the second step of the second epoch, with a checkpoint after each step
+            monkeypatch.setattr("scmm.pipeline.training.loop._SECONDS_WITHIN_EPOCH", 0)
+            monkeypatch.setattr("scmm.pipeline.training.loop._RATIO_WITHIN_EPOCH", 0)
+            steps, step = count(), trainer.train_step
+            trainer.train_step = lambda batch: 1 / 0 if trainer.history and next(steps) else step(batch)
         trainer.fit(tmp_path / checkpoint)
         return [(epoch["train_loss"], epoch["dev_loss"]) for epoch in trainer.history], trainer.module.state_dict()
 
     whole = fitted("whole")
     with pytest.raises(ZeroDivisionError):
-        fitted("resumed", interrupted=2)
+        fitted("resumed", cut=True)
     torch.testing.assert_close(fitted("resumed", interrupted=1), whole, rtol=0, atol=0)
 
 
