@@ -26,7 +26,9 @@ class TunedOptions(FittedOptions, HubOptions):
     frozen_layers: int = option(0, "the lowest so many stay as they are, which saves time", ge=0)
     lora_rank: int = option(0, "the other layers learn through LoRA adapters of this rank; 0: in full", ge=0, le=1024)
     class_weighting: float = option(0, "weigh a class by frequency^-this", ge=0, le=2)
-    inner_folds: int = option(0, "give logits, for train rows from encoders that never saw them; 0: states", ge=0, le=20)
+    inner_folds: int = option(
+        0, "give logits, for train rows from encoders that never saw them; 0: states", ge=0, le=20
+    )
     precision: Precision = option("float32", "in training; bfloat16 is faster where the hardware has it")
 
     @field_validator("inner_folds")
