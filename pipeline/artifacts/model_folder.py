@@ -42,6 +42,10 @@ class Run:
     history: list[dict[str, float]] = field(default_factory=list)  # an epoch's losses, dev score and seconds
 
     @property
+    def dev_score(self) -> float:
+        return self.history[self.best_epoch - 1]["dev_score"]
+
+    @property
     def loss_terms(self) -> dict[str, list[float]]:
         """By name, a value an epoch. The first release logged none."""
         keys = dict.fromkeys(key for epoch in self.history for key in epoch if key.startswith(TERM_PREFIX))

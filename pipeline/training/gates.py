@@ -5,15 +5,17 @@ can. A ridge regression with a penalty for each modality is cross-validated over
 gate says how much more it had to be penalised than the strongest one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from scmm.models.network import Standardiser
+from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.training.dataset import Dataset
 
+NEARLY_CLOSED = 0.2
 _PARTS, _COMPONENTS, _MOST_ROWS, _MOST_TARGETS = 5, 192, 10_000, 64
 _PENALTIES = (10 ** np.arange(-2.5, 3.6, 0.5)).tolist()  # for each row
 
@@ -24,7 +26,7 @@ def measure_gates(dataset: Dataset, tasks: Sequence[str]) -> dict[str, float]:
     if len(names) < 2 or len(set(parts)) < _PARTS:
         return dict.fromkeys(names, 1.0)
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         blocks = {name: _components(dataset, name, rows) for name in names}
     ridge = _Ridge(blocks, _targets(dataset, tasks, rows), torch.from_numpy(parts))
     alone = {name: min((ridge.error({name: one}), one) for one in _PENALTIES) for name in names}
@@ -35,6 +37,16 @@ def measure_gates(dataset: Dataset, tasks: Sequence[str]) -> dict[str, float]:
     for name in sorted(names, key=alone.__getitem__, reverse=True):
         penalties[name] = min(_PENALTIES, key=lambda one: ridge.error(penalties | {name: one}))
     return {name: round(min(1.0, penalties[strongest] / penalty), 4) for name, penalty in penalties.items()}
+
+
+def gate_caveats(runs: Sequence[Run]) -> Iterator[str]:
+    for modality in dict.fromkeys(name for run in runs for name in run.gates):
+        if low := [gate for run in runs if (gate := run.gates.get(modality, 1)) <= NEARLY_CLOSED]:
+            where = f" in {len(low)} of {len(runs)} networks" * (len(low) < len(runs))
+            yield (
+                f"The {modality} features were multiplied by {max(low):g}{' or less' * (len(set(low)) > 1)}{where}, "
+                "since they added little in cross-validation on train (train.gate_modalities)."
+            )
 
 
 class _Ridge:
