@@ -1,6 +1,6 @@
 """What is trained and saved: standardisation, the mix of layers, a model, and the task heads."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -46,7 +46,6 @@ class Standardiser(nn.Module):
 
 class Network(nn.Module):
     temperatures: Tensor  # by task: what its logits are divided by to give calibrated probabilities
-    gates: Tensor  # by modality: what its standardised features are multiplied by, if the network is gated
 
     def __init__(
         self,
@@ -57,18 +56,18 @@ class Network(nn.Module):
         history: int | None,
         attended: Mapping[str, int],
         layouts: Mapping[str, Layout],
-        gated: bool,
+        left_out: Collection[str],
     ) -> None:
         """With a `history`, an utterance sees that many earlier ones and no later one.
 
         The modalities in `attended` are pooled by attention, and keep that many of their vectors' last values.
         Those in `layouts` have their layers mixed before that, and `widths` counts all layers.
+        Those `left_out` are absent from every utterance, or from the model itself if `widths` lacks them.
         """
         super().__init__()
         self.history, self.attended = history if model.uses_context else None, attended
         self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
-        self.register_buffer("gates", torch.ones(len(widths)), persistent=gated)
-        self.gate_numbers = {name: number for number, name in enumerate(widths) if gated}
+        self.left_out = left_out
         self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
         self.step_standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.steps.items()})
         self.mixes = nn.ModuleDict({name: LayerMix(layout) for name, layout in layouts.items()})
@@ -78,11 +77,22 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch, relevance: Mapping[str, Tensor]) -> tuple[HeadOutput, Encoding, Batch]:
         """From a batch of raw features. Also returns the batch as the model saw it."""
-        batch = self._standardised(batch)
+        batch = self._standardised(self.screened(batch))
         encoding = self.model(batch) if self.history is None else encode_causally(self.model, batch, self.history)
         if self.mixes and not self.training:  # for the report; a model's loss gets its own details alone
             encoding = replace(encoding, details=encoding.details | self._layer_weights(batch.valid))
         return self.heads(encoding.vectors, relevance), encoding, batch
+
+    def screened(self, batch: Batch) -> Batch:
+        if not self.left_out:
+            return batch
+        return replace(
+            batch,
+            features={name: batch.features[name] for name in self.standardisers},
+            present={name: batch.present[name] & (name not in self.left_out) for name in self.standardisers},
+            steps=OnDemand(self.step_standardisers, batch.steps.__getitem__),
+            lengths={name: batch.lengths[name] for name in self.step_standardisers},
+        )
 
     def _layer_weights(self, valid: Tensor) -> dict[str, Tensor]:
         return {
@@ -93,10 +103,9 @@ class Network(nn.Module):
         }
 
     def _mixed(self, name: str, raw: Tensor, present: Tensor, of_steps: bool = False) -> Tensor:
-        """Standardised, with one layer's width, and gated."""
+        """Standardised, and then with one layer's width."""
         z_scores = partial((self.step_standardisers if of_steps else self.standardisers)[name], raw, present)
-        mixed = self.mixes[name](z_scores, of_steps) if name in self.mixes else z_scores()
-        return mixed * self.gates[self.gate_numbers[name]] if self.gate_numbers else mixed
+        return self.mixes[name](z_scores, of_steps) if name in self.mixes else z_scores()
 
     def _standardised(self, raw: Batch) -> Batch:
         lengths = {name: values * raw.present[name] for name, values in raw.lengths.items()}

@@ -1,8 +1,10 @@
 """How to build a network, whether to train it or to load its weights."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.models.catalog import MODELS
 from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
 from scmm.models.layout import Layout, mixed_width
@@ -41,7 +43,15 @@ class Blueprint:
         tasks = self.settings.tasks
         return [(task,) for task in tasks] if self.settings.multitask == "stl" else [tasks]
 
-    def build(self, tasks: tuple[str, ...]) -> Network:
+    def build(self, tasks: tuple[str, ...], left_out: tuple[str, ...] = ()) -> Network:
+        """A plugin may count on a modality, and MulT on its steps, so for them one that is left out is only absent."""
+        if self.model.plugin or MODELS[self.model.name].needs_steps:
+            return self._build(tasks, left_out)
+        parts = {part: getattr(self, part) for part in ("widths", "step_widths", "attended", "layouts")}
+        kept: Any = {part: {name: one[name] for name in one if name not in left_out} for part, one in parts.items()}
+        return replace(self, **kept)._build(tasks, left_out)
+
+    def _build(self, tasks: tuple[str, ...], left_out: tuple[str, ...]) -> Network:
         seen, attended = self._after_mixing()
         seen.update({name: seen.steps[name] + appended for name, appended in attended.items()})
         model = self.model.kind(self.model.options, seen)
@@ -63,7 +73,7 @@ class Blueprint:
             history,
             attended,
             self.layouts,
-            self.settings.gate_modalities,
+            left_out,
         )
 
     def _after_mixing(self) -> tuple[Widths, dict[str, int]]:

@@ -35,7 +35,7 @@ class Run:
     seed: int
     tasks: tuple[str, ...]
     text_swap: float = 0
-    gates: dict[str, float] = field(default_factory=dict)  # by modality, with `train.gate_modalities`
+    left_out: tuple[str, ...] = ()  # modalities, by `train.screen_modalities`
     device: str = ""
     parameters: int = 0
     best_epoch: int = 0
@@ -79,7 +79,7 @@ class SavedModel:
     def load_network(self, run: Run, device: str) -> Network:
         if self.networks and (kept := self.networks.get(self.run_name(run))):
             return kept.to(device)
-        network, file = self.blueprint.build(run.tasks), self.weights_file(run)
+        network, file = self.blueprint.build(run.tasks, tuple(run.left_out)), self.weights_file(run)
         try:
             network.load_state_dict(weights := load_file(require(file)))
         except (SafetensorError, RuntimeError) as error:

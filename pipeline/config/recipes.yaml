@@ -65,6 +65,19 @@ cmma-best:
     - It reads text alone, without speakers' names, topic or profile, so the folder needs only CMMA's tables.
     - The encoder learns all six tasks at once, and each task then has a model of its own.
 
+ravdess-best:
+  summary: "SCMM on RAVDESS's five folds of actors: a mix of whisper-small's layers, and face action units"
+  settings:
+    corpus: {format: table, root: data/ravdess, split: {column: fold, by: speaker}}
+    text.extractor: none
+    audio: {extractor: whisper, whisper: {model: openai/whisper-small, layer: all}}
+    video: {extractor: precomputed, precomputed.file: data/ravdess/face-action-units.npz}
+    train: {select_by: accuracy, batch_size: 32, learning_rate: 1e-3, patience: 6, label_smoothing: 0.2, seeds: [0, 1, 2]}
+  departures:
+    - The folder needs utterances.csv with the columns speaker and fold, and OpenFace's action units by id.
+    - The folds are those of Luna-Jiménez et al. 2022. Two of each fold's training actors are set aside as its dev.
+    - The settings were chosen on actors 17 to 20, who are also tested in some folds.
+
 iemocap-6:
   summary: SCMM on IEMOCAP's six classes
   settings: &iemocap

@@ -33,7 +33,9 @@ class TrainSection(Options):
     averaging: float = option(0.99, "decay of the moving average of weights that is scored; 0: none", ge=0, lt=1)
     input_dropout: float = option(0.2, "on the standardised features", ge=0, lt=1)
     modality_dropout: float = option(0.1, "chance that a dialogue loses a modality, if there are several", ge=0, lt=1)
-    gate_modalities: bool = option(False, "turn down a modality that tells little in cross-validation on train")
+    screen_modalities: bool = option(
+        False, "leave out a modality that adds little on train, unless dev is better with it"
+    )
     text_swap: float | None = option(
         None, "share of rows given another's text vector; null: a fitted extractor's over-confidence", ge=0, lt=1
     )

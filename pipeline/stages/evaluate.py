@@ -19,7 +19,7 @@ from scmm.pipeline.runtime.environment import choose_device
 from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.kinds import doubt_about_classes
 from scmm.pipeline.training.centring import centring_caveats
-from scmm.pipeline.training.gates import gate_caveats
+from scmm.pipeline.training.screening import screening_caveats
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -77,7 +77,7 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append(f"The {name} extractor was fitted with one seed, so the spread is that of the model alone.")
     if model.blueprint.settings.centre_by:
         caveats += centring_caveats(manifest, config.evaluate.splits)
-    caveats += gate_caveats(model.runs)
+    caveats += screening_caveats(model.runs)
     entry = MODELS.get(model.blueprint.model.name)
     if entry and entry.needs_steps and "text" in model.blueprint.step_widths and config.text.columns:
         caveats.append(f"{model.blueprint.model.name} read the text's steps alone, and so not text.columns.")

@@ -21,7 +21,8 @@ from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.checks import check_settings
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.reliance import overconfidence
-from scmm.pipeline.training.runs import train_gated, train_run
+from scmm.pipeline.training.runs import train_run
+from scmm.pipeline.training.screening import train_screened
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -65,16 +66,16 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tup
                 features = {name: read_features(folders.features(name), ids, fold) for name in widths}
             columns = [link.column for link in blueprint.links]
             dataset = Dataset(manifest, features, settings.tasks, columns, fold, device, settings.centre_by)
-            gates: dict[tuple[str, ...], dict[str, float]] = {}  # the first seed settles them for the others
+            left_out: dict[tuple[str, ...], tuple[str, ...]] = {}  # the first seed settles them for the others
             for seed, tasks in product(settings.seeds, blueprint.task_groups):
                 where = f", fold {fold}" * (manifest.fold_count > 1)
                 say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
-                training = Run(fold, seed, tasks, _text_swap(config, dataset, tasks), gates.get(tasks, {}))
-                if tasks not in gates and _is_gated(config):
-                    training, weights = train_gated(blueprint, dataset, training)
+                training = Run(fold, seed, tasks, _text_swap(config, dataset, tasks), left_out.get(tasks, ()))
+                if tasks not in left_out and _is_screened(config):
+                    training, weights = train_screened(blueprint, dataset, training)
                 else:
                     weights = train_run(blueprint, dataset, training)
-                gates[tasks] = training.gates
+                left_out[tasks] = training.left_out
                 yield training, weights
                 say(
                     f"  Kept epoch {training.best_epoch} of {len(training.history)}. {training.parameters:,} "
@@ -84,11 +85,11 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tup
     return blueprint, trained(features)
 
 
-def _is_gated(config: Config) -> bool:
-    if not config.train.gate_modalities or len(config.modalities) == 1:
+def _is_screened(config: Config) -> bool:
+    if not config.train.screen_modalities or len(config.modalities) == 1:
         return False
     for name in filter(config.sees_train_labels, config.modalities):
-        say(f"  No modality is gated: the {name} extractor has seen the train labels, so train cannot judge them.")
+        say(f"  No modality is screened: the {name} extractor has seen the train labels, so train cannot judge them.")
         return False
     return True
 

@@ -38,7 +38,7 @@ tuned-baselines:
 
 ablation:
   summary: What each modality, each pair of paths and the contrastive loss is worth (SCMM's Table 4)
-  settings: &scmm {model.name: scmm}
+  settings: &scmm {model.name: scmm, train.screen_modalities: false}  # each variant must read what it is named for
   variants:
     SCMM: {}
     audio and video: {text.extractor: none}

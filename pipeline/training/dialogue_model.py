@@ -1,6 +1,5 @@
 """The dialogue model's network, batches and loss. It reads the train and dev splits alone."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,9 +26,9 @@ class DialogueTraining(Trainable):
         tasks: tuple[str, ...],
         seed: int,
         text_swap: float = 0,
-        gates: Sequence[float] = (),
+        left_out: tuple[str, ...] = (),
     ) -> None:
-        self.dataset, self.tasks, self.seed, self.text_swap = dataset, tasks, seed, text_swap
+        self.dataset, self.tasks, self.seed, self.text_swap = dataset, tasks, seed, text_swap * ("text" not in left_out)
         self.options = options = blueprint.settings
         self.settings = LoopSettings(
             section="train",
@@ -38,15 +37,14 @@ class DialogueTraining(Trainable):
             **options.model_dump(include={"epochs", "select_by", "patience", "clip_norm", "averaging"}),
         )
         torch.manual_seed(seed)
-        self.module, rows = blueprint.build(tasks), dataset.rows("train")
-        for name, features in dataset.host_features.items():
+        self.module, rows = blueprint.build(tasks, left_out), dataset.rows("train")
+        for name in self.module.standardisers:
+            features = dataset.host_features[name]
             if not features.present[rows].any():
                 raise ScmmError(f"No train utterance has {name}. Set {name}.extractor to none.")
             self.module.standardisers[name].fit(torch.from_numpy(features.vectors[rows[features.present[rows]]]))
-        for name, statistics in dataset.step_statistics.items():
-            self.module.step_standardisers[name].set(*statistics)
-        if gates:
-            self.module.gates.copy_(torch.tensor(gates))
+        for name, standardiser in self.module.step_standardisers.items():
+            standardiser.set(*dataset.step_statistics[name])
         train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}
         for task, labels in train_labels.items():
             self.module.heads.of(task.name).fit(labels, options.class_weighting)
@@ -68,6 +66,7 @@ class DialogueTraining(Trainable):
     def loss_terms(self, rows: BatchRows) -> dict[str, Tensor]:
         """SCMM's Eq. 15, with the CMMA supplement's Eq. 1 for the classification part."""
         batch, labels, relevance = self.dataset.gather(rows)
+        batch = self.module.screened(batch)  # first, or modality dropout could leave a dialogue nothing
         if self.text_swap:
             batch = swap_texts(batch, rows, self.dataset, self.donors, self.text_swap)
         if self.options.modality_dropout and len(batch.features) > 1:

@@ -1,7 +1,6 @@
 """One run of the dialogue model: trained, calibrated, and kept in the cache."""
 
-import math
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,9 @@ from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove
 from scmm.pipeline.storage.hashing import code_digest, digest
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
-from scmm.pipeline.targets.measures import merit
-from scmm.pipeline.targets.selection import selection_name
 from scmm.pipeline.training.calibration import calibrate
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.dialogue_model import DialogueTraining
-from scmm.pipeline.training.gates import NEARLY_CLOSED, measure_gates
 from scmm.pipeline.training.loop import Trainer
 
 
@@ -38,7 +34,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "links": [asdict(link) for link in blueprint.links],
             "seed": run.seed,
             "text_swap": run.text_swap,
-            "gates": run.gates,
+            "left_out": run.left_out,
             "code": code_digest(__name__),
             # Unlike a vector, a trained network differs by more than rounding between these.
             "platform": [torch.device(dataset.device).type, str(torch.__version__)],
@@ -56,33 +52,8 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
     return finished["weights"]
 
 
-def train_gated(blueprint: Blueprint, dataset: Dataset, run: Run) -> tuple[Run, dict[str, Tensor]]:
-    """Where a gate is nearly closed, the run is repeated without gates, and wins if it is clearly better on dev.
-
-    The gates come from a linear model, which sees neither the order of steps nor what modalities tell only together.
-    """
-    gated = replace(run, gates=measure_gates(dataset, run.tasks))
-    say(
-        f"  Gates, by cross-validation on train: {', '.join(f'{name} {gate:g}' for name, gate in gated.gates.items())}."
-    )
-    weights = train_run(blueprint, dataset, gated)
-    if min(gated.gates.values()) > NEARLY_CLOSED:
-        return gated, weights
-    say("  Once more without gates, in case they hide something.")
-    open_weights = train_run(blueprint, dataset, run)
-    measure = selection_name(map(blueprint.task, run.tasks), blueprint.settings.select_by)
-    rows = sum(map(len, dataset.labelled_dialogues("dev", run.tasks)))
-    standard_error = (gated.dev_score if measure == "mae" else 0.5) / math.sqrt(rows)  # at most, for a share
-    opens = merit(measure, run.dev_score - gated.dev_score) > standard_error
-    verdict = "the gates are dropped" if opens else "the gates stay"
-    say(f"  Dev {measure} is {gated.dev_score:.4f} with gates and {run.dev_score:.4f} without, so {verdict}.")
-    return (run, open_weights) if opens else (gated, weights)
-
-
 def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Any]:
-    trainer = Trainer(
-        DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.text_swap, list(run.gates.values()))
-    )
+    trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.text_swap, run.left_out))
     trainer.fit(checkpoint)
     del trainer.module.losses
     calibrate(trainer.module, dataset, blueprint.settings.select_by)

@@ -1,9 +1,4 @@
-"""How far to turn each modality down, so that one that tells little cannot be used to memorise train.
-
-On train, a wide modality of pure noise predicts the labels as well as any, so no loss on train can tell. Held-out rows
-can. A ridge regression with a penalty for each modality is cross-validated over train's dialogues, and a modality's
-gate says how much more it had to be penalised than the strongest one.
-"""
+"""What each modality adds to the others, by a ridge regression that is cross-validated over train's dialogues."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,41 +7,34 @@ import torch
 from torch import Tensor
 
 from scmm.models.network import Standardiser
-from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.training.dataset import Dataset
 
-NEARLY_CLOSED = 0.2
 _PARTS, _COMPONENTS, _MOST_ROWS, _MOST_TARGETS = 5, 192, 10_000, 64
 _PENALTIES = (10 ** np.arange(-2.5, 3.6, 0.5)).tolist()  # for each row
 
 
-def measure_gates(dataset: Dataset, tasks: Sequence[str]) -> dict[str, float]:
-    """From 0 to 1. All are 1 where no modality tells a linear model anything."""
-    names, (rows, parts) = list(dataset.host_features), _sample(dataset, tasks)
-    if len(names) < 2 or len(set(parts)) < _PARTS:
-        return dict.fromkeys(names, 1.0)
+def weakest_first(dataset: Dataset, tasks: Sequence[str]) -> Iterator[tuple[str, float]]:
+    """Every modality but the strongest, with what it adds to those that follow, as a share of all that is explained.
+
+    Nothing where no modality tells a linear model anything, or where there are too few dialogues to know.
+    """
+    rows, parts = _sample(dataset, tasks)
+    if len(set(parts)) < _PARTS:
+        return
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        blocks = {name: _components(dataset, name, rows) for name in names}
+        blocks = {name: _components(dataset, name, rows) for name in dataset.host_features}
     ridge = _Ridge(blocks, _targets(dataset, tasks, rows), torch.from_numpy(parts))
-    alone = {name: min((ridge.error({name: one}), one) for one in _PENALTIES) for name in names}
-    strongest = min(names, key=alone.__getitem__)
-    if alone[strongest][0] > ridge.error({}) * (1 - 5 / len(rows)):
-        return dict.fromkeys(names, 1.0)
-    penalties = {name: penalty for name, (_, penalty) in alone.items()}
-    for name in sorted(names, key=alone.__getitem__, reverse=True):
+    penalties = {name: min(_PENALTIES, key=lambda one: ridge.error({name: one})) for name in blocks}
+    for name in penalties:  # beside the others, a modality may need a higher one than alone
         penalties[name] = min(_PENALTIES, key=lambda one: ridge.error(penalties | {name: one}))
-    return {name: round(min(1.0, penalties[strongest] / penalty), 4) for name, penalty in penalties.items()}
-
-
-def gate_caveats(runs: Sequence[Run]) -> Iterator[str]:
-    for modality in dict.fromkeys(name for run in runs for name in run.gates):
-        if low := [gate for run in runs if (gate := run.gates.get(modality, 1)) <= NEARLY_CLOSED]:
-            where = f" in {len(low)} of {len(runs)} networks" * (len(low) < len(runs))
-            yield (
-                f"The {modality} features were multiplied by {max(low):g}{' or less' * (len(set(low)) > 1)}{where}, "
-                "since they added little in cross-validation on train (train.gate_modalities)."
-            )
+    if (explained := ridge.total - ridge.error(penalties)) <= ridge.total * 5 / len(rows):  # within chance
+        return
+    while len(penalties) > 1:
+        errors = {name: ridge.error({one: penalties[one] for one in penalties if one != name}) for name in penalties}
+        weakest = min(errors, key=errors.__getitem__)
+        yield weakest, max(0, errors[weakest] - ridge.error(penalties)) / explained
+        del penalties[weakest]
 
 
 class _Ridge:
@@ -54,7 +42,7 @@ class _Ridge:
         inputs, self.rows, self.total = (
             torch.cat(list(blocks.values()), 1).double(),
             len(targets),
-            targets.square().sum(),
+            float(targets.square().sum()),
         )
         self.owners = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
         held = [(inputs[parts == part], targets[parts == part]) for part in range(_PARTS)]
