@@ -109,7 +109,7 @@ multitask:
 pride-love:
   summary: Pride and love by modality and extractor (the CMMA supplement's Table 8)
   settings:
-    train: {tasks: [pride, love], multitask: stl, task_weights: {}, select_by: macro_f1}
+    train: {tasks: [pride, love], multitask: stl, task_weights: {}, select_by: macro_f1, screen_modalities: false}
     text.extractor: none
     audio.extractor: none
     video.extractor: none

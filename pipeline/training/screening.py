@@ -52,4 +52,5 @@ def screening_caveats(runs: Sequence[Run]) -> Iterator[str]:
     for modality in dict.fromkeys(name for run in runs for name in run.left_out):
         count = sum(modality in run.left_out for run in runs)
         which = "The model does" if count == len(runs) else f"{count} of the {len(runs)} networks do"
-        yield f"{which} not read {modality}, which added little on train and did not help on dev (train.screen_modalities)."
+        why = "which added little on train and did not clearly help on dev"
+        yield f"{which} not read {modality}, {why} (train.screen_modalities)."
