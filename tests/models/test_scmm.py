@@ -190,3 +190,10 @@ def test_speakers_and_positions_count_only_when_asked_for():
     for positions in (False, True):
         vectors = build("scmm", positions=positions, local_partial=False).eval()(one).vectors[0]
         assert torch.allclose(vectors[0], vectors[1], atol=1e-5) == (not positions)
+
+
+def test_the_selection_scale_multiplies_eq_9s_scores():
+    paths = {"first": torch.ones(1, 1, 4), "second": torch.zeros(1, 1, 4)}
+    select = build("scmm", width=4, selection_scale=3).select
+    select.query.data.fill_(0.25)
+    assert select(paths)[1]["first"].item() == pytest.approx(1 / (1 + math.exp(-3 / 2)))
