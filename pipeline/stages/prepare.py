@@ -18,7 +18,6 @@ from scmm.pipeline.corpora.pulled import pulled_manifest
 from scmm.pipeline.corpora.summary import describe
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.targets.checks import check_settings
-from scmm.pipeline.training.centring import speaker_groups
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -42,6 +41,8 @@ def run(config: Config, folders: Folders) -> None:
     _check_labels(config, manifest, tasks)
     check_settings(config.train, [manifest.task(name) for name in config.train.tasks])
     if config.train.centre_by:  # rows without a speaker are refused before any extraction
+        from scmm.pipeline.training.centring import speaker_groups
+
         speaker_groups(manifest, 0)
     if not pulled:
         write_manifest(folders.manifest, manifest)

@@ -165,7 +165,8 @@ def test_a_clip_that_changed_after_prepare_is_not_cached_under_its_old_hash(extr
 def test_a_fully_cached_stage_loads_no_library_even_with_a_corrupt_clip(extracted):
     (extracted.root / "meld/train_splits/dia0_utt0.wav").write_bytes(b"not sound")
     extracted.set({"audio.extractor": "opensmile"}).run("prepare", "extract_audio")
-    script = "import sys; from scmm.pipeline.cli import main; main(['stage', 'extract_audio']); print(*sys.modules)"
+    stages = "; ".join(f"main(['stage', '{name}'])" for name in ("configure", "prepare", "extract_audio"))
+    script = f"import sys; from scmm.pipeline.cli import main; {stages}; print(*sys.modules)"
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "80 cached, 0 to compute" in output and "1 unusable" in output
     assert not {"opensmile", "av", "torch"} & set(output.splitlines()[-1].split())
