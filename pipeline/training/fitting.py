@@ -66,7 +66,13 @@ class Fitter:
             ]
             for split in map(self._examples, (train, dev))
         ]
-        with choice.cache_entry("fitted", lambda identity: [identity, seen], exclusive=True) as entry:
+
+        def key_of(identity: dict[str, Any]) -> list[Any]:
+            """Without the pooling, which applies only after the fit."""
+            settings = {key: value for key, value in identity["settings"].items() if key != "pooling"}
+            return [identity | {"settings": settings}, seen]
+
+        with choice.cache_entry("fitted", key_of, exclusive=True) as entry:
             weights, scratch, checksum = entry / "weights", entry / "scratch", entry / "checksum.txt"
             if not (checksum.exists() and weights.is_dir() and checksum.read_bytes() == path_digest(weights).encode()):
                 say(f"{choice.label}: fitting on {where}.")

@@ -194,6 +194,16 @@ def test_frozen_sound_layers_run_once_and_a_damaged_clip_costs_only_itself(works
     assert not np.allclose(*(workspace.features("audio", fold).vectors for fold in (0, 1)))
 
 
+@pytest.mark.slow
+def test_sound_is_fitted_again_for_other_tasks_but_not_for_another_pooling(workspace, whisper, monkeypatch):
+    fits = count_calls(monkeypatch, FineTuning, "save")
+    means = sound(workspace, whisper).run(*AUDIO).features("audio").vectors
+    both = workspace.set({"audio.pooling": "mean_std"}).run(*AUDIO).features("audio").vectors
+    assert len(fits) == 1 and np.array_equal(np.hsplit(both, 2)[0], means)
+    workspace.set({"train.tasks": ["mood"]}).run(*AUDIO)
+    assert len(fits) == 2
+
+
 @given(st.lists(st.integers(1, 9), min_size=4, max_size=30), st.integers(2, 4), st.booleans())
 def test_inner_folds_share_no_dialogue_and_no_speaker_where_dev_shares_none(sizes, count, has_new_speakers):
     speakers = [f"s{number // 2}" for number, size in enumerate(sizes * 2) for _ in range(size)]
