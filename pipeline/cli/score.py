@@ -39,12 +39,12 @@ def run(options: Namespace) -> None:
         targets = [labeller.blueprint.task(name) for name in classes]
         rows = _test_rows(settings, folder, targets, _renamings(options.relabel, targets))
         found = labeller.label(rows, classes, folder)
-    manifest = found.manifest
-    if not (scores := score_all(found.predictions, manifest)):
+    manifest, centre_by = found.manifest, labeller.blueprint.settings.centre_by
+    if not (scores := score_all(found.predictions, manifest, centre_by)):
         raise ScmmError(f"No row to score in {root} has a label.")
-    ensemble = score_all(ensembles(found.predictions, manifest), manifest)
+    ensemble = score_all(ensembles(found.predictions, manifest), manifest, centre_by)
     caveats = ["The corpus is synthetic."] * manifest.synthetic
-    if labeller.blueprint.settings.centre_by:
+    if centre_by:
         caveats += centring_caveats(manifest, ["test"])
     caveats += baseline_caveats(scores, manifest, labeller.blueprint.settings.select_by)
     caveats += _scale_caveats(labeller, found.predictions)

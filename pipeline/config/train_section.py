@@ -54,6 +54,11 @@ class TrainSection(Options):
     task_weights: dict[Name, Annotated[float, Field(gt=0)]] = option({}, "in the loss; 1 for a task not named")
     relevance: Literal["predicted", "annotated"] = option("predicted", "for ram; annotated leaks the labels")
 
+    @field_validator("centre_by", mode="before")
+    @classmethod
+    def _none_is_null(cls, given: Any) -> Any:
+        return None if given == "none" else given
+
     @field_validator("select_by", mode="before")
     @classmethod
     def _names_measures(cls, given: Any) -> Any:

@@ -1,7 +1,7 @@
 """Scores of predictions: by seed, over seeds, and by class."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ class TaskScores:
     totals: np.ndarray  # seeds × folds × the task's statistics
     support: int  # labelled rows
     repeats: int  # how many folds scored the very same rows, as on another corpus
+    marks: dict[str, int] = field(default_factory=dict)  # what every table of these scores must say
 
     @property
     def by_seed(self) -> dict[str, np.ndarray]:
@@ -48,18 +49,18 @@ class TaskScores:
         return means and means | {"support": means["support"] / self.repeats}
 
 
-def score_all(predictions: list[Predictions], manifest: Manifest) -> list[TaskScores]:
+def score_all(predictions: list[Predictions], manifest: Manifest, centre_by: str | None) -> list[TaskScores]:
     """A split or a fold without labels has predictions, but no scores."""
     grouped: dict[tuple[str, Task], dict[int, list[Predictions]]] = {}
     for some in predictions:
         if some.labelled.any():
             grouped.setdefault((some.split, some.task), {}).setdefault(some.seed, []).append(some)
-    scores = []
+    scores, marks = [], {f"centred_by_{centre_by}": 1} if centre_by else {}
     for (split, task), by_seed in grouped.items():
         totals = np.array([[task.totals(some.labels, some.predicted) for some in folds] for folds in by_seed.values()])
         repeats = totals.shape[1] if manifest.fold_count == 1 else 1
         support = sum(int(some.labelled.sum()) for some in next(iter(by_seed.values()))) // repeats
-        scores.append(TaskScores(split, task, tuple(by_seed), totals, support, repeats))
+        scores.append(TaskScores(split, task, tuple(by_seed), totals, support, repeats, marks))
     return scores
 
 
@@ -87,7 +88,7 @@ def baseline_caveats(scores: list[TaskScores], manifest: Manifest, select_by: st
 
 
 def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
-    found = [(modality, one, one.means) for modality, scores in withheld.items() for one in scores]
+    found = [(modality, one, one.means | one.marks) for modality, scores in withheld.items() for one in scores]
     measures = dict.fromkeys([*_CLASS_MEASURES, *(name for *_, means in found for name in means)])
     rows = (
         [modality, one.split, one.task.name, *(round(means[name], 6) if name in means else "" for name in measures)]
@@ -99,7 +100,7 @@ def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
 def _means(scores: list[TaskScores]) -> dict[str, dict]:
     means: dict[str, dict] = {}
     for one in scores:
-        means.setdefault(one.split, {})[one.task.name] = {**one.means, "support": one.support}
+        means.setdefault(one.split, {})[one.task.name] = {**one.means, "support": one.support, **one.marks}
     return means
 
 
@@ -123,17 +124,25 @@ def write_metrics(folder: Path, scores: list[TaskScores], ensemble: list[TaskSco
         (folder / "ensemble.json").unlink(missing_ok=True)
     write_json(folder / "metrics_by_seed.json", {"caveats": caveats, **details})
     rows = (
-        [one.split, one.task.name, name, *(round(float(value), 6) for value in values), round(support)]
+        [
+            one.split,
+            one.task.name,
+            name,
+            *(round(float(value), 6) for value in values),
+            round(support),
+            *one.marks.values(),
+        ]
         for one in scores
         for name, *values, support in zip(one.task.classes, *one.by_class.values(), strict=True)
     )
-    write_csv(folder / "per_class.csv", ("split", "task", "class", "precision", "recall", "f1", "support"), rows)
+    header = ("split", "task", "class", "precision", "recall", "f1", "support", *(scores[0].marks if scores else ()))
+    write_csv(folder / "per_class.csv", header, rows)
 
 
 def summary_lines(scores: list[TaskScores], ensemble: list[TaskScores]) -> Iterator[str]:
     yield from _tables(scores)
     if ensemble:
-        yield "The ensemble, which averages the networks' answers as `predict` does:"
+        yield "The ensemble, which averages the seeds' answers:"
         yield from _tables(ensemble)
 
 

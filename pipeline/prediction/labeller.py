@@ -28,6 +28,7 @@ from scmm.pipeline.runtime.environment import choose_device
 from scmm.pipeline.storage.hashing import file_stamp
 from scmm.pipeline.storage.walking import walk
 from scmm.pipeline.training.centring import speaker_groups
+from scmm.pipeline.training.screening import screening_caveats
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,11 @@ class Labeller:
         for run in self.model.runs:  # weights that do not fit are found before any other work
             self.model.load_network(run, "cpu")
         self.caveats: list[str] = []
-        for caveat in self.model.calibration_caveats():
+        for caveat in (*self.model.calibration_caveats(), *screening_caveats(self.model.runs)):
             self.warn(caveat)
+
+    def reads(self, modality: str) -> bool:
+        return any(modality not in run.left_out for run in self.model.runs)
 
     def label(self, rows: list[Utterance], classes: dict[str, tuple[str, ...]], root: Path) -> Labelling:
         """The rows must all be in the split test. `classes` has the tasks to predict."""
@@ -91,7 +95,7 @@ class Labeller:
             for modality in self.featurizers:
                 features[modality], unusable = self.featurize(modality, manifest, root, scratch=Path(scratch))
                 problems += unusable if modality != "text" else []  # an empty text is told of elsewhere
-            present = {modality: by_fold[0].present for modality, by_fold in features.items()}
+            present = {modality: by_fold[0].present for modality, by_fold in features.items() if self.reads(modality)}
             if not np.any(list(present.values())):
                 example = f" ({problems[0].cause})" if problems else ""
                 raise ScmmError(f"The model reads {' and '.join(present)}, of which the input has none{example}.")

@@ -79,7 +79,11 @@ class Conversation:
         found = self._featurize_media(replace(row, clips=live)) | self._featurize_text(row)
         self._count += 1
         self._history.append((row, found))
-        modalities = tuple(modality for modality in self._featurizers if found[modality][0][0].present[-1])
+        modalities = tuple(
+            modality
+            for modality in filter(self._labeller.reads, self._featurizers)
+            if found[modality][0][0].present[-1]
+        )
         return answer(row, self._ensemble(), -1, modalities)
 
     def _sound(self, waveform: np.ndarray | None, rate: int) -> list[np.ndarray]:

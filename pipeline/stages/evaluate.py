@@ -1,6 +1,7 @@
 """The stage that scores the saved model and writes the results."""
 
 from dataclasses import replace
+from functools import partial
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.models.catalog import MODELS
@@ -33,10 +34,10 @@ def run(config: Config, folders: Folders) -> None:
 
         return list(predict_all(model, manifest, features_of, config.evaluate.splits, choose_device()))
 
-    predictions = predict()
-    ensemble = score_all(ensembles(predictions, manifest), manifest)
-    withheld = {name: score_all(predict(name), manifest) for name in modalities if len(modalities) > 1}
-    scores, caveats = score_all(predictions, manifest), _caveats(config, manifest, model)
+    predictions, scored = predict(), partial(score_all, manifest=manifest, centre_by=model.blueprint.settings.centre_by)
+    ensemble = scored(ensembles(predictions, manifest))
+    withheld = {name: scored(predict(name)) for name in modalities if len(modalities) > 1}
+    scores, caveats = scored(predictions), _caveats(config, manifest, model)
     caveats += [*model.calibration_caveats(), *baseline_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
     caveats += leak_caveats(problems)

@@ -56,7 +56,12 @@ def centring_caveats(manifest: Manifest, splits: Sequence[str]) -> list[str]:
         "Features are centred by speaker (train.centre_by), which reads each scored speaker's other utterances, "
         "without their labels. Do not compare these scores with uncentred ones."
     ]
-    names = manifest.splits(0)
-    if alone := sum(len(rows) == 1 and names[rows[0]] in splits for rows in speaker_groups(manifest, 0)):
-        caveats.append(f"{alone:,} rows are their speaker's only one, so centring leaves nothing of their features.")
+    alone = set()
+    for fold in range(manifest.fold_count):
+        names = manifest.splits(fold)
+        alone |= {rows[0] for rows in speaker_groups(manifest, fold) if len(rows) == 1 and names[rows[0]] in splits}
+    if alone:
+        caveats.append(
+            f"{len(alone):,} rows are their speaker's only one, so centring leaves nothing of their features."
+        )
     return caveats

@@ -84,8 +84,12 @@ class Dataset:
     def groups(self, task: str) -> np.ndarray:
         return self.tasks[task].groups(self.host_labels[task], self.train_labels(task))
 
+    def labelled(self, tasks: Sequence[str]) -> np.ndarray:
+        """Whether each row has a label for any of them."""
+        return np.any([self.tasks[task].labelled(self.host_labels[task]) for task in tasks], axis=0)
+
     def labelled_dialogues(self, split: str, tasks: Sequence[str]) -> Dialogues:
-        labelled = np.any([self.tasks[task].labelled(self.host_labels[task]) for task in tasks], axis=0)
+        labelled = self.labelled(tasks)
         return [dialogue for dialogue in self.dialogues[split] if labelled[dialogue].any()]
 
     def training_digest(self, tasks: Sequence[str]) -> str:

@@ -1,31 +1,40 @@
 """What each modality adds to the others, by a ridge regression that is cross-validated over train's dialogues."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from scmm.models.layer_mix import LayerMix
 from scmm.models.network import Standardiser
 from scmm.pipeline.training.dataset import Dataset
 
 _PARTS, _COMPONENTS, _MOST_ROWS, _MOST_TARGETS = 5, 192, 10_000, 64
+_FEWEST_ROWS = 50
 _PENALTIES = (10 ** np.arange(-2.5, 3.6, 0.5)).tolist()  # for each row
 
 
-def weakest_first(dataset: Dataset, tasks: Sequence[str]) -> Iterator[tuple[str, float]]:
-    """Every modality but the strongest, with what it adds to those that follow, as a share of all that is explained.
+class Worth(NamedTuple):
+    """As shares of what all modalities explain together."""
 
-    Nothing where no modality tells a linear model anything, or where there are too few dialogues to know.
-    """
+    modality: str
+    added: float  # to those that follow it
+    alone: float
+
+
+def weakest_first(dataset: Dataset, tasks: Sequence[str]) -> Iterator[Worth]:
+    """Every modality but the strongest. Nothing where train is too small, or tells a linear model nothing."""
     rows, parts = _sample(dataset, tasks)
-    if len(set(parts)) < _PARTS:
+    if len(rows) < _FEWEST_ROWS:
         return
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         blocks = {name: _components(dataset, name, rows) for name in dataset.host_features}
     ridge = _Ridge(blocks, _targets(dataset, tasks, rows), torch.from_numpy(parts))
     penalties = {name: min(_PENALTIES, key=lambda one: ridge.error({name: one})) for name in blocks}
+    alone = {name: ridge.total - ridge.error({name: penalty}) for name, penalty in penalties.items()}
     for name in penalties:  # beside the others, a modality may need a higher one than alone
         penalties[name] = min(_PENALTIES, key=lambda one: ridge.error(penalties | {name: one}))
     if (explained := ridge.total - ridge.error(penalties)) <= ridge.total * 5 / len(rows):  # within chance
@@ -33,7 +42,7 @@ def weakest_first(dataset: Dataset, tasks: Sequence[str]) -> Iterator[tuple[str,
     while len(penalties) > 1:
         errors = {name: ridge.error({one: penalties[one] for one in penalties if one != name}) for name in penalties}
         weakest = min(errors, key=errors.__getitem__)
-        yield weakest, max(0, errors[weakest] - ridge.error(penalties)) / explained
+        yield Worth(weakest, max(0, errors[weakest] - ridge.error(penalties)) / explained, alone[weakest] / explained)
         del penalties[weakest]
 
 
@@ -60,11 +69,13 @@ class _Ridge:
 
 
 def _sample(dataset: Dataset, tasks: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of train, and the part of each. A dialogue is in one part."""
-    dialogues = dataset.labelled_dialogues("train", tasks)
+    """Labelled rows of train, and the part of each. A dialogue is in one part, unless there are too few for that."""
+    labelled = dataset.labelled(tasks)
+    dialogues = [np.array(dialogue)[labelled[dialogue]] for dialogue in dataset.labelled_dialogues("train", tasks)]
     shuffled = [dialogues[number] for number in np.random.default_rng(0).permutation(len(dialogues))]
-    parts = np.repeat(np.arange(len(shuffled)) % _PARTS, list(map(len, shuffled)))
-    return np.concatenate(shuffled)[:_MOST_ROWS], parts[:_MOST_ROWS]
+    rows = np.concatenate(shuffled)[:_MOST_ROWS]
+    parts = np.repeat(np.arange(len(shuffled)) % _PARTS, list(map(len, shuffled)))[:_MOST_ROWS]
+    return rows, parts if len(set(parts)) == _PARTS else np.arange(len(rows)) * _PARTS // len(rows)
 
 
 def _components(dataset: Dataset, modality: str, rows: np.ndarray) -> Tensor:
@@ -75,6 +86,8 @@ def _components(dataset: Dataset, modality: str, rows: np.ndarray) -> Tensor:
     if present.any():
         standardiser.fit(vectors[present])
     vectors = standardiser(vectors, present)
+    if features.layout:  # as the network starts: every layer counts the same
+        vectors = LayerMix(features.layout)(lambda columns: vectors[:, columns].clone(), False).detach()
     if min(vectors.shape) <= _COMPONENTS:
         return vectors if vectors.shape[1] <= len(vectors) else vectors @ torch.linalg.qr(vectors.T).Q
     return vectors @ torch.svd_lowrank(vectors, _COMPONENTS)[2]

@@ -6,7 +6,6 @@ On train, wide noise predicts the labels as well as anything, so no loss on trai
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from torch import Tensor
 
@@ -19,7 +18,8 @@ from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.linear_probe import weakest_first
 from scmm.pipeline.training.runs import train_run
 
-_LITTLE, _NOTHING = 0.05, 0.01  # of what a linear model explains
+# Shares of what a linear model explains. A modality that is strong alone stays, for input that lacks the others.
+_LITTLE, _NOTHING, _STRONG = 0.05, 0.01, 0.5
 
 
 def train_screened(blueprint: Blueprint, dataset: Dataset, run: Run) -> tuple[Run, dict[str, Tensor]]:
@@ -27,23 +27,22 @@ def train_screened(blueprint: Blueprint, dataset: Dataset, run: Run) -> tuple[Ru
 
     The linear model only says which to doubt: it sees neither the order of steps nor what modalities tell together.
     """
-    doubted = dict(takewhile(lambda pair: pair[1] < _LITTLE, weakest_first(dataset, run.tasks)))
+    if not (worths := list(weakest_first(dataset, run.tasks))):
+        say("  No modality is screened: train is too small, or tells a linear model nothing.")
+    doubted = {one.modality: one.added for one in worths if one.added < _LITTLE and one.alone < _STRONG}
     for name, share in doubted.items():
         say(f"  In a linear model, cross-validated on train, {name} adds {share:.1%}. Trying without it and with it.")
     measure = selection_name(map(blueprint.task, run.tasks), blueprint.settings.select_by)
-    rows = sum(map(len, dataset.labelled_dialogues("dev", run.tasks)))
+    rows = dataset.labelled(run.tasks)[dataset.rows("dev")].sum()
     best = replace(run, left_out=tuple(doubted))
     best_weights = train_run(blueprint, dataset, best)
-    for count in reversed(range(len(doubted))):
-        trial = replace(run, left_out=tuple(doubted)[:count])
+    for name in reversed(doubted):
+        trial = replace(run, left_out=tuple(other for other in best.left_out if other != name))
         weights = train_run(blueprint, dataset, trial)
-        added = [name for name in best.left_out if name not in trial.left_out]
-        say(f"  Dev {measure} is {trial.dev_score:.4f} with {' and '.join(added)}, and {best.dev_score:.4f} without.")
+        say(f"  Dev {measure} is {trial.dev_score:.4f} with {name}, and {best.dev_score:.4f} without.")
         # What added nothing on train must win by a standard error, or dev's luck alone would let it in.
         standard_error = (best.dev_score if measure == "mae" else 0.5) / math.sqrt(rows)
-        if merit(measure, trial.dev_score - best.dev_score) > standard_error * (
-            doubted[list(doubted)[count]] < _NOTHING
-        ):
+        if merit(measure, trial.dev_score - best.dev_score) > standard_error * (doubted[name] < _NOTHING):
             best, best_weights = trial, weights
     return best, best_weights
 

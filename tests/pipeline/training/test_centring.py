@@ -49,6 +49,8 @@ def test_it_undoes_an_offset_for_each_speaker_and_the_results_say_so(workspace):
     workspace.set({"model.name": "linear", "train": {"epochs": 10, "learning_rate": 0.05}}).run()
     assert workspace.metrics["test"]["emotion"]["accuracy"] < 0.75 and "centred" not in caveats(workspace)
     assert workspace.set(CENTRED).run().metrics["test"]["emotion"]["accuracy"] > 0.95
+    assert workspace.metrics["test"]["emotion"]["centred_by_speaker"] == 1
+    assert pd.read_csv("results/per_class.csv").centred_by_speaker.all()
     assert "1 rows are their speaker's only one" in caveats(workspace)
     assert "centred by speaker" in (workspace.folders.results / "report.html").read_text()
 

@@ -48,10 +48,20 @@ def test_a_modality_that_tells_only_together_with_another_is_kept(workspace, ran
     noisy = {name: bits + random.normal(0, 0.1, bits.shape) for name, bits in (("text", text), ("audio", audio))}
     with_vectors(workspace, 2 * plain + (first ^ second), **noisy, video=random.normal(size=(900, 4)))
     assert (
-        accuracy(workspace, SCREENED | {"train.epochs": 30, "train.input_dropout": 0, "train.modality_dropout": 0})
+        accuracy(
+            workspace,
+            SCREENED
+            | {
+                "train.epochs": 40,
+                "train.patience": 40,
+                "model.scmm.dropout": 0,
+                "train.input_dropout": 0,
+                "train.modality_dropout": 0,
+            },
+        )
         > 0.9
     )
-    assert "audio" not in left_out(workspace)[0]
+    assert left_out(workspace) == [["video"]]
 
 
 def test_a_plugin_keeps_the_modality_as_an_absent_one_and_every_seed_follows_the_first(workspace, random):
@@ -73,6 +83,13 @@ def test_a_plugin_keeps_the_modality_as_an_absent_one_and_every_seed_follows_the
     assert (
         f"video,test,emotion,{workspace.metrics['test']['emotion']['weighted_f1']:.6f}"[:-2] in withheld and found > 0.6
     )
+
+
+def test_a_modality_that_is_strong_alone_stays_though_it_adds_nothing(workspace, random, capsys):
+    labels = random.integers(4, size=300)
+    audio = telling(random, labels, 2)
+    accuracy(with_vectors(workspace, labels, audio=audio, video=audio + random.normal(size=(300, 12))), SCREENED)
+    assert left_out(workspace) == [[]] and "linear model" not in capsys.readouterr().out
 
 
 def test_test_labels_play_no_part(workspace, random):
