@@ -40,22 +40,25 @@ text:
     weights: null               # a local copy, used in place of the download
     tasks: null                 # the labels that it learns from; null: train.tasks
     seed: 0
-    context: all                # all, past, none: the other turns that a turn sees
-    speakers: true              # write each speaker's name before the turn
-    window: 512                 # tokens read at once, at most the model's limit
     epochs: 5                   # the best on dev is kept
     select_by: weighted_f1      # weighted_f1, macro_f1, accuracy
     batch_size: 4               # windows
     learning_rate: 4e-05        # at its peak, after a tenth of the steps
     layer_decay: 1.0            # each layer learns this much slower than the one above
     frozen_layers: 0            # the lowest so many stay as they are, which saves time
+    lora_rank: 0                # the other layers learn through LoRA adapters of this rank; 0: in full
     class_weighting: 0.0        # weigh a class by frequency^-this
+    inner_folds: 0              # give logits, for train rows from encoders that never saw them; 0: states
     precision: float32          # float32, bfloat16: in training; bfloat16 is faster where the hardware has it
+    context: all                # all, past, none: the other turns that a turn sees
+    speakers: true              # write each speaker's name before the turn
+    window: 512                 # tokens read at once, at most the model's limit
+    cache_frozen: false         # run frozen_layers only once, without dropout, and keep their states on disk
   transformer:                  # BERT, RoBERTa, GPT-2 and their kin
     model: FacebookAI/roberta-base  # any Hugging Face encoder or causal model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    layer: -1                   # 0: the embeddings; -1: the last
+    layer: -1                   # 0: the embeddings; -1: the last; all: a learned mix
     pooling: mean               # mean, max, first, last: over tokens; first is BERT's [CLS]
     precision: float32          # float32, bfloat16
   precomputed:                  # vectors from a file, joined by id
@@ -68,13 +71,30 @@ text:
     options: {}                 # checked against that class's Options
 
 audio:
-  extractor: opensmile          # opensmile, mel, mfcc, vggish, wav2vec2, whisper, precomputed, plugin, none: one, or a list to join
+  extractor: opensmile          # opensmile, finetuned, mel, mfcc, vggish, wav2vec2, whisper, precomputed, plugin, none: one, or a list to join
   steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
   pooling: mean                 # mean, max, mean_std, attention: over time; attention is learned
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
   timeout: 120.0                # seconds that the decoder may stall on a clip
   opensmile:                    # openSMILE functionals, one vector an utterance
     feature_set: IS10           # IS10, eGeMAPS, ComParE
+  finetuned:                    # Whisper's encoder or wav2vec 2.0, fine-tuned on the train split
+    model: openai/whisper-base  # any Whisper, wav2vec 2.0, HuBERT or WavLM model
+    revision: null              # commit, tag or branch; null: the commit that scmm pins
+    weights: null               # a local copy, used in place of the download
+    tasks: null                 # the labels that it learns from; null: train.tasks
+    seed: 0
+    epochs: 5                   # the best on dev is kept
+    select_by: weighted_f1      # weighted_f1, macro_f1, accuracy
+    batch_size: 8               # clips
+    learning_rate: 0.0002       # at its peak, after a tenth of the steps
+    layer_decay: 1.0            # each layer learns this much slower than the one above
+    frozen_layers: 4            # the lowest so many stay as they are, and run only once
+    lora_rank: 0                # the other layers learn through LoRA adapters of this rank; 0: in full
+    class_weighting: 0.0        # weigh a class by frequency^-this
+    inner_folds: 0              # give logits, for train rows from encoders that never saw them; 0: states
+    precision: float32          # float32, bfloat16: in training; bfloat16 is faster where the hardware has it
+    layer: -1                   # the layers above this one are dropped; -1: the last
   mel:                          # librosa's log mel filter banks
     bands: 128                  # the SCMM paper has 640 for MOSEI
   mfcc:                         # librosa's mel-frequency cepstral coefficients
@@ -87,13 +107,13 @@ audio:
     model: facebook/wav2vec2-base-960h  # any wav2vec 2.0, HuBERT or WavLM model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    layer: -1                   # 0: the input to the first layer; -1: the last
+    layer: -1                   # 0: the input to the first layer; -1: the last; all: a learned mix
     precision: float32          # float32, bfloat16
   whisper:                      # Whisper's encoder
     model: openai/whisper-base  # any Whisper model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    layer: -1                   # 0: the input to the first layer; -1: the last
+    layer: -1                   # 0: the input to the first layer; -1: the last; all: a learned mix
     precision: float32          # float32, bfloat16
   precomputed:                  # vectors from a file, joined by id
     file: null                  # .npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle
@@ -165,6 +185,7 @@ model:
     local_partial: true         # the local and partial paths
     global_biased: true         # the global and biased paths
     selection: adaptive         # adaptive, linear: Eq. 9, or Table 5's ablation
+    selection_scale: 1.0        # multiplies Eq. 9's scores; at the paper's 1 they barely move
     beta: 1.0                   # weight of the contrastive loss, Eq. 15
     contrastive: supcon         # supcon, printed: the usual form, or Eq. 12 as printed
     temperature: 0.1            # τ in Eq. 12
@@ -250,7 +271,9 @@ train:
   averaging: 0.99               # decay of the moving average of weights that is scored; 0: none
   input_dropout: 0.2            # on the standardised features
   modality_dropout: 0.1         # chance that a dialogue loses a modality, if there are several
+  screen_modalities: true       # leave out a modality that adds little on train, unless dev is better with it
   text_swap: null               # share of rows given another's text vector; null: a fitted extractor's over-confidence
+  centre_by: null               # speaker: subtract each one's own mean; it reads test speakers' other rows, so results are marked
   causal: false                 # no utterance sees a later one, as online use needs
   history: 8                    # with causal: the earlier utterances that each one sees
   mixed_precision: true         # on a GPU; the CPU trains in float32
