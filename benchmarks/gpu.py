@@ -18,7 +18,7 @@ CHECKOUT = Path(__file__).parents[1]
 TIME_LIMIT = 570  # seconds
 MODULES = (
     *("torch", "torchvision", "transformers", "timm", "safetensors", "numpy", "pyarrow", "tqdm", "xxhash"),
-    *("filelock", "platformdirs", "pydantic", "pytest"),
+    *("filelock", "platformdirs", "pydantic", "pytest", "scipy"),
 )
 PARTS = {
     "Tests": ["pytest", "--noconftest", "-p", "no:cacheprovider", "-q", "tests/test_gpu.py"],
