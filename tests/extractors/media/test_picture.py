@@ -10,6 +10,8 @@ from scmm.extractors.media import picture
 from scmm.extractors.media.span import Span, SpanEnd, UnusableMedia
 from tests.media import GREY_PER_SECOND, clock_frames, moving_frames, tone, write_media
 
+pytestmark = pytest.mark.slow
+
 
 def sample(path, *spans, fps=2):
     """Each span's frames, or else its problem."""
@@ -94,7 +96,6 @@ def test_a_seek_finds_the_frame_on_screen_at_a_variable_frame_rate(uneven_video)
         np.testing.assert_array_equal(found, [frames[np.flatnonzero(shown < time)[-1]]])
 
 
-@pytest.mark.slow
 def test_real_clips_give_the_frames_that_decoding_everything_gives(shared):
     for path in sorted((shared / "meld-sample/output_repeated_splits_test").iterdir())[:3]:
         frames, (found,) = all_frames(path), sample(path)
@@ -144,7 +145,6 @@ def test_a_file_that_was_cut_off_gives_the_frames_it_has(tmp_path):
     assert all(any(np.array_equal(one, frame) for frame in frames) for one in found)
 
 
-@pytest.mark.slow
 def test_a_frame_past_the_limit_is_refused(tmp_path):
     path = write_media(
         tmp_path / "a.mov", [(0, np.zeros((4_400, 8_200, 3), np.uint8))], video_codec="png", pixel_format="gray"

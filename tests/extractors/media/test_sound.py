@@ -11,6 +11,8 @@ from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span, SpanEnd, UnusableMedia
 from tests.media import clock_frames, clock_sound, moving_frames, noise, pitch, tone, write_media
 
+pytestmark = pytest.mark.slow
+
 
 def cut(path, *spans):
     """Each span's waveform, or else its problem."""
@@ -94,7 +96,6 @@ def recording(request, tmp_path_factory):
     return write_media(path, frames, sound, rate=rate, audio_codec=codec, audio_options=options), tolerance
 
 
-@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.floats(0, 45), st.floats(0.01, 12)), min_size=2, max_size=4))
 def test_a_span_gives_the_same_samples_alone_as_among_others(recording, ranges):

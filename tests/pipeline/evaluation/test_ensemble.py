@@ -9,6 +9,8 @@ from sklearn.metrics import f1_score
 
 from tests.pipeline.training.generated import with_vectors
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("folds", [0, 3])
 def test_it_is_the_score_of_the_mean_probabilities_within_each_fold(workspace, folds):

@@ -20,6 +20,8 @@ from scmm.pipeline.storage import hashing
 from tests.media import tone, write_media
 from tests.workspace import TOYS, text_rows
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def extracted(workspace, small_demo):
@@ -161,7 +163,6 @@ def test_a_clip_that_changed_after_prepare_is_not_cached_under_its_old_hash(extr
         extracted.set({"audio.pooling": "max"}).run("extract_audio")
 
 
-@pytest.mark.slow
 def test_a_fully_cached_stage_loads_no_library_even_with_a_corrupt_clip(extracted):
     (extracted.root / "meld/train_splits/dia0_utt0.wav").write_bytes(b"not sound")
     extracted.set({"audio.extractor": "opensmile"}).run("prepare", "extract_audio")

@@ -9,6 +9,7 @@ from scmm.pipeline.storage.hashing import path_digest
 from tests.pipeline.formats.samples import cut, precomputed, vectors
 from tests.workspace import read_csv, text_rows
 
+pytestmark = pytest.mark.slow
 IDS, ROWS = ["d1_0", "unknown", "d0_1"], np.array([[1.0, 2], [3, 4], [5, 6]])
 
 

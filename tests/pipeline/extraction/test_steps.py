@@ -18,6 +18,7 @@ from scmm.pipeline.extraction import step_counts
 from scmm.pipeline.extraction.lineup import restore_lineup
 from tests.workspace import STEPS, steps_by_row, text_rows
 
+pytestmark = pytest.mark.slow
 LETTERS = {"text.plugin": {"file": STEPS, "name": "Letters"}}
 BILSTM = {"text.bilstm": {"epochs": 1, "embedding": 4, "hidden": 2}}
 
@@ -110,7 +111,6 @@ def test_extractors_are_joined_in_order_and_cached_alone(sounds, capsys):
         restore_lineup("audio", sounds.folders.extractor("audio"))
 
 
-@pytest.mark.slow
 def test_a_fitted_extractor_beside_a_frozen_one_has_each_folds_own(workspace):
     settings = {**LETTERS, **BILSTM, "text.steps": 3, "text.columns": ["mood"], "corpus.split.folds": 2}
     workspace.table(text_rows()).set(settings).run("prepare")
@@ -128,7 +128,6 @@ def test_a_fitted_extractor_beside_a_frozen_one_has_each_folds_own(workspace):
     assert json.loads((workspace.folders.extractor("text") / "extractor.json").read_text())["fitted"]
 
 
-@pytest.mark.slow
 def test_an_export_is_imported_again_with_its_steps(sounds, capsys):
     settings = {"text": {"steps": 2, "pooling": "attention", "columns": ["mood"]}, **LETTERS}
     sounds.set(settings).set({"audio": {"steps": 10, "pooling": "max"}}).run()

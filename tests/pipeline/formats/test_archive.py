@@ -8,6 +8,8 @@ from scmm import ScmmError
 from scmm.pipeline.corpora.meld import FOLDERS
 from scmm.pipeline.formats import archive
 
+pytestmark = pytest.mark.slow
+
 
 def tar_of(files):
     """From names to their bytes, or to the target of a link."""

@@ -13,6 +13,7 @@ from scmm.pipeline.corpora.corpus import Source
 from tests.pipeline.formats.samples import precomputed
 from tests.workspace import steps_by_row, text_rows
 
+pytestmark = pytest.mark.slow
 IDS = ["-3g$_$10", "-3g$_$2", "b$_$0", "c$_$0"]
 A, B, C, O = [1.0, 2], [3.0, 4], [5.0, 6], [0.0, 0]  # noqa: E741
 
@@ -73,7 +74,6 @@ def test_mmsa_as_a_corpus(workspace):
     assert corpus.kinds == {"sentiment_score": "continuous"} and corpus.classes["sentiment_score"] == ()
 
 
-@pytest.mark.slow
 def test_mult_learns_a_sentiment_score_from_the_order_of_an_mmsa_files_frames(workspace):
     random, content = np.random.default_rng(0), {}
     for split, count in (("train", 96), ("valid", 24), ("test", 24)):

@@ -22,6 +22,7 @@ from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, r
 from tests.toy_extractors import Words
 from tests.workspace import STEPS, text_rows
 
+pytestmark = pytest.mark.slow
 ODD = ["NA", "=1+1", "'tis", "007", "-x", "@a(b)", "nan", 'a,"b"']
 TASKS = {"train.tasks": ["emotion", "valence", "feelings"]}
 EXTRACTED = STAGES[:-2]
@@ -158,7 +159,6 @@ def test_what_is_not_there_is_explained(corpus):
     refused("another manifest", lambda data: data.features("text"))
 
 
-@pytest.mark.slow
 def test_a_released_workspace_opens_without_torch(tmp_path):
     with tarfile.open(CHECKOUT / "tests/releases/d1e402e.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
@@ -173,7 +173,6 @@ def test_a_released_workspace_opens_without_torch(tmp_path):
     assert list(next(iter(data.loader("test"))).features) == ["text", "audio", "video"]
 
 
-@pytest.mark.slow
 def test_a_study_opens_with_each_variant_at_its_best_point(corpus, monkeypatch):
     variants = {"=NA()": {}, "NA": {"text.columns": ["mood"]}}
     corpus.set({"train.tasks": ["valence"], "text.plugin.file": "toys.py"})
@@ -193,7 +192,6 @@ def test_a_study_opens_with_each_variant_at_its_best_point(corpus, monkeypatch):
         _ = scmm.load(study.folder).variants
 
 
-@pytest.mark.slow
 def test_the_manuals_examples_run_as_written(corpus):
     corpus.table(text_rows(24)).set({"corpus.targets": {}}).run()
     search = {"trials": 1, "ranges": {"train.weight_decay": [0.1]}}

@@ -13,6 +13,7 @@ from tests.pipeline.stages.commands import CHECKOUT
 from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, run_in_process, write_study
 from tests.workspace import read_csv
 
+pytestmark = pytest.mark.slow
 RATE = {"train.learning_rate": {"float": [0.001, 0.1], "log": True}}
 PLUGIN = """\
 import scmm
@@ -96,7 +97,6 @@ def test_every_baseline_with_a_width_has_the_same_number_of_ranges():
     assert {len(tuned.ranges_of(name)) for name in tuned.variants if name != "Linear"} == {6}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("train", "best"), [({"tasks": ["valence"], "select_by": "mae"}, min), ({"tasks": ["valence", "feelings"]}, max)]
 )
@@ -125,7 +125,6 @@ def test_only_each_variants_best_trial_on_dev_is_run_over_the_seeds_and_scored_o
     assert "a search of 3 trials" in (folder / "table.md").read_text()
 
 
-@pytest.mark.slow
 def test_a_search_that_was_killed_and_extended_equals_an_unbroken_one(corpus, cache, monkeypatch):
     monkeypatch.setattr(search, "_RANDOM_TRIALS", 2)  # so that scores steer the later trials
     unbroken, epochs, train_epoch = searched(corpus, 4), [], Trainer.train_epoch
@@ -146,7 +145,6 @@ def test_a_search_that_was_killed_and_extended_equals_an_unbroken_one(corpus, ca
     assert searched(corpus, 1, seed=1)[0]["train.learning_rate"] != unbroken[0]["train.learning_rate"]
 
 
-@pytest.mark.slow
 def test_no_change_reuses_a_stale_score_and_test_changes_none(corpus):
     def score():
         return searched(corpus, 1)[0]["dev"]
@@ -186,7 +184,6 @@ def test_a_range_of_an_extractors_key_gets_its_own_features(corpus):
     assert len({(one["text.columns"], one["dev"]) for one in trials}) == len({one["dev"] for one in trials}) == 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("train", [{}, {"tasks": ["valence"], "select_by": "mae", "epochs": 1}])
 def test_a_trial_that_diverges_fails_alone(corpus, train):
     ranges = {"a": {"train.learning_rate": [1e38, 0.01]}, "b": {"train.learning_rate": [1e38]}}

@@ -13,6 +13,7 @@ from scmm.pipeline.training.centring import centred
 from tests.pipeline.training.generated import caveats, with_vectors
 from tests.workspace import text_rows, write_table
 
+pytestmark = pytest.mark.slow
 CENTRED = {"train.centre_by": "speaker", "model.name": "linear"}
 
 
@@ -40,7 +41,6 @@ def test_vectors_and_steps_lose_the_mean_of_their_speaker_in_their_split():
     assert not found.vectors[lengths == 0].any()
 
 
-@pytest.mark.slow
 def test_it_undoes_an_offset_for_each_speaker_and_the_results_say_so(workspace):
     random = np.random.default_rng(0)
     labels, speakers = random.integers(2, size=240), np.arange(240) % 12

@@ -10,8 +10,9 @@ from scmm import ScmmError
 from scmm.pipeline.training.loop import Trainer
 from tests.workspace import read_csv, text_rows
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_the_same_seed_gives_the_same_result_and_another_seed_does_not(workspace, small_demo, cache):
     workspace.set({"corpus.root": str(small_demo), "train.seeds": [0, 1]}).run()
     weights, predictions = workspace.weights, workspace.predictions

@@ -24,6 +24,7 @@ from tests.extractors import tiny
 from tests.media import tone, write_media
 from tests.workspace import steps_by_row, text_rows
 
+pytestmark = pytest.mark.slow
 TEXT, AUDIO = ("prepare", "extract_text"), ("prepare", "extract_audio")
 TURNS = [Turn("s0", "joy word1"), Turn("s1", "fear"), Turn("s0", "anger word2 turn1")]
 PITCH = {"joy": 200, "anger": 900, "fear": 3000}
@@ -89,7 +90,6 @@ def test_a_sound_encoder_with_nothing_to_learn_or_of_another_kind_is_refused(whi
         FinetunedSound(FinetunedSoundOptions(weights=bert), "cpu")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bert", "roberta", "mpnet", "modernbert", "distilbert", "convbert", "albert"])
 def test_a_text_encoder_is_cut_without_changing_its_vectors_or_is_refused(bert, tmp_path, kind):
     sizes = {"hidden_size": 16, "embedding_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
@@ -107,7 +107,6 @@ def test_a_text_encoder_is_cut_without_changing_its_vectors_or_is_refused(bert, 
     torch.testing.assert_close(cut(windows), whole(windows), atol=0.01, rtol=0)
 
 
-@pytest.mark.slow
 def test_frozen_text_layers_run_once_for_all_epochs_folds_and_settings(workspace, bert, monkeypatch):
     calls = count_calls(monkeypatch, DialogueReader, "run_frozen")
     text(workspace, bert, context="past").set({"corpus.split.folds": 2}).run(*TEXT)
@@ -124,7 +123,6 @@ def test_frozen_text_layers_run_once_for_all_epochs_folds_and_settings(workspace
     assert len([window for (window,) in calls if len(window.turns) == 4]) == 12
 
 
-@pytest.mark.slow
 def test_lora_is_merged_into_a_plain_encoder_that_differs_by_its_rank(workspace, bert, monkeypatch):
     before_merging, save = [], FineTuning.save
 
@@ -142,7 +140,6 @@ def test_lora_is_merged_into_a_plain_encoder_that_differs_by_its_rank(workspace,
     np.testing.assert_allclose(extractor.extract([TURNS])[0], before_merging[0], atol=1e-4)
 
 
-@pytest.mark.slow
 def test_a_train_row_gets_logits_that_never_saw_its_label(workspace, bert, monkeypatch):
     monkeypatch.setattr("scmm.pipeline.training.loop.Trainer._beats_best", lambda *_: True)
     text(workspace, bert, inner_folds=2).set({"text.steps": 20}).run(*TEXT)
@@ -155,7 +152,6 @@ def test_a_train_row_gets_logits_that_never_saw_its_label(workspace, bert, monke
     assert not moved[0] and moved[splits == "train"].sum() == 3 and moved[splits != "train"].all()
 
 
-@pytest.mark.slow
 def test_an_encoder_that_was_cached_without_heads_is_fitted_again_for_inner_folds(workspace, bert, monkeypatch):
     save = FineTuning.save
     with monkeypatch.context() as patch:
@@ -164,7 +160,6 @@ def test_an_encoder_that_was_cached_without_heads_is_fitted_again_for_inner_fold
     assert workspace.set({"text.finetuned.inner_folds": 2}).run(*TEXT).features("text").vectors.shape == (48, 3)
 
 
-@pytest.mark.slow
 def test_sound_learns_every_kind_and_a_saved_model_gives_the_stages_vectors(workspace, whisper, monkeypatch, cache):
     monkeypatch.setattr("scmm.extractors.audio.whisper.Whisper.window", 0.15)  # each clip has two
     sound(workspace, whisper, epochs=12, batch_size=4, inner_folds=2, tasks=["emotion", "pitch"])
@@ -183,7 +178,6 @@ def test_sound_learns_every_kind_and_a_saved_model_gives_the_stages_vectors(work
     np.testing.assert_allclose(predicted[unseen], staged.vectors[unseen], rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.slow
 def test_frozen_sound_layers_run_once_and_a_damaged_clip_costs_only_itself(workspace, whisper, capsys):
     sound(workspace, whisper).set({"corpus.split.folds": 2})
     (workspace.root / "corpus/0.wav").write_bytes(b"RIFF" + bytes(99))
@@ -194,7 +188,6 @@ def test_frozen_sound_layers_run_once_and_a_damaged_clip_costs_only_itself(works
     assert not np.allclose(*(workspace.features("audio", fold).vectors for fold in (0, 1)))
 
 
-@pytest.mark.slow
 def test_sound_is_fitted_again_for_other_tasks_but_not_for_another_pooling(workspace, whisper, monkeypatch):
     fits = count_calls(monkeypatch, FineTuning, "save")
     means = sound(workspace, whisper).run(*AUDIO).features("audio").vectors
