@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -96,6 +96,23 @@ def label_tensor(labels: np.ndarray) -> Tensor:
 
 def _labels(samples: list[Sample]) -> list[np.ndarray]:
     return [np.concatenate(parts) for parts in zip(*(labels for _, labels in samples), strict=True)]
+
+
+def row_samples(inputs: Iterable[Any], examples: Examples) -> list[Sample]:
+    """For an encoder that reads each row alone."""
+    return [(given, [labels[row : row + 1] for labels in examples.labels]) for row, given in enumerate(inputs)]
+
+
+def labelled_samples(samples: Iterable[Sample], examples: Examples, what: str) -> list[Sample]:
+    """Those with any label. `what` names their input, for the error."""
+    kept = [
+        (given, by_task)
+        for given, by_task in samples
+        if any(task.labelled(some).any() for task, some in zip(examples.tasks, by_task, strict=True))
+    ]
+    if not kept:
+        raise ScmmError(f"Fine-tuning needs rows with both {what} and a label, in train and in dev.")
+    return kept
 
 
 def in_batches(samples: list[Sample], size: int) -> list[list[Sample]]:

@@ -11,7 +11,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.finetuning.top_layers import TopLayers
 from scmm.extractors.finetuning.tuner import FineTuning, layer_of, speed_up_dropout
 from scmm.extractors.fitted import Examples, FrozenStates
-from scmm.extractors.trainable import Sample, in_batches, seed_epoch
+from scmm.extractors.trainable import Sample, in_batches, labelled_samples, row_samples, seed_epoch
 
 
 class _Listener(nn.Module):
@@ -60,11 +60,4 @@ class SoundTuning(FineTuning):
 
 def _samples(examples: Examples) -> list[Sample]:
     keys = (key for dialogue in examples.dialogues for key in dialogue)
-    every = ((key, [labels[row : row + 1] for labels in examples.labels]) for row, key in enumerate(keys))
-    if samples := [
-        (key, by_task)
-        for key, by_task in every
-        if any(task.labelled(some).any() for task, some in zip(examples.tasks, by_task, strict=True))
-    ]:
-        return samples
-    raise ScmmError("Fine-tuning needs rows with both usable sound and a label, in train and in dev.")
+    return labelled_samples(row_samples(keys, examples), examples, "usable sound")

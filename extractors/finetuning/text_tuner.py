@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from scmm.errors import ScmmError
 from scmm.extractors.finetuning.reader import DialogueReader
 from scmm.extractors.finetuning.tuner import FineTuning, layer_of, speed_up_dropout
 from scmm.extractors.fitted import Examples
-from scmm.extractors.trainable import Sample, in_batches, seed_epoch
+from scmm.extractors.trainable import Sample, in_batches, labelled_samples, seed_epoch
 
 _BATCHES_PER_BUCKET = 12  # windows are sorted by length within a bucket, for little padding
 
@@ -63,10 +62,4 @@ class TextTuning(FineTuning):
         windows = [window for dialogue in examples.dialogues for window in self.reader.windows(dialogue)]
         ends = np.cumsum([len(window.turns) - window.repeated for window in windows])
         labels = zip(*(np.split(some, ends[:-1]) for some in examples.labels), strict=True)
-        if samples := [
-            (window, list(by_task))
-            for window, by_task in zip(windows, labels, strict=True)
-            if any(task.labelled(some).any() for task, some in zip(examples.tasks, by_task, strict=True))
-        ]:
-            return samples
-        raise ScmmError("Fine-tuning needs rows with both text and a label, in train and in dev.")
+        return labelled_samples(zip(windows, map(list, labels), strict=True), examples, "text")

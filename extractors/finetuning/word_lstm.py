@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils import rnn
 
 from scmm.extractors.fitted import Examples
-from scmm.extractors.trainable import EncoderTraining, LoopSettings, Sample, in_batches
+from scmm.extractors.trainable import EncoderTraining, LoopSettings, Sample, in_batches, row_samples
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -24,10 +24,6 @@ _BATCH_SIZE = 64
 
 def _words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())[:_MAX_WORDS]
-
-
-def _samples(examples: Examples) -> list[Sample]:
-    return [(text, [labels[row : row + 1] for labels in examples.labels]) for row, text in enumerate(examples.texts)]
 
 
 class WordLstm(nn.Module):
@@ -54,7 +50,10 @@ class WordLstm(nn.Module):
 class WordLstmTraining(EncoderTraining):
     def __init__(self, options: Any, train: Examples, dev: Examples, device: str) -> None:
         self.settings = LoopSettings(section="text.bilstm", epochs=options.epochs, select_by="loss", patience=2)
-        self.train, self.dev_batches = _samples(train), in_batches(_samples(dev), _BATCH_SIZE)
+        self.train, self.dev_batches = (
+            row_samples(train.texts, train),
+            in_batches(row_samples(dev.texts, dev), _BATCH_SIZE),
+        )
         counts = Counter(word for text in train.texts for word in _words(text))
         self.words = sorted(word for word, count in counts.items() if count > 1)  # the rest teach it the unknown word
         torch.manual_seed(options.seed)

@@ -10,6 +10,7 @@ from scmm.errors import ScmmError
 
 _TOP, _BOTTOM = 15, -9  # a column whose peak has a binary exponent between these is exact enough in float16 as it is
 _LARGEST = np.finfo(np.float32).max
+_VALUES_PER_BLOCK = 2_000_000
 
 
 class HalfSteps(NamedTuple):
@@ -62,6 +63,11 @@ class Steps:
         """The steps of these rows, one row's after another's, in float32."""
         parts = [self.values[self.starts[row] : self.starts[row] + self.lengths[row]] for row in rows]
         return np.concatenate([np.empty((0, self.width), np.float32), *parts])
+
+    def in_blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """These rows, so many at a time that their steps take a few megabytes."""
+        size = max(1, _VALUES_PER_BLOCK // (self.width * max(1, int(self.lengths.max()))))
+        return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 class StoredSteps(Steps):

@@ -24,8 +24,6 @@ from scmm.pipeline.formats.layouts import NINE
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.files import read_json, replacing
 
-_VALUES_PER_BLOCK = 2_000_000
-
 
 def run(options: Namespace) -> None:
     config, folders, output = load_config(), WORKSPACE, options.output
@@ -98,11 +96,11 @@ def _write_arrays(file: BinaryIO, manifest: Manifest, features: dict[str, Featur
 
 def _add_steps(archive: zipfile.ZipFile, name: str, steps: Steps) -> None:
     """A block at a time, which NumPy's own writer cannot."""
-    rows, size = np.arange(len(steps.lengths)), max(1, _VALUES_PER_BLOCK // (steps.width * int(steps.lengths.max())))
+    rows = np.arange(len(steps.lengths))
     header = {"descr": "<f4", "fortran_order": False, "shape": (int(steps.lengths.sum()), steps.width)}
     with archive.open(f"{name}.npy", "w", force_zip64=True) as member, progress(name, len(rows), "row") as bar:
         np.lib.format.write_array_header_1_0(member, header)
-        for block in np.split(rows, rows[size::size]):
+        for block in steps.in_blocks(rows):
             member.write(steps.read(block).astype("<f4", copy=False).tobytes())
             bar.update(len(block))
 

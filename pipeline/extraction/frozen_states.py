@@ -70,10 +70,7 @@ class StateCache:
             jobs, runner = clips.jobs(missing), load()
             assert runner.decoder
             pool = Pool(runner.decoder, _FrozenEncoder(runner.extractor), worker_count(), self.choice.section.timeout)
-            with closing(pool.run(jobs)) as results:
-                for outcomes in results:
-                    clips.check_unchanged(outcome.key for outcome in outcomes)
-                    yield outcomes
+            yield from clips.checked(pool.run(jobs))
 
         self._fill(keys, compute)
 

@@ -1,14 +1,15 @@
 """What a manifest gives an extractor to read: each row's cache key, and the jobs that compute missing keys."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
 from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Manifest
 from scmm.pipeline.extraction.choice import Choice
-from scmm.pipeline.extraction.messages import Job, TextJob
+from scmm.pipeline.extraction.messages import Job, Outcomes, TextJob
 from scmm.pipeline.storage.hashing import digest, file_digests, file_stamp
 
 Keys = list[list[str | None]]  # by column, then by row; None where a row has no such input
@@ -64,11 +65,14 @@ class Clips:
                 raise ScmmError(f"{job.path} has changed since `prepare` read it. Run `dvc repro` again.")
         return sorted(jobs.values(), key=lambda job: -job.path.stat().st_size)
 
-    def check_unchanged(self, keys: Iterable[str]) -> None:
-        """After these clips were read, and before what came of them is cached."""
-        for path, stamp in {self._stamps[self._clips[key].hash] for key in keys}:
-            if not path.exists() or file_stamp(path) != stamp:
-                raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
+    def checked(self, results: Outcomes) -> Outcomes:
+        """Hands each outcome on, to be cached, only if its file did not change while it was read."""
+        with closing(results):
+            for outcomes in results:
+                for path, stamp in {self._stamps[self._clips[outcome.key].hash] for outcome in outcomes}:
+                    if not path.exists() or file_stamp(path) != stamp:
+                        raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
+                yield outcomes
 
 
 def _key(clip: Clip) -> str:

@@ -1,7 +1,7 @@
 """One extractor of a featurizer: from a manifest's rows, through the cache, to its part of the features."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -86,11 +86,8 @@ class Member:
                 if frozen and isinstance(runner, LocalRunner):
                     yield from frozen.run(missing, inputs, runner)
                     return
-            with closing(runner.run(inputs.jobs(missing))) as results:
-                for outcomes in results:
-                    if isinstance(inputs, Clips):
-                        inputs.check_unchanged(outcome.key for outcome in outcomes)
-                    yield outcomes
+            results = runner.run(inputs.jobs(missing))
+            yield from inputs.checked(results) if isinstance(inputs, Clips) else results
 
         def probe() -> np.ndarray | None:
             if where != "pool":

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from scmm.errors import ScmmError
 from scmm.models.contract import Batch
 from scmm.models.network import Standardiser
 from scmm.models.steps import step_mask
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Manifest
-from scmm.pipeline.training.dataset import BatchRows, Dataset, Dialogues
+from scmm.pipeline.training.dataset import BatchRows, Dataset, Dialogues, padded_rows
 
 
 @dataclass(frozen=True)
@@ -42,19 +41,13 @@ class _Collator:
     """From dialogues to a batch, standardised as by a network. It is a class so that a worker can unpickle it."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset, train = dataset, dataset.rows("train")
+        self.dataset = dataset
         self.standardisers = {name: Standardiser(one.shape[1]) for name, one in dataset.vectors.items()}
-        for name, features in dataset.host_features.items():
-            if not features.present[train].any():
-                raise ScmmError(f"No train utterance has {name}. Set {name}.extractor to none.")
-            self.standardisers[name].fit(torch.from_numpy(features.vectors[train[features.present[train]]]))
         self.step_standardisers = {name: Standardiser(steps.width) for name, steps in dataset.steps.items()}
-        for name, statistics in dataset.step_statistics.items():
-            self.step_standardisers[name].set(*statistics)
+        dataset.fit_standardisers(self.standardisers, self.step_standardisers)
 
     def __call__(self, dialogues: Dialogues) -> LoadedBatch:
-        longest = max(map(len, dialogues))
-        rows = torch.tensor([dialogue + [-1] * (longest - len(dialogue)) for dialogue in dialogues])
+        rows = torch.from_numpy(padded_rows(dialogues))
         raw, labels, _ = self.dataset.gather(BatchRows(rows.numpy(), rows))
         features = {name: self.standardisers[name](one, raw.present[name]) for name, one in raw.features.items()}
         steps = {

@@ -62,7 +62,7 @@ class Scorer:
         blueprint, trained = trainings(config.model_copy(update={"train": train}), self.folders)
         measure = selection_name(blueprint.tasks, train.select_by)
         try:
-            scores = [run.history[run.best_epoch - 1]["dev_score"] for run, _ in trained]
+            scores = [run.dev_score for run, _ in trained]
         except DivergedError as error:
             return measure, None, str(error)
         score = float(np.mean(scores))

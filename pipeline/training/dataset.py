@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -76,6 +76,17 @@ class Dataset:
     def rows(self, split: str) -> np.ndarray:
         return np.array([row for dialogue in self.dialogues[split] for row in dialogue], np.int64)
 
+    def fit_standardisers(self, of_vectors: Any, of_steps: Any) -> None:
+        """On train. Each maps modalities to their `Standardiser`."""
+        rows = self.rows("train")
+        for name, standardiser in of_vectors.items():
+            features = self.host_features[name]
+            if not features.present[rows].any():
+                raise ScmmError(f"No train utterance has {name}. Set {name}.extractor to none.")
+            standardiser.fit(torch.from_numpy(features.vectors[rows[features.present[rows]]]))
+        for name, standardiser in of_steps.items():
+            standardiser.set(*self.step_statistics[name])
+
     def train_labels(self, task: str) -> np.ndarray:
         """Of the labelled rows."""
         labels = self.host_labels[task][self.rows("train")]
@@ -106,7 +117,7 @@ class Dataset:
 
     def batches(self, dialogues: Dialogues, size: int, random: np.random.Generator | None = None) -> list[BatchRows]:
         """Shuffled if `random` is given."""
-        tables = [_padded(group) for group in _group(dialogues, size, random)]
+        tables = [padded_rows(group) for group in _group(dialogues, size, random)]
         if not tables:
             return []
         # One copy to the device for the whole pass, so that no step waits for one.
@@ -175,8 +186,8 @@ def _group(dialogues: Dialogues, size: int, random: np.random.Generator | None) 
     return [groups[number] for number in random.permutation(len(groups))] if random else groups
 
 
-def _padded(dialogues: Dialogues) -> np.ndarray:
-    table = np.full((len(dialogues), len(dialogues[0])), -1)
+def padded_rows(dialogues: Dialogues) -> np.ndarray:
+    table = np.full((len(dialogues), max(map(len, dialogues))), -1)
     for line, dialogue in zip(table, dialogues, strict=True):
         line[: len(dialogue)] = dialogue
     return table

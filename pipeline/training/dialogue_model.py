@@ -38,13 +38,7 @@ class DialogueTraining(Trainable):
         )
         torch.manual_seed(seed)
         self.module, rows = blueprint.build(tasks, left_out), dataset.rows("train")
-        for name in self.module.standardisers:
-            features = dataset.host_features[name]
-            if not features.present[rows].any():
-                raise ScmmError(f"No train utterance has {name}. Set {name}.extractor to none.")
-            self.module.standardisers[name].fit(torch.from_numpy(features.vectors[rows[features.present[rows]]]))
-        for name, standardiser in self.module.step_standardisers.items():
-            standardiser.set(*dataset.step_statistics[name])
+        dataset.fit_standardisers(self.module.standardisers, self.module.step_standardisers)
         train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}
         for task, labels in train_labels.items():
             self.module.heads.of(task.name).fit(labels, options.class_weighting)

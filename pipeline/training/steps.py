@@ -9,8 +9,6 @@ from torch import Tensor
 
 from scmm.pipeline.artifacts.steps import Steps
 
-_VALUES_PER_BLOCK = 2_000_000
-
 
 def padded_steps(steps: Steps, rows: np.ndarray) -> Tensor:
     """From B × T rows, with -1 for padding, to B × T × S × width."""
@@ -39,5 +37,4 @@ def steps_digest(steps: Steps, rows: np.ndarray) -> bytes:
 
 
 def _blocks(steps: Steps, rows: np.ndarray) -> Iterator[np.ndarray]:
-    size = max(1, _VALUES_PER_BLOCK // (steps.width * max(1, int(steps.lengths.max()))))
-    return filter(len, (steps.read(rows[first : first + size]) for first in range(0, len(rows), size)))
+    return filter(len, map(steps.read, steps.in_blocks(rows)))
