@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, one_hot
 
 _EPSILON = 1e-12  # keeps the focal factor's gradient finite where a probability is 1
+_PRIOR_ROWS = 10  # ordinary ones that are added to each group, so that a few labels make no large bias
 
 
 class TaskHead(nn.Linear, ABC):
@@ -28,6 +29,14 @@ class TaskHead(nn.Linear, ABC):
 
     def labelled(self, labels: Tensor) -> Tensor:
         return ~labels.isnan()
+
+    def start_at_prior(self, labels: Tensor) -> None:
+        """After `fit`. It then answers as is best without any features."""
+        self.weight.data.zero_()
+
+    @abstractmethod
+    def group_biases(self, labels: Tensor, groups: Tensor) -> Tensor:
+        """Groups × outputs: what each adds to the logits, by its labels alone. `groups` numbers the labelled rows'."""
 
     def other_scale(self, labels: Tensor) -> str | None:
         """How another corpus's labelled rows differ from train's, if they seem to be on another scale."""
@@ -55,6 +64,15 @@ class ClassHead(TaskHead):
     def labelled(self, labels: Tensor) -> Tensor:
         return labels >= 0
 
+    def start_at_prior(self, labels: Tensor) -> None:
+        super().start_at_prior(labels)
+        logarithms = (torch.bincount(labels, minlength=self.out_features).clamp(min=1) * self.class_weights).log()
+        self.bias.data.copy_(logarithms - logarithms.mean())
+
+    def group_biases(self, labels: Tensor, groups: Tensor) -> Tensor:
+        own, common = _group_means(one_hot(labels, self.out_features).float(), groups)
+        return own.clamp(min=_EPSILON).log() - common.clamp(min=_EPSILON).log()
+
     def losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0, gamma: float = 0) -> tuple[Tensor, Tensor]:
         targets = (labels[..., None] == torch.arange(self.out_features, device=labels.device)) * self.class_weights
         weights = targets.sum(-1)
@@ -77,6 +95,10 @@ class MultiLabelHead(TaskHead):
 
     def labelled(self, labels: Tensor) -> Tensor:
         return ~labels[..., 0].isnan()
+
+    def group_biases(self, labels: Tensor, groups: Tensor) -> Tensor:
+        own, common = _group_means(labels, groups)
+        return own.logit(1e-6) - common.logit(1e-6)
 
     def losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0, gamma: float = 0) -> tuple[Tensor, Tensor]:
         known, targets = self.labelled(labels).float(), labels.nan_to_num(0) * (1 - smoothing) + smoothing / 2
@@ -102,6 +124,14 @@ class ContinuousHead(TaskHead):
         self.mean.copy_(labels.mean())
         self.deviation.fill_(float(labels.std(correction=0)) or 1)
 
+    def start_at_prior(self, labels: Tensor) -> None:
+        super().start_at_prior(labels)
+        self.bias.data.zero_()
+
+    def group_biases(self, labels: Tensor, groups: Tensor) -> Tensor:
+        own, common = _group_means(labels[:, None], groups)
+        return own - common
+
     def other_scale(self, labels: Tensor) -> str | None:
         deviation, mean = torch.std_mean(labels, correction=0)
         if abs(mean - self.mean) <= self.deviation and 0.5 <= deviation / self.deviation <= 2:
@@ -111,6 +141,13 @@ class ContinuousHead(TaskHead):
     def losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0, gamma: float = 0) -> tuple[Tensor, Tensor]:
         known = self.labelled(labels).float()
         return (known * (logits[..., 0] - labels.nan_to_num(0)) / self.deviation).square(), known
+
+
+def _group_means(values: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+    """Each group's mean, drawn towards the mean of all rows, and that mean."""
+    sums = torch.zeros(int(groups.max()) + 1, values.shape[1]).index_add_(0, groups, values)
+    common = values.mean(0)
+    return (sums + _PRIOR_ROWS * common) / (groups.bincount()[:, None] + _PRIOR_ROWS), common
 
 
 def _focused(log_probabilities: Tensor, gamma: float) -> Tensor:

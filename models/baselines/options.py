@@ -8,7 +8,10 @@ from scmm.options import Options, option
 
 
 class LinearOptions(Options):
-    pass
+    speaker_mean: float = option(
+        0, "weight of the mean of the speaker's turns in the dialogue; a turn's own is 1", ge=0, le=100
+    )
+    dialogue_mean: float = option(0, "likewise of all its turns", ge=0, le=100)
 
 
 class DialogueRnnOptions(Options):

@@ -39,7 +39,7 @@ cmma:
     audio.extractor: vggish
     video.resnet.model: resnet50
     model.name: cmma_trunk
-    train: &cmma_train
+    train:
       {tasks: [sentiment, emotion, sarcasm, humor, pride, love], multitask: ram, select_by: macro_f1, seeds: [0, 1, 2],
        optimizer: adam, learning_rate: 1e-3, weight_decay: 1e-4, epochs: 60, class_weighting: 1}
   departures:
@@ -50,20 +50,23 @@ cmma:
     - The encoders are frozen. The paper does not name its ResNet; this is ResNet-50.
 
 cmma-best:
-  summary: CMMA's six tasks on its text, with Chinese BERT fine-tuned on whole dialogues
+  summary: CMMA's six tasks on its text, with two frozen encoders and a linear model that looks past its speakers
   settings:
     corpus: {format: cmma, root: data/CMMA}
-    text.extractor: finetuned
-    text.finetuned:
-      {model: google-bert/bert-base-chinese, speakers: false, epochs: 3, select_by: macro_f1, learning_rate: 6e-5,
-       frozen_layers: 6, class_weighting: 0.75}
+    text:
+      extractor: [transformer, sbert]
+      transformer: {model: google-bert/bert-base-chinese, layer: all}
+      sbert.model: sentence-transformers/paraphrase-multilingual-mpnet-base-v2
     audio.extractor: none
     video.extractor: none
-    model.name: cmma_trunk
-    train: {<<: *cmma_train, multitask: stl, patience: 4}
+    model: {name: linear, linear: {speaker_mean: 2, dialogue_mean: 1}}
+    train:
+      {tasks: [sentiment, emotion, sarcasm, humor, pride, love], select_by: macro_f1, seeds: [0, 1, 2], batch_size: 64,
+       learning_rate: 3e-4, patience: 3, averaging: 0.9, input_dropout: 0.5, class_weighting: 0.8, start_at_prior: true,
+       speaker_bias: true, multitask: stl}
   departures:
-    - It reads text alone, without speakers' names, topic or profile, so the folder needs only CMMA's tables.
-    - The encoder learns all six tasks at once, and each task then has a model of its own.
+    - It reads text alone, without topic or profile, so the folder needs only CMMA's tables.
+    - The share of each label varies widely along the train table, which train.speaker_bias allows for.
 
 ravdess-best:
   summary: "SCMM on RAVDESS's five folds of actors: a mix of whisper-small's layers, and face action units"

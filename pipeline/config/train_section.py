@@ -50,6 +50,8 @@ class TrainSection(Options):
     plugin: PluginOptions = option({}, "your own scmm.Loss", validate_default=True)
     label_smoothing: float = option(0, "share of a label that is spread over all classes", ge=0, lt=1)
     class_weighting: float = option(0, "weigh a class by frequency^-this: 0 none, 1 balanced", ge=0, le=2)
+    start_at_prior: bool = option(False, "the heads start from train's shares of the labels, and not at random")
+    speaker_bias: bool = option(False, "the loss allows for each train speaker's usual labels, so none is memorised")
     multitask: Literal["mtl", "stl", "ram"] = option("mtl", "shared trunk, a model a task, or relevance-aware")
     task_weights: dict[Name, Annotated[float, Field(gt=0)]] = option({}, "in the loss; 1 for a task not named")
     relevance: Literal["predicted", "annotated"] = option("predicted", "for ram; annotated leaks the labels")

@@ -51,7 +51,8 @@ class Dataset:
         self.host_features = features
         self.tasks = {name: manifest.task(name) for name in tasks}
         self.host_labels = {task: manifest.labels(task) for task in tasks}
-        self.host_speakers = self._number_speakers(manifest)
+        self.speaker_names = np.array([row.speaker.casefold() for row in manifest.utterances], object)
+        self.host_speakers = self._number_speakers()
         self.host_relevance = {
             column: np.array([_relevance(row, column) for row in manifest.utterances], np.float32)
             for column in relevance_columns
@@ -108,6 +109,7 @@ class Dataset:
         hasher = xxhash.xxh3_128(self._steps_digest)
         arrays = [array for modality in self.host_features.values() for array in (modality.vectors, modality.present)]
         arrays += [self.host_speakers, *self.host_relevance.values(), *(self.host_labels[task] for task in tasks)]
+        hasher.update(np.unique(self.speaker_names[self.rows("train")], return_inverse=True)[1].tobytes())
         for split in ("train", "dev"):
             hasher.update(str([len(dialogue) for dialogue in self.dialogues[split]]).encode())
             rows = self.rows(split)
@@ -147,12 +149,12 @@ class Dataset:
     def _resident(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def _number_speakers(self, manifest: Manifest) -> np.ndarray:
-        speakers = np.zeros(len(manifest.utterances), np.int64)
+    def _number_speakers(self) -> np.ndarray:
+        speakers = np.zeros(len(self.speaker_names), np.int64)
         for dialogue in (dialogue for dialogues in self.dialogues.values() for dialogue in dialogues):
             numbers: dict[str, int] = {}
             for row in dialogue:
-                speakers[row] = numbers.setdefault(manifest.utterances[row].speaker.casefold(), len(numbers))
+                speakers[row] = numbers.setdefault(self.speaker_names[row], len(numbers))
         return speakers
 
 

@@ -15,6 +15,7 @@ from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.training.dataset import BatchRows, Dataset, at_rows
 from scmm.pipeline.training.inference import infer
 from scmm.pipeline.training.reliance import drop_modalities, swap_texts
+from scmm.pipeline.training.speaker_bias import speaker_biases
 from scmm.pipeline.training.task_losses import TaskLosses
 
 
@@ -42,6 +43,8 @@ class DialogueTraining(Trainable):
         train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}
         for task, labels in train_labels.items():
             self.module.heads.of(task.name).fit(labels, options.class_weighting)
+            if options.start_at_prior:
+                self.module.heads.of(task.name).start_at_prior(labels)
         # Inside the network while it trains, so that a loss's own parameters are trained and checkpointed.
         self.module.losses = TaskLosses(
             options, blueprint.loss, {task: some.to(dataset.device) for task, some in train_labels.items()}
@@ -49,6 +52,11 @@ class DialogueTraining(Trainable):
         weights = self.module.to(dataset.device).parameters()
         kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
         self.optimizer = kind(weights, options.learning_rate, weight_decay=options.weight_decay, fused=True)
+        self.biases = {
+            task: speaker_biases(dataset, task, self.module.heads.of(task)).to(dataset.device)
+            for task in tasks
+            if options.speaker_bias
+        }
         self.dialogues = dataset.labelled_dialogues("train", tasks)
         self.groups = torch.from_numpy(dataset.groups(tasks[0])).to(dataset.device)
         if text_swap:
@@ -66,10 +74,10 @@ class DialogueTraining(Trainable):
         if self.options.modality_dropout and len(batch.features) > 1:
             batch = drop_modalities(batch, self.options.modality_dropout)
         output, encoding, batch = self.module(batch, relevance)
-        terms = {
-            task: self.module.losses(task, self.module.heads.of(task), logits, labels[task])
-            for task, logits in output.logits.items()
-        }
+        terms = {}
+        for task, logits in output.logits.items():
+            biased = logits + self.biases[task][rows.device.clamp(min=0)] if self.biases else logits
+            terms[task] = self.module.losses(task, self.module.heads.of(task), biased, labels[task])
         for column, logits in output.relevance_logits.items():
             terms[column] = soft_cross_entropy(logits, level_shares(relevance[column]))
         own = self.module.model.loss_terms(replace(batch, labels=labels), encoding, at_rows(self.groups, rows))

@@ -275,3 +275,10 @@ def test_many_speakers_train_in_bfloat16(name):
         vectors = model(batch).vectors
     vectors.float().sum().backward()
     assert vectors.isfinite().all() and all(weight.grad.isfinite().all() for weight in model.parameters())
+
+
+def test_linear_mixes_in_the_means_of_a_speaker_and_a_dialogue():
+    batch = make_batch([[0, 1, 0], [0, 0]])
+    found, own = build("linear", speaker_mean=2, dialogue_mean=1)(batch).vectors, batch.concatenated()
+    torch.testing.assert_close(found[0, 0], (own[0, 0] + 2 * own[0, [0, 2]].mean(0) + own[0].mean(0)) / 4)
+    torch.testing.assert_close(found[1, 1], (own[1, 1] + 3 * own[1, :2].mean(0)) / 4)

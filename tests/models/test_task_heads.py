@@ -64,3 +64,27 @@ def test_the_continuous_loss_is_the_squared_error_in_trains_variance():
     loss.backward()
     assert loss.item() == pytest.approx((10**2 + 30**2) / 2 / 20**2) and answers.grad[2] == 0
     assert head(torch.zeros(1)).item() == pytest.approx(100 + 20 * head.bias.item())
+
+
+def test_a_groups_bias_takes_the_common_answer_to_its_own():
+    """Ten rows of each group, and ten ordinary ones: 0.9 becomes 0.7, where the mean of all is 0.5."""
+    labels, groups = torch.tensor([1] * 9 + [0] * 10 + [1]), torch.arange(20) // 10
+    torch.testing.assert_close(ClassHead(1, 2).group_biases(labels, groups).softmax(1)[:, 1], torch.tensor([0.7, 0.3]))
+    found = MultiLabelHead(1, 1).group_biases(labels[:, None].float(), groups)
+    torch.testing.assert_close(found.sigmoid(), torch.tensor([[0.7], [0.3]]))
+    torch.testing.assert_close(ContinuousHead(1).group_biases(labels.float(), groups), torch.tensor([[0.2], [-0.2]]))
+
+
+@pytest.mark.parametrize(
+    ("head", "labels"),
+    [
+        (ClassHead(3, 3), torch.tensor([0, 0, 0, 0, 1, 1, 2])),
+        (MultiLabelHead(3, 2), torch.tensor([[1.0, 0], [1, 0], [1, 1], [0, 0]])),
+        (ContinuousHead(3), torch.tensor([1.0, 2, 6])),
+    ],
+)
+def test_a_head_at_its_prior_has_the_least_loss_that_features_do_not_lower(head, labels):
+    head.fit(labels, class_weighting=0.8)
+    head.start_at_prior(labels)
+    head.loss(head(torch.randn(len(labels), 3)), labels).backward()
+    assert head.bias.grad.abs().max() < 1e-6
