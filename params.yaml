@@ -7,6 +7,7 @@ corpus:
   targets: {}                   # a task's kind, {valence: continuous, emotions: multilabel}; default: class
   classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
   relabel: {}                   # merge or drop classes, {emotion: {excited: happy, other: null}}
+  corrections: null             # a table that gives rows other media, as `scmm audit` or MELD-FAIR has it
   split:                        # for a corpus without a split, and for folds
     by: dialogue                # dialogue, speaker or any column: its groups stay whole
     dev: 0.1                    # share of the groups for dev
@@ -134,6 +135,9 @@ video:
   faces:                        # crop each frame to a face
     detector: none              # none, yunet: yunet follows one face; the whole frame where there is none
     weights: null               # a local copy, used in place of the download
+    choose: largest             # largest, speaking: speaking tracks all faces, and turns on the detector
+    speaking_weights: null      # a local copy of LR-ASD's, used in place of the download
+    without_speaker: frame      # frame, mask: with speaking, where nobody on screen talks
   resnet:                       # ResNet trained on ImageNet
     model: resnet18             # resnet18, resnet50, or any timm ResNet as architecture.tag
     revision: null              # commit, tag or branch; null: the commit that scmm pins
@@ -251,7 +255,9 @@ model:
     feed_forward: 2             # a Transformer's inner width, in multiples of its width
     kernel: 5                   # steps that the temporal convolution spans; odd
     dropout: 0.1
-  linear: {}                    # the features, straight to the heads
+  linear:                       # the features, straight to the heads
+    speaker_mean: 0.0           # weight of the mean of the speaker's turns in the dialogue; a turn's own is 1
+    dialogue_mean: 0.0          # likewise of all its turns
   plugin:                       # your own scmm.Model
     file: null                  # a Python file of your own
     name: null                  # its class, if it has several
@@ -286,6 +292,8 @@ train:
     options: {}                 # checked against that class's Options
   label_smoothing: 0.0          # share of a label that is spread over all classes
   class_weighting: 0.0          # weigh a class by frequency^-this: 0 none, 1 balanced
+  start_at_prior: false         # the heads start from train's shares of the labels, and not at random
+  speaker_bias: false           # the loss allows for each train speaker's usual labels, so none is memorised
   multitask: mtl                # mtl, stl, ram: shared trunk, a model a task, or relevance-aware
   task_weights: {}              # in the loss; 1 for a task not named
   relevance: predicted          # predicted, annotated: for ram; annotated leaks the labels

@@ -1,12 +1,11 @@
-"""Prediction on MELD's test clips: joined without a transcript, looped for an hour with one, and online.
+"""Prediction on MELD's test clips: looped for an hour with a transcript, and online.
 
     python -m benchmarks.prediction MELD_FOLDER CAUSAL_MODEL_FOLDER OUTPUT_FOLDER [--only online]
 
-It joins clips with the ffmpeg program, and leaves the video and its timeline in the output folder.
+It joins clips with the ffmpeg program, and leaves the video in the output folder.
 """
 
 import argparse
-import re
 import statistics
 import subprocess
 import sys
@@ -24,20 +23,9 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.assembly import read_corpus
-from scmm.pipeline.storage.files import read_json, write_csv
+from scmm.pipeline.storage.files import write_csv
 
 HOUR = 3_600
-
-
-def word_error_rate(said: str, heard: str) -> float:
-    """Without case and punctuation."""
-    truth, guess = (re.findall(r"[\w']+", text.lower().replace("’", "'")) for text in (said, heard))
-    costs = list(range(len(guess) + 1))
-    for row, word in enumerate(truth, 1):
-        above, costs = costs, [row]
-        for column, other in enumerate(guess):
-            costs.append(min(above[column] + (word != other), above[column + 1] + 1, costs[column] + 1))
-    return costs[-1] / len(truth)
 
 
 def ffmpeg(*arguments: object) -> None:
@@ -113,17 +101,6 @@ def time_hour(model: Path, rows: list[Utterance], lengths: list[float], joined: 
     print(f"An hour with a transcript of {len(lines):,} utterances: {speed}, {cost.peak_bytes / 1e9:.2f} GB.")
 
 
-def time_transcription(model: Path, rows: list[Utterance], lengths: list[float], joined: Path) -> None:
-    answers = joined.with_suffix(".json")
-    predict(model, joined, joined.with_suffix(".html"), "--whisper", "openai/whisper-base")
-    for whisper in ("openai/whisper-base", "openai/whisper-small"):
-        cost = predict(model, joined, answers, "--whisper", whisper)
-        heard = [one["text"] for one in read_json(answers)]
-        rate = word_error_rate(" ".join(row.text for row in rows), " ".join(heard))
-        spent = f"{cost.seconds:.0f} s for {sum(lengths):.0f} s, {cost.peak_bytes / 1e9:.2f} GB"
-        print(f"{whisper}: {len(heard)} utterances of {len(rows)}, word error rate {rate:.1%}, {spent}.", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("meld", "model", "output"):
@@ -141,7 +118,6 @@ def main() -> None:
         ffmpeg("-stream_loop", -1, "-i", joined, "-t", HOUR, "-c", "copy", hour)
         time_late_turns(options.model, rows, joined, hour)
         if options.only != "online":
-            time_transcription(options.model, rows, lengths, joined)
             time_hour(options.model, rows, lengths, joined, hour)
 
 

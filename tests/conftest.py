@@ -39,6 +39,16 @@ def shared():
     return SHARED
 
 
+@pytest.fixture(scope="session")
+def yunet(shared):
+    return shared / "yunet/face_detection_yunet_2023mar.onnx"
+
+
+@pytest.fixture(scope="session")
+def lr_asd(shared):
+    return shared / "lr-asd/finetuning_TalkSet.model"
+
+
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -53,6 +63,15 @@ def small_demo(tmp_path_factory):
     root = tmp_path_factory.mktemp("small") / "demo"
     generate_demo(root, {"train": 48, "dev": 16, "test": 16})
     return root
+
+
+@pytest.fixture
+def tone_whisper(monkeypatch):
+    from tests.tone_speech import ToneWhisper
+
+    stand_in = ToneWhisper()
+    monkeypatch.setattr("scmm.pipeline.speech.recogniser.FastWhisper", lambda _: stand_in)
+    return stand_in
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ _SEEKABLE = ("mov", "matroska", "ogg")
 _NOT_CODED_BYTES = 7  # an MPEG-4 packet this small only says that the frame before stays on screen
 _LONGEST_LEAD = 0.5  # seconds before the picture starts in which its first frame stands in
 
+Pictures = Iterator[tuple[int, np.ndarray | SpanEnd]]
 _Decoded = tuple[av.VideoFrame, Fraction | None]  # a frame, and its pixel aspect ratio
 
 
@@ -40,11 +41,11 @@ class _Index:
     held: list[av.Packet] | None
 
 
-def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tuple[int, np.ndarray | SpanEnd]]:
+def decode_picture(path: Path, spans: Sequence[Span], fps: float, picks: Sequence[Sequence[int]] = ()) -> Pictures:
     """For each span, by its number: cropped RGB frames as a player shows them, in order, then a SpanEnd.
 
     A span is cut into max(1, round(length × fps)) equal parts, and gives the frame on screen at the middle
-    of each.
+    of each. `picks` has, for each span, the numbers of the parts to give in place of all, in order.
     """
     with read_media(path, "video") as reader:
         stream = _picture_stream(reader)
@@ -70,6 +71,8 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float) -> Iterator[tu
             except UnusableMedia as problem:
                 yield number, SpanEnd(str(problem))
                 continue
+            if picks:
+                frames = [frames[min(part, len(frames) - 1)] for part in picks[number]]
             for frame in frames:
                 wanted_by[frame].append(number)
             last_wanted[frames[-1]].append(number)

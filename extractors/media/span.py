@@ -1,6 +1,7 @@
 """The part of a media file that an utterance is, and the limits on it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 DECODER_VERSIONS = {"audio": 2, "video": 2}
 """Part of every cached vector's key. Raise a decoder's number whenever its output moves, for any file or span."""
@@ -25,8 +26,17 @@ class Span:
     """Left, top, width and height in the frame as shown: fractions if none is above 1, otherwise pixels."""
 
 
+Excerpt = tuple[Path, Span]
+
+
 @dataclass(frozen=True, slots=True)
 class SpanEnd:
     """Follows a span's last piece. With a `problem`, its pieces are void."""
 
     problem: str | None = None
+
+
+def evenly(available: int, rate: float, fps: float) -> list[int]:
+    """The numbers of the frames to take at `fps`, of so many at `rate`: those at the middles of equal parts."""
+    count = max(1, round(available / rate * fps))
+    return [int((part + 0.5) * available / count) for part in range(count)]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,30 @@ class Clip:
     hash: str = ""
     decoded: Sequence[np.ndarray] | None = None  # from a live source, in place of the file: a waveform, or frames
     rate: int | None = None  # of that waveform
+    then: tuple["Clip", ...] = ()  # further pieces, played after this one. All pieces then have an end.
+
+    @property
+    def pieces(self) -> tuple["Clip", ...]:
+        return (replace(self, then=()), *self.then) if self.then else (self,)
+
+    @staticmethod
+    def joined(pieces: Sequence["Clip"]) -> "Clip":
+        return replace(pieces[0], then=tuple(pieces[1:]))
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What `corpus.corrections` did."""
+
+    file: str  # its name alone
+    hash: str
+    moved: int  # rows that have another clip or span
+    masked: int  # other rows, which lost sound or picture
+
+    @property
+    def summary(self) -> str:
+        parts = f"{self.moved:,} have another clip or span, and {self.masked:,} have media masked"
+        return f"{self.moved + self.masked:,} rows were corrected by {self.file}: {parts}. No label was changed."
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +93,7 @@ class Manifest:
     columns: tuple[str, ...] = ()  # the further columns
     synthetic: bool = False
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
+    corrections: Corrections | None = None
 
     @property
     def fold_count(self) -> int:
@@ -99,8 +124,12 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
     for modality in MEDIA:
         clips = [row.clips.get(modality) for row in rows]
         for name, kind in _CLIP_TYPES.items():
-            owners = clips if name in ("file", "hash") else [clip and clip.span for clip in clips]
-            columns[f"{modality}.{name}"] = pa.array([own and getattr(own, name) for own in owners], kind)
+            columns[f"{modality}.{name}"] = pa.array([clip and _cell(clip, name) for clip in clips], kind)
+        if any(clip and clip.then for clip in clips):
+            further = [
+                clip and [{name: _cell(one, name) for name in _CLIP_TYPES} for one in clip.then] for clip in clips
+            ]
+            columns[f"{modality}.then"] = pa.array(further, pa.list_(pa.struct(_CLIP_TYPES)))
     for task in manifest.classes:
         columns[f"label.{task}"] = pa.array([row.labels.get(task) for row in rows], pa.string())
     for fold in range(len(rows[0].folds)):
@@ -114,6 +143,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         "folds": len(rows[0].folds),
         "synthetic": manifest.synthetic,
         **({"kinds": manifest.kinds} if manifest.kinds else {}),
+        **({"corrections": asdict(manifest.corrections)} if manifest.corrections else {}),
     }
     with replacing(path) as draft:
         pq.write_table(pa.table(columns, metadata={"scmm": json.dumps(about)}), draft)
@@ -147,11 +177,22 @@ def read_manifest(path: Path) -> Manifest:
         row.labels, row.extra, row.folds = filled(tasks, labels), filled(columns, extra), folds
     for modality in MEDIA:
         clips = cells(f"{modality}.{name}" for name in _CLIP_TYPES)
-        for row, (file, content, start, end, channel, crop) in zip(utterances, clips, strict=True):
-            if file is not None:
-                row.clips[modality] = Clip(file, Span(start, end, channel, crop and tuple(crop)), content)
+        further = cells([name] if (name := f"{modality}.then") in table.column_names else [])
+        for row, first, then in zip(utterances, clips, further, strict=True):
+            if first[0] is not None:
+                row.clips[modality] = _clip(*first, then=tuple(_clip(*one.values()) for some in then for one in some))
     classes = {task: tuple(names) for task, names in about["classes"].items()}
-    return Manifest(utterances, classes, columns, about["synthetic"], about.get("kinds", {}))
+    corrections = Corrections(**about["corrections"]) if "corrections" in about else None
+    return Manifest(utterances, classes, columns, about["synthetic"], about.get("kinds", {}), corrections)
+
+
+def _cell(clip: Clip, name: str) -> Any:
+    return getattr(clip if name in ("file", "hash") else clip.span, name)
+
+
+def _clip(*cells: Any, then: tuple[Clip, ...] = ()) -> Clip:
+    file, content, start, end, channel, crop = cells
+    return Clip(file, Span(start, end, channel, crop and tuple(crop)), content, then=then)
 
 
 def write_problems(path: Path, problems: Iterable[Problem]) -> None:

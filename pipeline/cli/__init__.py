@@ -49,6 +49,9 @@ def _parser() -> argparse.ArgumentParser:
 
     commands.add_parser("list", help="show the extractors, models, recipes and studies")
 
+    audit = commands.add_parser("audit", help="check that this workspace's clips hold their text, and propose repairs")
+    _add_whisper_options(audit)
+
     study = commands.add_parser("study", help="run variants of this workspace over several seeds, and tabulate them")
     study.add_argument("name", metavar="STUDY", help="a name from `scmm list`, or a YAML file")
     study.add_argument(
@@ -62,8 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
     predict.add_argument("--transcript", metavar="FILE", type=_path, help=".srt, .vtt or a table; default: Whisper's")
     predict.add_argument("--output", metavar="FILE", type=_path, help=".csv, .json, .srt, .vtt or .html")
-    predict.add_argument("--whisper", metavar="MODEL", help="a name or a folder; default: openai/whisper-small")
-    predict.add_argument("--language", metavar="CODE", help="for Whisper, such as en or zh; default: detected")
+    _add_whisper_options(predict)
 
     score = commands.add_parser("score", help="score a trained model on another labelled corpus")
     score.add_argument("corpus", metavar="CORPUS", type=_path, help="its test split, or all of it if it has no split")
@@ -84,6 +86,11 @@ def _parser() -> argparse.ArgumentParser:
     stage = commands.add_parser("stage", help="run one stage, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES)
     return parser
+
+
+def _add_whisper_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--whisper", metavar="MODEL", help="a name or a folder; default: openai/whisper-small")
+    command.add_argument("--language", metavar="CODE", help="for Whisper, such as en or zh; default: detected")
 
 
 def _path(given: str) -> Path:

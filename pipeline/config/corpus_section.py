@@ -45,4 +45,5 @@ class CorpusSection(Options):
     relabel: dict[Name, dict[Name, Name | None]] = option(
         {}, "merge or drop classes, {emotion: {excited: happy, other: null}}"
     )
+    corrections: Path | None = option(None, "a table that gives rows other media, as `scmm audit` or MELD-FAIR has it")
     split: SplitOptions = option({}, "for a corpus without a split, and for folds", validate_default=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from scmm.extractors.faces import FaceOptions
+from scmm.extractors.faces.options import FaceOptions
 from scmm.options import Options, option
 from scmm.pipeline.config.common import ChoiceSection, Names
 

@@ -6,9 +6,10 @@ from importlib import import_module
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.artifacts.manifest import Clip, Manifest, Utterance
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.corpus import Corpus, Source
+from scmm.pipeline.corpora.corrections import apply_corrections
 from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.media_checks import note_leaks, note_wrong_lengths
 from scmm.pipeline.corpora.splitting import assign_splits
@@ -25,13 +26,14 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
     """The manifest, and notes for the user."""
     corpus = read_corpus(settings, root, tasks)
     rows = corpus.utterances
+    corrections = apply_corrections(corpus, settings.corrections, root) if settings.corrections else None
     if settings.split.cross_validates:
         for row in rows:
             row.split = ""
     classes = settle_labels(corpus, settings, tasks)
     notes = corpus.notes + assign_splits(rows, settings.split)
     notes += _part_shared_dialogues(rows)
-    manifest = replace(manifest_of(rows, classes, root), kinds=corpus.kinds)
+    manifest = replace(manifest_of(rows, classes, root), kinds=corpus.kinds, corrections=corrections)
     note_wrong_lengths(rows, corpus.stated_seconds, root)
     note_leaks(manifest)
     return manifest, notes
@@ -101,7 +103,11 @@ def _check_limits(rows: list[Utterance]) -> None:
 
 
 def _hash_media(rows: list[Utterance], root: Path) -> None:
-    paths = {file: root / file for file in {clip.file for row in rows for clip in row.clips.values()}}
+    files = {piece.file for row in rows for clip in row.clips.values() for piece in clip.pieces}
+    paths = {file: root / file for file in files}
     digests = file_digests(paths.values())
     for row in rows:
-        row.clips = {name: replace(clip, hash=digests[paths[clip.file]]) for name, clip in row.clips.items()}
+        row.clips = {
+            name: Clip.joined([replace(piece, hash=digests[paths[piece.file]]) for piece in clip.pieces])
+            for name, clip in row.clips.items()
+        }

@@ -13,7 +13,7 @@ from scmm.pipeline.artifacts.manifest import Clip, Manifest, Problem, Utterance
 from scmm.pipeline.corpora.durations import durations_by_hash
 
 # These follow the modality in a problem's kind, as in "audio length", which keeps them out of `max_unusable`.
-LENGTH, LEAK = "length", "leak"
+LENGTH, LEAK, CORRECTION = "length", "leak", "correction"
 # A length is wrong if it is off by more than both. MELD's well-cut clips are within 0.05 s of their rows.
 _TOLERANCE_SECONDS, _TOLERANCE_SHARE = 0.5, 0.25
 _SHORTEST_OVERLAP = 0.1  # seconds; neighbouring turns touch
@@ -52,7 +52,8 @@ def note_leaks(manifest: Manifest) -> None:
         for row, modality, other in _leaks(manifest.utterances, manifest.splits(fold)):
             where = f" of fold {fold}" * (manifest.fold_count > 1)
             cause = f"{row.clips[modality].file} is also in train{where}, as {other.id} ({other.clips[modality].file})"
-            row.problems.append((f"{modality} {LEAK}", cause))
+            if (problem := (f"{modality} {LEAK}", cause)) not in row.problems:  # several of its pieces may be
+                row.problems.append(problem)
 
 
 def leak_caveats(problems: list[Problem]) -> list[str]:
@@ -64,7 +65,7 @@ def leak_caveats(problems: list[Problem]) -> list[str]:
 def _leaks(rows: list[Utterance], splits: list[str]) -> Iterator[tuple[Utterance, str, Utterance]]:
     trained: dict[tuple[object, ...], list[tuple[float, float, int]]] = defaultdict(list)
     for number, row in enumerate(rows):
-        for modality, clip in row.clips.items() if splits[number] == "train" else ():
+        for modality, clip in _pieces(row) if splits[number] == "train" else ():
             for part in (_part(clip), "any"):
                 trained[modality, clip.hash, part].append((*_times(clip), number))
     # For each file: its spans in order, and of those so far, the one that ends last.
@@ -73,7 +74,7 @@ def _leaks(rows: list[Utterance], splits: list[str]) -> Iterator[tuple[Utterance
         spans.sort()
         latest[key] = list(accumulate(((end, number) for _, end, number in spans), max))
     for row in (row for row, split in zip(rows, splits, strict=True) if split == "test"):
-        for modality, clip in row.clips.items():
+        for modality, clip in _pieces(row):
             start, end = _times(clip)
             margin = min(_SHORTEST_OVERLAP, (end - start) / 2)
             for part in ("any",) if _part(clip) is None else (_part(clip), None):
@@ -82,6 +83,10 @@ def _leaks(rows: list[Utterance], splits: list[str]) -> Iterator[tuple[Utterance
                 if earlier and clip.hash != _EMPTY_FILE and latest[key][earlier - 1][0] > start + margin:
                     yield row, modality, rows[latest[key][earlier - 1][1]]
                     break
+
+
+def _pieces(row: Utterance) -> list[tuple[str, Clip]]:
+    return [(modality, piece) for modality, clip in row.clips.items() for piece in clip.pieces]
 
 
 def _times(clip: Clip) -> tuple[float, float]:

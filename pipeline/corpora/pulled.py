@@ -72,12 +72,17 @@ def pulled_manifest(config: Config) -> Pulled | None:
         reads_media = any(config.section(name).reads_corpus for name in MEDIA)
         if not reads_media or any(file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES for file in walk(root)):
             return None
-        tables, _ = assemble(config.corpus, root, config.train.tasks)  # git may track them
+        uncorrected = config.corpus.model_copy(update={"corrections": None})
+        tables, _ = assemble(uncorrected, root, config.train.tasks)  # git may track them
         if any(row.clips for row in tables.utterances):
             return None
     pulled = next((one for one in _records("prepare") if one.config.corpus == config.corpus), None)
     if pulled and tables and _content(tables) != _content(read_manifest(pulled.outputs[_MANIFEST])):
         raise ScmmError(f"The tables in {root} differ from the pulled manifest, and a new one needs the media.")
+    if pulled and (given := config.corpus.corrections):
+        applied = read_manifest(pulled.outputs[_MANIFEST]).corrections
+        if applied and any(content != applied.hash for content in _digests_in(str(given))):
+            raise ScmmError(f"{given} differs from the pulled manifest's corrections, and new ones need the media.")
     return pulled
 
 
@@ -130,7 +135,8 @@ def _has_the_same_files(section: dict[str, Any], about: dict[str, Any]) -> bool:
     if "tasks" in block and block["tasks"] != about["options"]["tasks"]:  # by default, those of train
         return False
     files = about.get("files", {"file": about.get("hash"), "ids": about.get("ids")})
-    own = {"plugin": block.get("file"), "faces": section.get("faces", {}).get("weights")}
+    faces = section.get("faces", {})
+    own = {"plugin": block.get("file"), "faces": faces.get("weights"), "speaking": faces.get("speaking_weights")}
     for key in (key for key in files if key.startswith("plugin/")):  # the siblings that it imports
         own[key.partition(".")[0]] = str(Path(block["file"]).parent / key.removeprefix("plugin/"))
     named = block | block.get("options", {}) | own

@@ -6,10 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from tabulate import tabulate
 
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Manifest, Problem, Utterance
-from scmm.pipeline.corpora.media_checks import LEAK, LENGTH
+from scmm.pipeline.corpora.media_checks import CORRECTION, LEAK, LENGTH
 from scmm.pipeline.runtime.console import some
 
-_HEADINGS = {LENGTH: "Rows whose {} has the wrong length", LEAK: "Test rows whose {} is also in train"}
+_HEADINGS = {
+    LENGTH: "Rows whose {} has the wrong length",
+    LEAK: "Test rows whose {} is also in train",
+    CORRECTION: "Rows whose {} is masked, or could not be corrected",
+}
 
 
 def describe(manifest: Manifest, problems: list[Problem], tasks: Iterable[str]) -> Iterator[str]:
@@ -31,6 +35,8 @@ def describe(manifest: Manifest, problems: list[Problem], tasks: Iterable[str]) 
     yield tabulate(table, ("", *SPLITS), "plain", disable_numparse=True, stralign="right", colalign=["left"])
     yield from _problems(manifest, problems)
     yield from _leaks(manifest)
+    if manifest.corrections:
+        yield manifest.corrections.summary
 
 
 def _problems(manifest: Manifest, problems: list[Problem]) -> Iterator[str]:

@@ -101,7 +101,7 @@ def with_file_times(table: Table, source: Source, corpus: Corpus) -> tuple[Table
     spans = {
         number: (time_in(timed.rows[number], "start") or 0, time_in(timed.rows[number], "end")) for number in files
     }
-    paths = {file: source.root / found for file in uses if (found := _find_file(source.root, file))}
+    paths = {file: source.root / found for file in uses if (found := find_media(source.root, file))}
     lengths, inside, late = durations(paths.values()), 0, []
     for number, (start, end) in spans.items():
         if files[number] in paths and (seconds := lengths[paths[files[number]]]):
@@ -171,7 +171,7 @@ def attach_media(utterance: Utterance, row: Row, root: Path) -> None:
             continue
         if _URL.match(file):
             raise row.refuse(column, "Media must be a local file: download it, and give its path.")
-        if not (found := _find_file(root, file)):
+        if not (found := find_media(root, file)):
             utterance.problems.append((modality, f"{file} is missing"))
         elif end is not None and end <= (start or 0):
             cause = f"{row.origin}: it ends at {end:g} s, which is not after its start at {start or 0:g} s"
@@ -180,7 +180,7 @@ def attach_media(utterance: Utterance, row: Row, root: Path) -> None:
             utterance.clips[modality] = Clip(found, spans[modality])
 
 
-def _find_file(root: Path, file: str) -> str | None:
+def find_media(root: Path, file: str) -> str | None:
     """Its path as the disk spells it, where accents may be decomposed in some parts and not in others."""
     is_file = os.path.isfile  # Path.is_file raises on a name that is too long
     if not file.isascii() and not is_file(root / file):

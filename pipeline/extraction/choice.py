@@ -1,6 +1,6 @@
 """The extractor that params.yaml chooses for a modality, and all that shapes its vectors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,11 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.extractors.catalog import built_in
 from scmm.extractors.contract import Extractor
-from scmm.extractors.faces import CROP_VERSION, FaceOptions, locate_detector
+from scmm.extractors.faces.detection import locate_detector
+from scmm.extractors.faces.following import CROP_VERSION
+from scmm.extractors.faces.options import FaceOptions
+from scmm.extractors.faces.speaker import SPEAKER_VERSION
+from scmm.extractors.faces.tracking import TRACK_VERSION, locate_speaking_weights
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
 from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.pipeline.artifacts.integrity import blaming
@@ -29,7 +33,7 @@ FORMAT = 1
 PROBE_FILE = "probe.npy"
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.
 _NOT_IN_THE_KEY = {"max_unusable": True, "timeout": True, "columns": True, "steps": True}
-_DETECTOR_PATH = {"faces": {"weights"}}
+_FACE_PATHS = {"faces": {"weights", "speaking_weights"}}
 _DECODER_LIBRARIES = {"text": (), "audio": ("av", "soxr"), "video": ("av",)}
 
 
@@ -69,28 +73,19 @@ class Choice:
 
     @property
     def faces(self) -> FaceOptions | None:
-        return _faces_of(self.section)
+        return faces_of(self.section)
 
     @cached_property
     def files(self) -> dict[str, Path]:
         """The local files that shape the vectors, by the key that names them."""
-        found = named_files(self.options)
-        if self.faces and self.faces.weights:
-            found["faces"] = self.faces.weights
+        found = named_files(self.options) | (self.faces.files if self.faces else {})
         return found | ({"plugin": self.plugin} if self.plugin else {})
 
     @cached_property
     def software(self) -> dict[str, Any]:
-        libraries = [*self.kind.libraries, *_DECODER_LIBRARIES[self.modality]]
-        versions = library_versions(libraries + ["opencv-python-headless"] * bool(self.faces))
-        return {
-            # A plugin has no golden test, so its file's content stands in for its version.
-            **({"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}),
-            **({"faces": CROP_VERSION} if self.faces else {}),
-            "decoder": DECODER_VERSIONS.get(self.modality),
-            # What follows a + names the build for a device.
-            "libraries": {name: version and version.partition("+")[0] for name, version in versions.items()},
-        }
+        # A plugin has no golden test, so its file's content stands in for its version.
+        own = {"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}
+        return own | decoding_software(self.modality, self.faces, self.kind.libraries)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -98,7 +93,7 @@ class Choice:
 
         Defaults never change and are left out, so that an option added in a later release changes no key.
         """
-        unkeyed = _NOT_IN_THE_KEY | _DETECTOR_PATH | ({"pooling": True} if self.pooling == "mean" else {})
+        unkeyed = _NOT_IN_THE_KEY | _FACE_PATHS | ({"pooling": True} if self.pooling == "mean" else {})
         return {
             "extractor": self.name,
             "options": portable(self.options, self.files, exclude=set(self.files), exclude_defaults=not self.plugin),
@@ -115,7 +110,7 @@ class Choice:
         return self.identity | {
             "class": self.kind.__name__,
             "options": portable(self.options, self.files, exclude=set(self.files)),
-            "settings": self.section.settings(exclude=_DETECTOR_PATH | unused),
+            "settings": self.section.settings(exclude=_FACE_PATHS | unused),
         }
 
     def cache_entry(
@@ -143,10 +138,12 @@ class Choice:
         return {**self.section.model_dump(mode="json"), self.name: block}
 
     def download(self) -> None:
-        """Fetches the extractor's and the face detector's weights, without loading them."""
+        """Fetches the extractor's and the face networks' weights, without loading them."""
         self.kind.download(self.options)
         if self.faces:
             locate_detector(self.faces)
+        if self.faces and self.faces.finds_speaker:
+            locate_speaking_weights(self.faces)
 
     def save(self, folder: Path, width: int, probe: np.ndarray | None) -> None:
         """Writes what it takes to build this extractor again on another machine."""
@@ -161,6 +158,19 @@ class Choice:
             np.save(folder / PROBE_FILE, probe)
 
 
+def decoding_software(modality: str, faces: FaceOptions | None, libraries: Iterable[str] = ()) -> dict[str, Any]:
+    """The versions of all that shapes an extractor's input, and of any further libraries."""
+    hears = bool(faces and faces.finds_speaker)
+    names = [*libraries, *_DECODER_LIBRARIES[modality], *["opencv-python-headless"] * bool(faces), *["soxr"] * hears]
+    return {
+        **({"faces": CROP_VERSION} if faces else {}),
+        **({"speaker": [TRACK_VERSION, SPEAKER_VERSION, DECODER_VERSIONS["audio"]]} if hears else {}),
+        "decoder": DECODER_VERSIONS.get(modality),
+        # What follows a + names the build for a device.
+        "libraries": {name: version and version.partition("+")[0] for name, version in library_versions(names).items()},
+    }
+
+
 def choose_extractor(modality: str, section: Any) -> Choice:
     name, plugin = section.extractor, None
     key = f"{modality}.{name}"
@@ -168,9 +178,13 @@ def choose_extractor(modality: str, section: Any) -> Choice:
         kind, options, plugin = load_plugin(section.plugin, Extractor, key)
     else:
         kind, options = built_in(modality)[name], section.block(name)
-    if faces := _faces_of(section):
-        section = section.model_copy(update={"faces": with_found_files(faces, f"{modality}.faces")})
-    return Choice(modality, section, kind, kind.pin(with_found_files(options, key)), plugin)
+    return Choice(modality, with_face_files(section), kind, kind.pin(with_found_files(options, key)), plugin)
+
+
+def with_face_files(section: Any) -> Any:
+    """With absolute paths to the face networks' local weights."""
+    faces = faces_of(section)
+    return section.model_copy(update={"faces": with_found_files(faces, "video.faces")}) if faces else section
 
 
 def restore_extractor(modality: str, folder: Path) -> Choice:
@@ -181,14 +195,15 @@ def restore_extractor(modality: str, folder: Path) -> Choice:
         name = about["extractor"]
         copies = {key: str(folder / path) for key, path in about["copies"].items() if "." not in key}
         settings, plugin, libraries = dict(about["settings"]), copies.pop("plugin", None), about["libraries"].items()
-        if "faces" in copies:
-            settings["faces"] = {**settings["faces"], "weights": copies.pop("faces")}
+        for copied, option in (("faces", "weights"), ("speaking", "speaking_weights")):
+            if "faces" in settings and copied in copies:
+                settings["faces"] = {**settings["faces"], option: copies.pop(copied)}
         block = with_copies(about["options"], about["copies"], folder) | copies
         if plugin:
             block = {"file": plugin, "name": about["class"], "options": block}
         config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
     choice = choose_extractor(modality, config.section(modality))
-    if any(about.get(part, 1) != choice.software.get(part, 1) for part in ("version", "faces")):
+    if any(about.get(part, 1) != choice.software.get(part, 1) for part in ("version", "faces", "speaker")):
         say(f"The model was trained with another version of {choice.label}. Its vectors may differ.")
     for library, trained in libraries:
         if (version := choice.software["libraries"].get(library, trained)) != trained:
@@ -196,6 +211,6 @@ def restore_extractor(modality: str, folder: Path) -> Choice:
     return choice
 
 
-def _faces_of(section: Any) -> FaceOptions | None:
+def faces_of(section: Any) -> FaceOptions | None:
     faces = getattr(section, "faces", None)
     return faces if faces and faces.detector != "none" else None

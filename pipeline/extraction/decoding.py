@@ -3,43 +3,43 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from scmm.extractors.contract import Extractor
-from scmm.extractors.faces import FaceDetector
-from scmm.extractors.media.span import SpanEnd, UnusableMedia
+from scmm.extractors.faces.detection import FaceDetector
+from scmm.extractors.faces.following import Follower
+from scmm.extractors.media.span import SpanEnd
 from scmm.extractors.memory import check_memory
 from scmm.pipeline.extraction.messages import Job, Outcome, Piece
+
+Decoded = Iterator[tuple[str, np.ndarray | SpanEnd | Outcome | None]]  # None only shows that the work goes on
 
 
 class Decoder:
     def __init__(self, modality: str, settings: Any, extractor: Extractor) -> None:
-        self.modality, self.settings, self.extractor = modality, settings, extractor
-        # Imported here, so that the workers inherit it and a fully cached stage never pays for it.
-        self.media = import_module(f"scmm.extractors.media.{'sound' if modality == 'audio' else 'picture'}")
-        crops_faces = modality == "video" and settings.faces.detector != "none"
-        self.faces = FaceDetector(settings.faces) if crops_faces else None
+        # Imported here, so that the workers inherit them and a fully cached stage never pays for them.
+        from scmm.pipeline.extraction import reading
 
-    def read(self, job: Job) -> Iterator[tuple[str, np.ndarray | SpanEnd]]:
-        """The work that a damaged file can hang or crash. Every key gets a SpanEnd."""
-        keys, spans = list(job.spans), list(job.spans.values())
-        unfinished = dict.fromkeys(keys)
+        self.modality, self.settings, self.extractor, self.reading = modality, settings, extractor, reading
+        self.detector, self.speakers = None, None
+        if modality == "video" and settings.faces.finds_speaker:
+            from scmm.pipeline.extraction.speaker_crops import SpeakerCrops
+
+            self.speakers = SpeakerCrops(settings.faces, settings.fps)
+        elif modality == "video" and settings.faces.detector != "none":
+            self.detector = FaceDetector(settings.faces)
+
+    def read(self, job: Job) -> Decoded:
+        """The work that a damaged file can hang or crash. Every key gets a SpanEnd or an Outcome."""
         if job.decoded is not None:
-            decoded: list[Any] = [(0, content) for content in self._live(job.decoded, job.rate)]
+            (key,) = job.spans
+            yield from ((key, content) for content in self._live(job.decoded, job.rate))
         elif self.modality == "audio":
-            decoded = self.media.decode_sound(job.path, spans, self.extractor.sample_rate)
+            yield from self.reading.sounds_of(job, self.extractor.sample_rate)
         else:
-            decoded = self.media.decode_picture(job.path, spans, self.settings.fps)
-        try:
-            for number, content in decoded:
-                if isinstance(content, SpanEnd):
-                    del unfinished[keys[number]]
-                yield keys[number], content
-        except UnusableMedia as problem:
-            yield from ((key, SpanEnd(str(problem))) for key in unfinished)
+            yield from self.speakers.read(job) if self.speakers else self.reading.frames_of(job, self.settings.fps)
 
     def _live(self, decoded: Sequence[np.ndarray], rate: int | None) -> list[np.ndarray | SpanEnd]:
         """Sound that has a `rate` is brought to this extractor's."""
@@ -51,21 +51,21 @@ class Decoder:
             decoded = [waveform / np.abs(waveform).max(initial=1)]
         return [*decoded, SpanEnd()]
 
-    def pieces(self, decoded: Iterator[tuple[str, np.ndarray | SpanEnd]]) -> Iterator[Piece | Outcome]:
+    def pieces(self, decoded: Decoded) -> Iterator[Piece | Outcome]:
         counts: Counter[str] = Counter()
-        followers: dict[str, Any] = defaultdict(self.faces.follower) if self.faces else {}
+        detector = self.detector
+        followers: dict[str, Follower] = defaultdict(lambda: Follower(detector.find)) if detector else {}
         for key, content in decoded:
-            if isinstance(content, SpanEnd):
+            if isinstance(content, SpanEnd | Outcome):
                 followers.pop(key, None)
                 if content.problem:
                     check_memory()
-                yield Outcome(key, problem=content.problem)
-                continue
-            if self.faces:
-                content = followers[key].crop(content)
-            for item in self._windows(content) if self.modality == "audio" else [content]:
-                yield Piece(key, counts[key], self.extractor.preprocess(item))
-                counts[key] += 1
+                yield content if isinstance(content, Outcome) else Outcome(key, problem=content.problem)
+            elif content is not None:
+                content = followers[key].crop(content) if detector else content
+                for item in self._windows(content) if self.modality == "audio" else [content]:
+                    yield Piece(key, counts[key], self.extractor.preprocess(item))
+                    counts[key] += 1
 
     def _windows(self, waveform: np.ndarray) -> list[np.ndarray]:
         """Equal parts, so that no scrap is left at the end."""

@@ -39,7 +39,8 @@ class Encoder:
                 self.summaries[message.key].add(*next(outputs))
                 continue
             summary = self.summaries.pop(message.key, None)
-            outcomes.append(message if message.problem or not summary else self._pooled(message.key, summary))
+            pooled = message if message.problem or not summary else self._pooled(message.key, summary)
+            outcomes.append(pooled if pooled.problem else replace(pooled, tracks=message.tracks, note=message.note))
         self.queue, self.batch = [], []
         return outcomes
 

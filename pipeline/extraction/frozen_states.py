@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -14,11 +14,11 @@ from scmm.extractors.memory import check_memory
 from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.encoding import Encoder
+from scmm.pipeline.extraction.filling import keep_all, tell_of_cache
 from scmm.pipeline.extraction.inputs import Clips
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.extraction.messages import Outcome, Outcomes, Piece
 from scmm.pipeline.extraction.pool import Pool
-from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.runtime.environment import worker_count
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest
@@ -104,15 +104,9 @@ class StateCache:
                 self.problems[key] = Outcome(key, problem=value[1:].decode())
             elif not value and key not in self.problems:
                 missing.append(key)
-        say(f"{self.label}: {len(keys) - len(missing):,} cached, {len(missing):,} to compute.")
+        tell_of_cache(self.label, len(keys), len(missing))
         if missing:
-            with closing(compute(missing)) as results, progress(self.label, len(missing), "input") as bar:
-                for outcomes in results:
-                    for outcome in outcomes:
-                        self._keep(outcome)
-                    self.store.commit_if_due()
-                    bar.update(len(outcomes))
-            self.store.commit()
+            keep_all(compute(missing), self._keep, [self.store], self.label, len(missing))
 
     def _keep(self, outcome: Outcome) -> None:
         if not self.is_checked:

@@ -6,7 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 from scmm.errors import ScmmError
+from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.fitted import Turn
+from scmm.extractors.media.span import Excerpt
 from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Manifest
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.messages import Job, Outcomes, TextJob
@@ -44,36 +46,60 @@ class Texts:
 
 
 class Clips:
-    def __init__(self, modality: str, manifest: Manifest, root: Callable[[], Path]) -> None:
-        clips = [row.clips.get(modality) for row in manifest.utterances]
-        self.keys: Keys = [[_key(clip) if clip else None for clip in clips]]
-        self._clips, self._root = {key: clip for key, clip in zip(self.keys[0], clips, strict=True) if clip}, root
+    def __init__(
+        self, modality: str, manifest: Manifest, root: Callable[[], Path], faces: FaceOptions | None = None
+    ) -> None:
+        """To find who is talking, a row's picture is read with its sound, or else with its own file's."""
+        self._root, self._stamps = root, dict[Path, str]()
+        self._clips: dict[str, list[Clip]] = {}  # the modality's own, and then that sound
+        self.keys: Keys = [[]]
+        for row in manifest.utterances:
+            clips, key = [row.clips[modality]] if modality in row.clips else [], None
+            if clips and faces and faces.finds_speaker:
+                clips.append(sound if (sound := row.clips.get("audio")) and sound.file else clips[0])
+            if clips:
+                self._clips[key := _key(clips)] = clips
+            self.keys[0].append(key)
 
     def jobs(self, missing: list[str]) -> list[Job]:
         """A job a file, the largest first, so that no core is left with a long one at the end."""
         jobs: dict[str, Job] = {}
-        for key in sorted(missing, key=lambda key: self._clips[key].span.end or math.inf):
-            clip = self._clips[key]
-            job = jobs.setdefault(clip.hash, Job(self._root() / clip.file, {}, clip.decoded, clip.rate))
-            job.spans[key] = clip.span
+        for key in sorted(missing, key=lambda key: self._clips[key][0].span.end or math.inf):
+            clip, *sound = self._clips[key]
+            (path, span), *then = self._excerpts(clip)
+            job = jobs.setdefault(key if then else clip.hash, Job(path, {}, clip.decoded, clip.rate, tuple(then)))
+            job.spans[key] = span
+            if sound:
+                job.sounds[key] = self._excerpts(*sound)
         if "" in jobs:  # a live clip, which is neither hashed nor cached
             return list(jobs.values())
-        self._stamps = {content: (job.path, file_stamp(job.path)) for content, job in jobs.items()}
-        now = file_digests(job.path for job in jobs.values())
-        for content, job in jobs.items():
-            if now[job.path] != content:  # its vectors would be cached under the old content
-                raise ScmmError(f"{job.path} has changed since `prepare` read it. Run `dvc repro` again.")
+        read = {self._root() / piece.file: piece.hash for key in missing for piece in self._pieces(key)}
+        self._stamps = {path: file_stamp(path) for path in read}
+        for path, content in file_digests(read).items():
+            if content != read[path]:  # its vectors would be cached under the old content
+                raise ScmmError(f"{path} has changed since `prepare` read it. Run `dvc repro` again.")
         return sorted(jobs.values(), key=lambda job: -job.path.stat().st_size)
 
     def checked(self, results: Outcomes) -> Outcomes:
-        """Hands each outcome on, to be cached, only if its file did not change while it was read."""
+        """Hands each outcome on, to be cached, only if its files did not change while they were read."""
         with closing(results):
             for outcomes in results:
-                for path, stamp in {self._stamps[self._clips[outcome.key].hash] for outcome in outcomes}:
-                    if not path.exists() or file_stamp(path) != stamp:
+                for file in {piece.file for outcome in outcomes for piece in self._pieces(outcome.key)}:
+                    if not (path := self._root() / file).exists() or file_stamp(path) != self._stamps[path]:
                         raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
                 yield outcomes
 
+    def _pieces(self, key: str) -> list[Clip]:
+        return [piece for clip in self._clips[key] for piece in clip.pieces]
 
-def _key(clip: Clip) -> str:
-    return digest([clip.hash, clip.span.start, clip.span.end, clip.span.channel, clip.span.crop])
+    def _excerpts(self, clip: Clip) -> list[Excerpt]:
+        return [(self._root() / piece.file, piece.span) for piece in clip.pieces]
+
+
+def _key(clips: list[Clip]) -> str:
+    keys = [digest([part for piece in clip.pieces for part in _identity(piece)]) for clip in clips]
+    return keys[0] if len(keys) == 1 else digest(keys)
+
+
+def _identity(piece: Clip) -> tuple[object, ...]:
+    return piece.hash, piece.span.start, piece.span.end, piece.span.channel, piece.span.crop

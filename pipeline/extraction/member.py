@@ -12,6 +12,7 @@ from scmm.pipeline.extraction.cached_steps import CachedSteps
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.cluster import ClusterRunner
 from scmm.pipeline.extraction.extracted import Part
+from scmm.pipeline.extraction.face_tracks import SPEAKER, with_cached_tracks
 from scmm.pipeline.extraction.frozen_states import frozen_states
 from scmm.pipeline.extraction.held_out import interleaved
 from scmm.pipeline.extraction.inputs import Clips, Keys, Texts
@@ -58,7 +59,8 @@ class Member:
         """`root` gives the media's folder, and is called only if a vector is missing."""
         modality, rows, held_out = self.choice.modality, manifest.utterances, self.held_out.get(fold, {})
         where = where or ("ray" if ray_address() else "pool")
-        inputs = Texts(self.choice, manifest, fold) if modality == "text" else Clips(modality, manifest, root)
+        faces = self.choice.faces
+        inputs = Texts(self.choice, manifest, fold) if modality == "text" else Clips(modality, manifest, root, faces)
         own = {len(rows) - 1} if where == "live" else set(range(len(rows))).difference(*held_out.values())
         with ExitStack() as stack:
             parts = []
@@ -86,8 +88,12 @@ class Member:
                 if frozen and isinstance(runner, LocalRunner):
                     yield from frozen.run(missing, inputs, runner)
                     return
-            results = runner.run(inputs.jobs(missing))
-            yield from inputs.checked(results) if isinstance(inputs, Clips) else results
+            if isinstance(inputs, Texts):
+                yield from runner.run(inputs.jobs(missing))
+                return
+            yield from with_cached_tracks(
+                choice.faces, inputs.jobs(missing), lambda jobs: inputs.checked(runner.run(jobs))
+            )
 
         def probe() -> np.ndarray | None:
             if where != "pool":
@@ -116,7 +122,9 @@ class Member:
     def _part(self, rows: list[Utterance], keys: Keys, vectors: Vectors) -> Part:
         modality, problems = self.choice.modality, []
         for row, key in zip(rows, keys[0], strict=True):
-            if key in vectors.problems:
+            if key in vectors.notes:
+                problems.append(Problem(row.id, SPEAKER, vectors.notes[key]))
+            elif key in vectors.problems:
                 file = row.clips[modality].file if modality in row.clips else ""
                 problems.append(Problem(row.id, modality, f"{file}: " * bool(file) + vectors.problems[key]))
             elif modality == "text" and not row.text:

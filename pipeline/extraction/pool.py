@@ -128,11 +128,8 @@ class Pool:
             blamed = list(worker.decoding)[: 1 if self.faults[path] < _MAX_FAULTS_PER_FILE else None]
         elif worker.unfinished or worker.process.exitcode:
             self._count_loss(worker)
-        again: dict[Path, Job] = {}
-        for key, job in worker.unfinished.items():
-            if key not in blamed:
-                again.setdefault(job.path, Job(job.path, {})).spans[key] = job.spans[key]
-        self.jobs.extendleft(again.values())
+        left, begun = worker.unfinished.keys() - blamed, {id(job): job for job in worker.unfinished.values()}
+        self.jobs.extendleft(rest for job in begun.values() if (rest := job.only(left)).spans)
         return [Outcome(key, problem=fault, lasting=False) for key in blamed]
 
     def _count_loss(self, worker: _Worker) -> None:

@@ -1,7 +1,6 @@
 """One extractor's vectors in the cache, and their steps if it has any."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.extraction import probe
 from scmm.pipeline.extraction.cached_steps import CachedSteps
 from scmm.pipeline.extraction.extracted import ROWS_PER_BLOCK
+from scmm.pipeline.extraction.filling import keep_all, tell_of_cache
 from scmm.pipeline.extraction.messages import Outcome
-from scmm.pipeline.runtime.console import progress, say
+from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.store import Store
 
-_VECTOR, _LAYERS, _PROBLEM = b"v", b"l", b"p"
+_VECTOR, _LAYERS, _PROBLEM, _NOTED = b"v", b"l", b"p", b"n"  # a note is a line before one of the others
 
 
 def _packed(vector: np.ndarray, layers: int) -> bytes:
@@ -24,6 +24,8 @@ def _packed(vector: np.ndarray, layers: int) -> bytes:
 
 
 def _unpacked(value: bytes) -> tuple[np.ndarray, int]:
+    if value.startswith(_NOTED):
+        value = value.partition(b"\n")[2]
     if value.startswith(_LAYERS):
         return np.frombuffer(value, "<f4", offset=5), int.from_bytes(value[1:5], "little")
     return np.frombuffer(value, "<f4", offset=1), 1
@@ -35,6 +37,7 @@ class Vectors:
         self.store, self.label, self.steps = store, label, steps
         self.width, self.layers = 0, 1
         self.problems: dict[str, str] = {}  # by key
+        self.notes: dict[str, str] = {}  # likewise, of the search for the speaker
         self.lack_only_steps: set[str] = set()  # their vectors stay, since another batch may round differently
 
     @property
@@ -51,26 +54,18 @@ class Vectors:
             if probe.has_moved(self.probe, now):
                 say(f"{self.label}: its output is not what it was, so its cached vectors are dropped.")
                 self.store.clear()
-                self.problems, self.lack_only_steps, missing = {}, set(), list(keys)
+                self.problems, self.notes, self.lack_only_steps, missing = {}, {}, set(), list(keys)
             if self.probe is None:
                 self._keep(Outcome(probe.KEY, now))
                 if self.steps:
                     self.steps.follow(now)
         if self.label:
-            say(f"{self.label}: {len(keys) - len(missing):,} cached, {len(missing):,} to compute.")
+            tell_of_cache(self.label, len(keys), len(missing))
         stores = [self.store, self.steps.store] if self.steps else [self.store]
         for _ in range(2):  # again, if the store turned out to be damaged meanwhile
             if not missing:
                 return
-            with closing(compute(missing)) as results, progress(self.label, len(missing), "input") as bar:
-                for outcomes in results:
-                    for outcome in outcomes:
-                        self._keep(outcome)
-                    for store in stores:
-                        store.commit_if_due()
-                    bar.update(len(outcomes))
-            for store in stores:
-                store.commit()
+            keep_all(compute(missing), self._keep, stores, self.label, len(missing))
             missing = self._missing(keys)
         if missing:
             raise self._vanished()
@@ -97,11 +92,12 @@ class Vectors:
     def _keep(self, outcome: Outcome) -> None:
         if self.steps and outcome.steps:
             self.steps.keep(outcome.key, outcome.steps)
+        note = _NOTED + f"{outcome.note}\n".encode() if outcome.note else b""
         if outcome.vector is not None:
             if outcome.key not in self.lack_only_steps:
-                self.store.put(outcome.key, _packed(outcome.vector, outcome.layers))
+                self.store.put(outcome.key, note + _packed(outcome.vector, outcome.layers))
         elif outcome.lasting:
-            self.store.put(outcome.key, _PROBLEM + str(outcome.problem).encode())
+            self.store.put(outcome.key, note + _PROBLEM + str(outcome.problem).encode())
         else:
             self.problems[outcome.key] = str(outcome.problem)
 
@@ -111,6 +107,9 @@ class Vectors:
             some = keys[first : first + ROWS_PER_BLOCK]
             found = self.store.get(some)
             for key, value in found.items():
+                if value.startswith(_NOTED):
+                    note, _, value = value[1:].partition(b"\n")
+                    self.notes[key] = note.decode()
                 if value.startswith(_PROBLEM):
                     self.problems[key] = value[1:].decode()
                 else:

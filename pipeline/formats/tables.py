@@ -69,7 +69,12 @@ class _Reading:
 
 
 def read_table(
-    path: Path, required: Collection[str], optional: Collection[str] = (), aliases: Mapping[str, str] = {}
+    path: Path,
+    required: Collection[str],
+    optional: Collection[str] = (),
+    aliases: Mapping[str, str] = {},
+    *,
+    may_be_empty: bool = False,
 ) -> Table:
     """Every cell as text. Known columns get the spelling given here, and others their own in lower case.
 
@@ -98,7 +103,7 @@ def read_table(
         _check_other_sheets(path, best, readings, list(records.values()), columns, required)
     else:
         _check_alignment(records, columns, width, required)
-    if not records:
+    if not records and not may_be_empty:
         raise ScmmError(f"{path.name} has a header, but no rows.")
     return Table(tuple(filter(None, columns)), [_row(*record, columns, width) for record in records.items()])
 

@@ -72,6 +72,12 @@ class Conversation:
             row.clips = dict.fromkeys(MEDIA, Clip(os.fspath(media), Span(start, end)))
         sound = Clip("", decoded=self._sound(waveform, sample_rate), rate=sample_rate)
         given = {"audio": sound, "video": Clip("", decoded=_checked_frames(frames))}
+        if given["video"].decoded and any(
+            one.choice.faces and one.choice.faces.finds_speaker for one in self._labeller.members
+        ):
+            raise ScmmError(
+                "This model crops to the face that is talking, which sampled frames do not show. Give media."
+            )
         live = row.clips | {modality: clip for modality, clip in given.items() if clip.decoded}
         if self._labeller.blueprint.longest_dialogue == 1:  # the model has never met a context
             self._history.clear()

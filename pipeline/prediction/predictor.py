@@ -11,9 +11,10 @@ from scmm.pipeline.artifacts.manifest import Problem, Utterance
 from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.labeller import Labeller, stamps_of
 from scmm.pipeline.prediction.online import Conversation
-from scmm.pipeline.prediction.speech import Transcriber
 from scmm.pipeline.prediction.utterances import read_utterances
 from scmm.pipeline.runtime.console import say
+from scmm.pipeline.speech.transcriber import Transcriber
+from scmm.pipeline.speech.whisper import DEFAULT_MODEL
 from scmm.pipeline.training.centring import centring_caveats
 
 
@@ -45,7 +46,7 @@ class Predictor:
         media: str | os.PathLike[str],
         transcript: str | os.PathLike[str] | None = None,
         *,
-        whisper: str = "openai/whisper-small",
+        whisper: str = DEFAULT_MODEL,
         language: str | None = None,
     ) -> list[Prediction]:
         """For each utterance of a recording, a folder of clips or a table. Progress goes to standard error.

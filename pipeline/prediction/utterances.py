@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -20,8 +21,8 @@ from scmm.pipeline.formats.tables import Row, is_table, read_table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import with_times
 from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
-from scmm.pipeline.prediction.speech import LONGEST_RECORDING, Transcriber
 from scmm.pipeline.runtime.console import progress, say
+from scmm.pipeline.speech.transcriber import LONGEST_RECORDING, Transcriber
 from scmm.pipeline.storage.walking import walk
 
 _COLUMNS = ("text", "start", "end", "speaker", "media", "audio", "video", "id", "dialogue", "turn", "channel", "crop")
@@ -89,7 +90,7 @@ def _heard(media: Path, listener: Callable[[], Transcriber]) -> list[Cue]:
         raise ScmmError(f"{media} is longer than the limit of {LONGEST_RECORDING // 3_600} hours. Cut it.")
     cues = []
     with progress("transcribing", round(seconds or 0), "s") as bar:
-        for cue in listener().cues(media):
+        for _, cue in listener().cues([media]):
             cues.append(cue)
             bar.update(int(cue.end) - bar.n)
     if cues:
@@ -170,13 +171,15 @@ def _files(folder: Path) -> dict[str, dict[str, str]]:
 
 def _clips(folder: Path, listener: Callable[[], Transcriber] | None) -> Iterator[Row]:
     """A folder is a dialogue, unless its clips are named as MELD's are."""
-    clips, transcriber = _files(folder), listener() if listener else None
+    clips, heard = _files(folder), defaultdict(list)
+    paths = [folder / files.get("audio", files.get("media", "")) for files in clips.values()]
     with progress("transcribing", len(clips), "clip") as bar:
-        for name, files in clips.items():
-            cues = transcriber.cues(folder / files.get("audio", files.get("media", ""))) if transcriber else ()
-            dialogue = meld[1] if (meld := _MELD_CLIP.fullmatch(name)) else name.rpartition("/")[0]
-            yield Row(name, files | {"dialogue": dialogue, "text": " ".join(cue.text for cue in cues)})
-            bar.update()
+        for number, cue in listener().cues(paths) if listener else ():
+            heard[number].append(cue.text)
+            bar.update(len(heard) - bar.n)
+    for number, (name, files) in enumerate(clips.items()):
+        dialogue = meld[1] if (meld := _MELD_CLIP.fullmatch(name)) else name.rpartition("/")[0]
+        yield Row(name, files | {"dialogue": dialogue, "text": " ".join(heard[number])})
 
 
 def _in_dialogues(rows: list[Row], table: Path) -> list[Row]:

@@ -14,6 +14,7 @@ def write_page(path: Path, template: str, **content: Any) -> None:
     loader = PackageLoader("scmm.pipeline.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": lambda share: f"{100 * share:.1f}", "count": "{:,}".format}
+    pages.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     write_text(path, pages.get_template(template).render(content))
 
 

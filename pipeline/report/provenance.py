@@ -13,6 +13,7 @@ from scmm.pipeline.storage.files import read_json
 def provenance(corpus: CorpusSection, model: SavedModel) -> dict[str, list[tuple[str, str]]]:
     blueprint = model.blueprint
     sections = {"corpus": {"reader": corpus.format, **corpus.model_dump(mode="json"), "root": Path(corpus.root).name}}
+    sections["corpus"]["corrections"] = corpus.corrections and corpus.corrections.name
     sections |= {name: model.extractor(name) for name in blueprint.widths}
     sections |= {
         "model": blueprint.model.identity,

@@ -14,6 +14,7 @@ from scmm.pipeline.corpora.media_checks import leak_caveats
 from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
 from scmm.pipeline.evaluation.predictions import Predictions, ensembles, predict_all, write_predictions
+from scmm.pipeline.extraction.face_tracks import speaker_caveats
 from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device
@@ -40,7 +41,7 @@ def run(config: Config, folders: Folders) -> None:
     scores, caveats = scored(predictions), _caveats(config, manifest, model)
     caveats += [*model.calibration_caveats(), *baseline_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
-    caveats += leak_caveats(problems)
+    caveats += [*leak_caveats(problems), *speaker_caveats(problems)]
     with replacing(folders.results) as results:
         write_metrics(results, scores, ensemble, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
@@ -72,6 +73,8 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
     caveats = []
     if manifest.synthetic:
         caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
+    if manifest.corrections:
+        caveats.append(manifest.corrections.summary)
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
     for name in (name for name in model.blueprint.widths if model.extractor(name).get("fitted")):

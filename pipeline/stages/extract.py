@@ -17,6 +17,7 @@ from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_features
 from scmm.pipeline.extraction.choice import FORMAT
 from scmm.pipeline.extraction.extracted import Extracted
+from scmm.pipeline.extraction.face_tracks import SPEAKER, speaker_caveats
 from scmm.pipeline.extraction.featurizer import Featurizer
 from scmm.pipeline.extraction.lineup import choose_lineup
 from scmm.pipeline.extraction.unusable import splits_past_limit
@@ -39,8 +40,10 @@ def run(config: Config, folders: Folders, modality: str) -> None:
             write_features(folders.features(modality), ids, np.zeros(len(ids), bool), 0, [()])
             write_json(saved / "extractor.json", {"format": FORMAT, "extractor": "none"})
             say(f"{modality}: left out.")
-    for problem in problems[:5]:
+    for problem in [problem for problem in problems if problem.modality != SPEAKER][:5]:
         say(f"  {problem.id}: {problem.cause}")
+    for caveat in speaker_caveats(problems):
+        say(caveat)
     return write_problems(folders.problems(modality), problems)
 
 
@@ -65,9 +68,11 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         folds = stack.enter_context(featurizer.featurize(manifest, root, range(manifest.fold_count)))
         first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
         masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
-        lost = [problem for problem in problems if problem.id in masked]  # the others were mended
+        lost = [
+            problem for problem in problems if problem.id in masked and problem.modality == modality
+        ]  # not the mended
         if not first.present.any():
-            example = f" For example, {lost[0].cause}." if lost else ""
+            example = f" For example, {(lost or problems)[0].cause}." if problems else ""
             raise ScmmError(f"No utterance has usable {modality}.{example} Set {modality}.extractor to none.")
         check_unusable(lost)
         steps = (

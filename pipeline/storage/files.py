@@ -16,7 +16,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 # It has none of the ( | ! that a formula needs to call a function, a program or another file.
 _HARMLESS_NAME = re.compile(r"[-+@]+(?:[\w.\[/][-\w.\[\]/:#@ ]*)?|[-+/]+")
-_PROSE_COLUMNS = ("text", "utterance", "cause")
+_PROSE_COLUMNS = ("text", "utterance", "cause", "heard")
 
 
 @contextmanager

@@ -77,6 +77,12 @@ def test_a_silent_server_times_out(folder, monkeypatch):
             "face_detection_yunet_2023mar.onnx",
             "video.faces.weights",
         ),
+        (
+            "video",
+            QUICK["video"] | {"faces": {"choose": "speaking", "weights": __file__}},
+            "finetuning_TalkSet.model",
+            "video.faces.speaking_weights",
+        ),
     ],
 )
 def test_a_failed_download_says_what_to_fetch_and_where_to_put_it(monkeypatch, folder, modality, section, file, key):

@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 
-RATE = 16_000
+from scmm.pipeline.speech.words import RATE
+
 _SILENCE = 1e-3  # a waveform that never gets louder is not worth a pass
 # In seconds. The onset of a tone passes for speech for a moment, and "Hey!" lasts about 0.25 s.
 _SHORTEST_SPEECH, _LONGEST_PAUSE = 0.2, 3.0

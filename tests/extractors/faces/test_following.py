@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from scmm import ScmmError
-from scmm.extractors import faces
-from scmm.extractors.faces import FaceDetector, FaceOptions, Follower
+from scmm.extractors.faces import detection
+from scmm.extractors.faces.detection import FaceDetector
+from scmm.extractors.faces.following import Follower
+from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.loading import make_config
@@ -29,11 +31,6 @@ def followed(*frames):
 
 def choice(**settings):
     return choose_extractor("video", make_config({"video": {**QUICK["video"], "faces": settings}}).video)
-
-
-@pytest.fixture
-def yunet(shared):
-    return shared / "yunet/face_detection_yunet_2023mar.onnx"
 
 
 def test_one_face_is_followed_past_a_larger_one_and_a_frame_without_any():
@@ -74,7 +71,7 @@ def test_a_file_that_is_absent_or_not_the_detector_is_refused(tmp_path):
 def test_the_detector_finds_what_opencv_finds(shared, yunet):
     import cv2
 
-    assert hashlib.sha256(yunet.read_bytes()).hexdigest() == faces._CHECKSUM
+    assert hashlib.sha256(yunet.read_bytes()).hexdigest() == detection._CHECKSUM
     _, frame = next(decode_picture(min((shared / "meld-sample/output_repeated_splits_test").iterdir()), [Span()], 2))
     detector, small = FaceDetector(FaceOptions(weights=yunet)), cv2.resize(frame, (640, 360))
     _, boxes = cv2.FaceDetectorYN.create(str(yunet), "", (640, 360), 0.8).detect(small[..., ::-1].copy())

@@ -1,0 +1,85 @@
+"""Whisper on MELD's test clips joined end to end, beside the first release's, which is taken from git.
+
+python -m benchmarks.recognition MELD_FOLDER [--whisper MODEL]
+"""
+
+import argparse
+import io
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import jiwer
+
+from benchmarks.measuring import CHECKOUT, measure
+from scmm.extractors.media.joining import joined_sound
+from scmm.extractors.media.span import Span
+from scmm.pipeline.config.corpus_section import CorpusSection
+from scmm.pipeline.corpora.assembly import read_corpus
+from scmm.pipeline.speech.whisper import DEFAULT_MODEL
+from scmm.pipeline.storage.files import remove
+from tests.media import write_media
+
+RELEASE = "d1e402e"
+_SCRIPT = """
+import sys
+from pathlib import Path
+from scmm.pipeline.{module} import Transcriber
+transcriber, path = Transcriber(sys.argv[1], None), Path("joined.wav")
+Path("heard.txt").write_text(" ".join(cue.text for {cues}))
+"""
+_RELEASED = _SCRIPT.format(module="prediction.speech", cues="cue in transcriber.cues(path)")
+_PRESENT = _SCRIPT.format(module="speech.transcriber", cues="_, cue in transcriber.cues([path])")
+
+
+def word_error_rate(said: list[str], heard: list[str]) -> float:
+    """Without case and punctuation."""
+    return jiwer.wer(
+        *(
+            [" ".join(re.findall(r"[\w']+", text.lower().replace("’", "'"))) for text in texts]
+            for texts in (said, heard)
+        )
+    )
+
+
+def check_out_release(folder: Path) -> Path:
+    """A folder for PYTHONPATH."""
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    for package in ("extractors", "models", "pipeline"):
+        (folder / package).rename(folder / "scmm" / package)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("meld", type=Path)
+    parser.add_argument("--whisper", default=DEFAULT_MODEL)
+    options = parser.parse_args()
+    rows = [row for row in read_corpus(CorpusSection(), options.meld, ()).utterances if row.split == "test"]
+    sound = joined_sound([(options.meld / row.clips["audio"].file, Span()) for row in rows], 16_000)
+    with tempfile.TemporaryDirectory() as name:
+        write_media((folder := Path(name)) / "joined.wav", sound=sound)
+        release, first = str(check_out_release(folder / "release")), 0.0
+        for label, script, source in (
+            (RELEASE, _RELEASED, release),
+            ("Now, with the one conversion of the weights", _PRESENT, str(CHECKOUT)),
+            ("Now", _PRESENT, str(CHECKOUT)),
+            ("Now, cached", _PRESENT, str(CHECKOUT)),
+        ):
+            if label == "Now":
+                remove(folder / "cache/v1/speech")
+            command = [sys.executable, "-c", script, options.whisper]
+            cost = measure(command, folder, PYTHONPATH=source, SCMM_CACHE=str(folder / "cache"))
+            rate = word_error_rate([" ".join(row.text for row in rows)], [(folder / "heard.txt").read_text()])
+            first = first or cost.seconds
+            spent = f"{cost.seconds:.1f} s for {len(sound) / 16_000:.0f} s, {first / cost.seconds:.2f}×"
+            print(f"{label}: {spent}, word error rate {rate:.1%}, {cost.peak_bytes / 1e9:.2f} GB.", flush=True)
+
+
+if __name__ == "__main__":
+    main()

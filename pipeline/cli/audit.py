@@ -1,0 +1,53 @@
+"""`scmm audit`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from scmm.pipeline.audit.outputs import summary_lines, write_corrections, write_tables
+from scmm.pipeline.audit.page import PREVIEWS, write_audit_page
+from scmm.pipeline.audit.running import audit_corpus
+from scmm.pipeline.config.loading import load_config
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.corpora.location import corpus_folder
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import find_file
+from scmm.pipeline.speech.recogniser import Recogniser
+from scmm.pipeline.speech.whisper import DEFAULT_MODEL
+
+_FOLDER = Path("audit")
+
+
+def run(options: Namespace) -> None:
+    config, model = load_config(), options.whisper or DEFAULT_MODEL
+    recogniser, name = (
+        Recogniser(model, options.language),
+        Path(model).resolve().name if Path(model).is_dir() else model,
+    )
+    in_use = config.corpus.corrections and find_file(config.corpus.corrections, "corpus.corrections")
+    with corpus_folder(config.corpus) as root:
+        manifest, audited = audit_corpus(config, root, recogniser, _FOLDER / PREVIEWS)
+    write_tables(_FOLDER, audited, name)
+    table = write_corrections(_FOLDER, audited, in_use)
+    about = {
+        "corpus": config.corpus.root.name or root.name,
+        "model": name,
+        "table": table.name,
+        "frames": _frames(config),
+    }
+    write_audit_page(_FOLDER, manifest, audited, root, about)
+    for line in summary_lines(audited, name):
+        say(line)
+    if repairs := sum(bool(one.judgement.repair) for one in audited):
+        advice = (
+            f"Put its lines in {in_use.name}, in place of any for the same rows"
+            if in_use
+            else "Set corpus.corrections to it"
+        )
+        say(f"{table} proposes repairs for {repairs:,} rows. {advice} to apply them.")
+    say(f"Open {_FOLDER / 'index.html'}.")
+
+
+def _frames(config: Config) -> str:
+    faces = config.video.faces
+    shown = "whole frames" if faces.detector == "none" else f"crops of the {faces.choose} face"
+    return f"{shown}, at {config.video.fps:g} a second"

@@ -1,0 +1,140 @@
+"""Whisper in 8 bits on CTranslate2, converted once from the weights that transformers reads."""
+
+import ctypes
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scmm.errors import ScmmError
+from scmm.extractors.audio.whisper import Whisper, WhisperOptions
+from scmm.extractors.pretrained import load_pretrained, load_processor, loading
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.environment import choose_device, worker_count
+from scmm.pipeline.speech.words import Hearing, Word
+from scmm.pipeline.storage.entries import use_entry
+from scmm.pipeline.storage.files import remove, replacing, write_text
+from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
+
+DEFAULT_MODEL = "openai/whisper-small"
+_MOST_AT_ONCE = 8  # windows; each holds about 0.3 GB
+_CUBLAS = "libcublas.so.12"
+
+
+def windows_at_once() -> int:
+    return min(worker_count(), _MOST_AT_ONCE)
+
+
+def weights_of(model: str) -> str:
+    """What tells one set of weights from another: a commit, or a folder's content."""
+    return path_digest(Path(model)) if Path(model).is_dir() else _from_the_hub(Whisper.pin, model).revision
+
+
+def language_code(language: str) -> str:
+    """From a code or an English name."""
+    from faster_whisper.tokenizer import _LANGUAGE_CODES
+
+    if language.lower() in _LANGUAGE_CODES:
+        return language.lower()
+    from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+    if language.lower() not in TO_LANGUAGE_CODE:
+        raise ScmmError(f'Whisper has no language "{language}". Give a code such as en or zh.')
+    return TO_LANGUAGE_CODE[language.lower()]
+
+
+class FastWhisper:
+    """`windows_at_once` threads may call it together. They share one copy of the weights."""
+
+    def __init__(self, model: str) -> None:
+        """`model` is a name on Hugging Face or a folder."""
+        from faster_whisper import WhisperModel
+
+        self.name, (kind, _, number) = model, _device().partition(":")
+        key = digest([weights_of(model), library_versions(["ctranslate2"])])
+        with use_entry("whisper", key, f"{model} in 8 bits", exclusive=True) as entry:
+            folder, checksum = entry / "model", entry / "checksum.txt"
+            if not (checksum.exists() and folder.is_dir() and checksum.read_bytes() == path_digest(folder).encode()):
+                remove(folder)
+                _convert(model, folder)
+                write_text(checksum, path_digest(folder))
+            self.model = WhisperModel(
+                str(folder),
+                kind,
+                int(number or 0),
+                "int8",
+                cpu_threads=worker_count() // windows_at_once(),
+                num_workers=windows_at_once(),
+            )
+
+    def detect_language(self, waveform: np.ndarray) -> str:
+        return self.model.detect_language(waveform)[0] if self.model.model.is_multilingual else "en"
+
+    def hear(self, waveform: np.ndarray, language: str | None) -> Hearing:
+        """Up to 30 s, decoded greedily. Without a language, it is detected."""
+        knows_many = self.model.model.is_multilingual
+        if language and language not in self.model.supported_languages:
+            raise ScmmError(f'{self.name} does not know the language "{language}". Choose another --whisper.')
+        segments, _ = self.model.transcribe(
+            waveform,
+            # With no language at all, it would run the encoder once more, only to detect one.
+            language or "en",
+            multilingual=knows_many and not language,
+            beam_size=1,
+            temperature=0,
+            condition_on_previous_text=False,
+            word_timestamps=True,
+        )
+        return [
+            [
+                Word(one.word, float(one.start), float(one.end), round(float(one.probability), 3))
+                for one in segment.words
+            ]
+            for segment in segments
+        ]
+
+
+def _convert(model: str, target: Path) -> None:
+    from ctranslate2.converters import TransformersConverter
+    from transformers import WhisperProcessor
+
+    source = Path(model) if Path(model).is_dir() else _from_the_hub(Whisper.locate, model)
+
+    class Converter(TransformersConverter):
+        def load_model(self, model_class: Any, *_: Any, **__: Any) -> Any:
+            """The library's own would leave missing weights random."""
+            return load_pretrained(model_class, source, model)
+
+    say(f"Converting {model} to 8 bits, which is done once.")
+    processor = load_processor(WhisperProcessor, source, model)
+    with replacing(target) as draft, loading(source, model):
+        Converter(str(source)).convert(str(draft), quantization="int8")
+        # Without these two, faster-whisper would fetch another model's in silence.
+        processor.tokenizer.backend_tokenizer.save(str(draft / "tokenizer.json"))
+        processor.feature_extractor.to_json_file(draft / "preprocessor_config.json")
+
+
+def _from_the_hub(get: Callable[[WhisperOptions], Any], model: str) -> Any:
+    try:
+        return get(WhisperOptions(model=model))
+    except ScmmError as error:
+        advice = str(error).replace("set whisper.weights in params.yaml to it", "give it as --whisper")
+        raise ScmmError(advice) from error
+
+
+def _device() -> str:
+    """CTranslate2 is built for CUDA 12, and PyTorch may bring only the libraries of CUDA 13."""
+    if (device := choose_device()) == "cpu":
+        return device
+    copies = [_CUBLAS]
+    with suppress(PackageNotFoundError):
+        copies += [str(file.locate()) for file in files("nvidia-cublas-cu12") or () if file.name == _CUBLAS]
+    for copy in copies:
+        with suppress(OSError):
+            ctypes.CDLL(copy)
+            return device
+    say(f"Warning: Whisper runs on the CPU, since {_CUBLAS} is missing. For the GPU: pip install nvidia-cublas-cu12")
+    return "cpu"

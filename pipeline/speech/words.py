@@ -1,0 +1,27 @@
+"""What the recogniser hears."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+RATE = 16_000
+
+
+class Word(NamedTuple):
+    text: str  # with its punctuation, and the space before it in a language that has one
+    start: float
+    end: float
+    probability: float
+
+    @property
+    def middle(self) -> float:
+        return (self.start + self.end) / 2
+
+    def later_by(self, seconds: float) -> "Word":
+        return self._replace(start=round(self.start + seconds, 3), end=round(self.end + seconds, 3))
+
+
+Hearing = list[list[Word]]  # Whisper's segments, in order
+
+
+def text_of(words: Iterable[Word]) -> str:
+    return "".join(word.text for word in words).strip()
