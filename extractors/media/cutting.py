@@ -7,7 +7,7 @@ import numpy as np
 import soxr
 
 from scmm.extractors.media.mixing import Downmix
-from scmm.extractors.media.span import LONGEST_UTTERANCE, TOO_LONG, Span
+from scmm.extractors.media.span import LONGEST_UTTERANCE, STARTS_LATE, TOO_LONG, Span
 
 Cuts = Iterator[tuple[int, np.ndarray | str]]
 """Once for each span, by its number: a waveform or a problem."""
@@ -43,7 +43,7 @@ class Cutter:
         for number in list(self.open):
             yield self._close(number)
         for number, span in self.waiting:
-            late = f"the utterance starts at {span.start} s, but the sound ends at {end:.2f} s"
+            late = f"{STARTS_LATE} {span.start} s, but the sound ends at {end:.2f} s"
             yield number, late if span.start else "the file's sound cannot be decoded"
 
     def _drain(self) -> Cuts:

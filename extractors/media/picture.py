@@ -13,7 +13,15 @@ from av.video.reformatter import VideoReformatter
 
 from scmm.extractors.media.container import Reader, frames_of, read_media
 from scmm.extractors.media.display import as_shown, cropped
-from scmm.extractors.media.span import LARGEST_FRAME, LONGEST_UTTERANCE, TOO_LONG, Span, SpanEnd, UnusableMedia
+from scmm.extractors.media.span import (
+    LARGEST_FRAME,
+    LONGEST_UTTERANCE,
+    STARTS_LATE,
+    TOO_LONG,
+    Span,
+    SpanEnd,
+    UnusableMedia,
+)
 from scmm.extractors.memory import check_memory
 
 # A smaller file's packets stay in memory between the two passes; a larger one is read again.
@@ -169,7 +177,7 @@ def _read_index(reader: Reader, packets: Iterable[av.Packet], until: float) -> _
 def _choose_frames(index: _Index, span: Span, fps: float) -> list[int]:
     start, end = span.start or 0.0, min(span.end or index.end, index.end)
     if start >= end and span.start:
-        raise UnusableMedia(f"the utterance starts at {start} s, but the picture ends at {index.end:.2f} s")
+        raise UnusableMedia(f"{STARTS_LATE} {start} s, but the picture ends at {index.end:.2f} s")
     if end < index.times[0] - _LONGEST_LEAD:
         raise UnusableMedia(f"the utterance ends at {end} s, but the picture starts at {index.times[0]:.2f} s")
     if end - start > LONGEST_UTTERANCE:  # the header understated the length

@@ -9,6 +9,7 @@ DECODER_VERSIONS = {"audio": 2, "video": 2}
 LONGEST_UTTERANCE = 1_200  # seconds; MELD's longest clip has 305
 LARGEST_FRAME = 8_192 * 4_320  # pixels: 8K
 TOO_LONG = f"the utterance is longer than the limit of {LONGEST_UTTERANCE} s; give it a start and an end"
+STARTS_LATE = "the utterance starts at"  # how the problem begins, for a span past the end of the sound or the picture
 
 
 class UnusableMedia(Exception):

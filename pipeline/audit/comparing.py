@@ -15,6 +15,8 @@ from rapidfuzz.process import cdist
 
 # Scripts without spaces, in which each sign counts: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
 _UNSPACED = re.compile("([\u0e00-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f])")
+# What a transcript has and Whisper never writes: marks such as [LAUGHTER], and the false starts of "I-I" or "wh-what".
+_UNSPOKEN = re.compile(r"\[[^][]{0,40}]|<[^<>]{0,40}>|\b([^\W\d_]{1,12})-(?=\1)", re.IGNORECASE)
 _SIGNS_PER_WORD = 1.5
 _ALIKE = 0.7  # the least similarity of two spellings of one word
 _SKIP = 0.3  # what a heard word costs between two that are found, as a share of a word's mean weight
@@ -24,7 +26,7 @@ _COMMONEST = 200  # a small corpus counts as having this many further words, so 
 @lru_cache(maxsize=2**16)
 def tokens(text: str) -> tuple[str, ...]:
     """In Latin letters. Han signs become syllables, so that homophones and both scripts of Chinese are the same."""
-    spaced = _UNSPACED.sub(r" \1 ", re.sub(r"[^\w\s'’`´]", _unless_a_mark, text))
+    spaced = _UNSPACED.sub(r" \1 ", re.sub(r"[^\w\s'’`´]", _unless_a_mark, _UNSPOKEN.sub(" ", text)))
     return tuple(re.findall("[a-z0-9]+", re.sub("['`]", "", anyascii(spaced).lower())))
 
 
@@ -34,6 +36,7 @@ def _unless_a_mark(found: re.Match[str]) -> str:
 
 
 def length_in_words(text: str) -> float:
+    text = _UNSPOKEN.sub("", text)
     return len(_UNSPACED.findall(text)) / _SIGNS_PER_WORD + sum(
         bool(tokens(one)) for one in _UNSPACED.sub(" ", text).split()
     )

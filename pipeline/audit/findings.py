@@ -9,7 +9,7 @@ import numpy as np
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Manifest, Utterance
 from scmm.pipeline.audit.inspectors import Inspection
 from scmm.pipeline.audit.verdicts import SILENCE
-from scmm.pipeline.corpora.media_checks import LEAK
+from scmm.pipeline.corpora.media_checks import EMPTY_FILE, LEAK
 from scmm.pipeline.extraction.face_tracks import WITHOUT_SPEAKER
 from scmm.pipeline.runtime.console import some
 
@@ -73,7 +73,14 @@ def _duplicates(rows: Sequence[Utterance], sounds: Inspections) -> Iterator[Find
     sides = np.unique([str(row.folds or row.split) for row in rows], return_inverse=True)[1]
     twins = dict(_alike_sounds(sounds, sides))
     firsts: dict[object, dict[int, int]] = defaultdict(dict)  # by media, and then by side
-    keys = [[(one.hash, one.span, len(one.then), name) for name, one in row.clips.items()] for row in rows]
+    keys = [
+        [
+            (name, *((one.hash, one.span) for one in clip.pieces))
+            for name, clip in row.clips.items()
+            if clip.hash != EMPTY_FILE
+        ]
+        for row in rows
+    ]
     for number, own in enumerate(keys):
         for key in own:
             firsts[key].setdefault(sides[number], number)

@@ -9,6 +9,7 @@ from scmm.pipeline.audit.comparing import Comparer, Match, length_in_words, toke
 from scmm.pipeline.audit.inspectors import Inspection
 from scmm.pipeline.audit.listening import NEARBY, Heard, Listener
 from scmm.pipeline.audit.repairs import repaired_clips
+from scmm.pipeline.corpora.corrections import MASKED
 from scmm.pipeline.speech.recogniser import WINDOW
 from scmm.pipeline.speech.words import Word, text_of
 
@@ -19,6 +20,7 @@ _ENOUGH, _HARDLY_ANY, _ELSEWHERE = 0.5, 0.3, 0.6
 _TELLING = 4  # words. A shorter text can be missed under laughter, so its absence alone proves nothing.
 _FASTEST_SPEECH = 30  # letters a second; talk is at about half of that
 _NEIGHBOURS = 2  # rows on either side
+_ADJOINING = 1.5  # seconds
 
 
 @dataclass
@@ -73,7 +75,11 @@ class Judge:
         return Judgement(heard=[one.word for one in heard], match=match)
 
     def _is_unheard(self, number: int) -> bool:
-        return bool(tokens(self.rows[number].text)) and self.judgements[number].match.share < _ENOUGH
+        is_expected = bool(tokens(self.rows[number].text)) and not self._is_masked(number)
+        return is_expected and self.judgements[number].match.share < _ENOUGH
+
+    def _is_masked(self, number: int) -> bool:
+        return any(kind.startswith("audio") and cause.endswith(MASKED) for kind, cause in self.rows[number].problems)
 
     def _could_hold(self, number: int) -> bool:
         return len("".join(tokens(self.rows[number].text))) <= _FASTEST_SPEECH * self._seconds(number)
@@ -107,18 +113,37 @@ class Judge:
                     judgement.repair, judgement.heard_in_repair = found[number], text_of(words)
 
     def _look_nearby(self, number: int) -> dict[str, Clip]:
-        row, near = self.rows[number], range(number - _NEIGHBOURS, number + _NEIGHBOURS + 1)
-        neighbours = [self.rows[one] for one in near if one in self.clips and self.rows[one].dialogue == row.dialogue]
+        row, neighbours = self.rows[number], self._neighbours(number)
         around = [heard for one in neighbours for heard in self.listener.within(one.clips["audio"], NEARBY)]
         places = {source: place for place, (source, _) in reversed(list(enumerate(around)))}
         free = {heard for heard in around if self.claimed.get(heard, number) == number}
+        if length_in_words(row.text) < _TELLING:  # a "yeah" that nobody transcribed is never far
+            free &= self._adjoining(number)
         around = sorted(free, key=lambda heard: (places[heard.source], heard.word.middle, heard.word))
         match = self._find(row.text, [heard.word for heard in around])
         own = set(self.listener.within(self.clips[number])) if number in self.clips else set()
         outside = sum(share for place, share in match.shares.items() if around[place] not in own)
         if match.share < _ELSEWHERE or outside < match.share / 2:
             return {}
+        self.claimed |= dict.fromkeys((around[place] for place in match.shares), number)
         return repaired_clips(row, _with_unfound_ends(around, match), neighbours, self.listener.lengths)
+
+    def _neighbours(self, number: int) -> list[Utterance]:
+        """Itself among them. A corrected row keeps its channel, so those on another are of no use."""
+        row, near = self.rows[number], range(number - _NEIGHBOURS, number + _NEIGHBOURS + 1)
+        channel = row.clips["audio"].span.channel if "audio" in row.clips else None
+        others = (self.rows[one] for one in near if one in self.clips and self.clips[one].span.channel == channel)
+        return [one for one in others if one.dialogue == row.dialogue]
+
+    def _adjoining(self, number: int) -> set[Heard]:
+        """The words in a row's clip, just around it, or at the near end of a clip of its own beside it."""
+        found = set(self.listener.within(self.clips[number], _ADJOINING)) if number in self.clips else set()
+        for other in (other for other in (number - 1, number + 1) if other in self.clips):
+            if self.clips[other].span.end is None:
+                edge = self._seconds(other) if other < number else 0
+                words = self.listener.within(self.clips[other])
+                found |= {heard for heard in words if abs(heard.word.middle - edge) < _ADJOINING}
+        return found
 
     def _verdict(self, number: int) -> tuple[Verdict, str]:
         judgement, text = self.judgements[number], self.rows[number].text
@@ -130,7 +155,7 @@ class Judge:
         if judgement.repair:
             return "mismatch", "its words are nearby, outside the clip"
         if number not in self.clips:
-            return "unsure", "the row has no usable sound"
+            return "unsure", "its sound is masked" if self._is_masked(number) else "the row has no usable sound"
         if self._is_silent(number):
             return "mismatch", "the clip is silent"
         if not self._could_hold(number):

@@ -50,4 +50,7 @@ def run(options: Namespace) -> None:
 def _frames(config: Config) -> str:
     faces = config.video.faces
     shown = "whole frames" if faces.detector == "none" else f"crops of the {faces.choose} face"
-    return f"{shown}, at {config.video.fps:g} a second"
+    is_read = config.video.reads_corpus
+    return (
+        f"{'what the extractor gets' if is_read else 'read by no extractor'}: {shown}, at {config.video.fps:g} a second"
+    )

@@ -22,7 +22,9 @@ from scmm.pipeline.storage.hashing import path_digest
 
 COLUMNS = ("id", "media", "audio", "video", "start", "end", "mask")
 REMARKS = ("text", "heard", "note")  # for whoever reads the table
+MASKED = "it is masked"
 _FAIR = ("split", "Dialogue ID", "Utterance ID", "Original Dialogue ID", "Original Utterance ID")
+_ALIASES = dict.fromkeys(("file", "clip", "path", "filename"), "media")
 _MASKS = {
     **dict.fromkeys(("audio", "sound"), ("audio",)),
     **dict.fromkeys(("video", "picture"), ("video",)),
@@ -40,19 +42,26 @@ class _Correction:
     pieces: dict[str, list[Clip | None]] = field(default_factory=lambda: defaultdict(list))  # None: no such file
     masked: set[str] = field(default_factory=set)
 
+    def add(self, modality: str, piece: Clip | None, line: Row) -> None:
+        if piece and piece in self.pieces[modality]:
+            raise ScmmError(f"{line.origin}: an earlier line has this very piece, which would play twice. Remove one.")
+        self.pieces[modality].append(piece)
+
 
 def apply_corrections(corpus: Corpus, given: Path, root: Path) -> Corrections:
     path = find_file(given, "corpus.corrections")
     if not path.is_file() or path.suffix.lower() not in SUFFIXES:
         raise ScmmError(f"params.yaml, corpus.corrections: {path} is not a table. Give one of {', '.join(SUFFIXES)}.")
-    table = read_table(path, (), (*COLUMNS, *REMARKS, *_FAIR), may_be_empty=True)
+    table = read_table(path, (), (*COLUMNS, *REMARKS, *_FAIR), _ALIASES, may_be_empty=True)
     rows = {row.id: row for row in corpus.utterances}
     if set(_FAIR) <= set(table.columns):
         corrections = _of_meld_fair(with_times(table), rows, root, corpus.notes)
     elif "id" in table.columns:
         corrections = _by_id(with_times(table), rows, root)
     else:
-        raise ScmmError(f"{path.name}: there is no column id. The header has: {', '.join(table.columns)}.")
+        is_meld_fairs = not set(_FAIR[3:]).isdisjoint(table.columns)
+        absent = ", ".join(name for name in (_FAIR if is_meld_fairs else ("id",)) if name not in table.columns)
+        raise ScmmError(f"{path.name}: there is no column {absent}. The header has: {', '.join(table.columns)}.")
     timing = [name for name in table.columns if re.match("start|end", name)]
     corpus.notes += [
         f"{path.name}: {note}" for note in unused_columns(table.columns, (*COLUMNS, *REMARKS, *_FAIR, *timing))
@@ -75,9 +84,9 @@ def apply_corrections(corpus: Corpus, given: Path, root: Path) -> Corrections:
 def _correct(row: Utterance, correction: _Correction, lengths: dict[str, float | None]) -> None:
     for modality in MEDIA:
         pieces = correction.pieces.get(modality, [])
-        cause = _flaw(pieces, lengths)
+        cause = (flaw := _flaw(pieces, lengths)) and f"{flaw}, so the row's {modality} is left as it is"
         if modality in correction.masked:
-            cause = "it is masked" if row.clips.pop(modality, None) else None
+            cause = MASKED if row.clips.pop(modality, None) else None
         elif pieces and not cause:
             row.clips[modality] = _joined(list(filter(None, pieces)), lengths, correction.origin)
             row.problems = [problem for problem in row.problems if problem[0] != modality]
@@ -88,12 +97,12 @@ def _correct(row: Utterance, correction: _Correction, lengths: dict[str, float |
 def _flaw(pieces: list[Clip | None], lengths: dict[str, float | None]) -> str | None:
     for piece in pieces:
         if not piece:
-            return "a piece is of a clip that the corpus lacks, so the row is left as it is"
+            return "a piece is of a clip that the corpus lacks"
         seconds = lengths[piece.file]
         if seconds is None and len(pieces) > 1 and piece.span.end is None:
-            return f"the length of {piece.file} is unknown, so the row is left as it is. Give that piece an end"
+            return f"a piece has no end, and the length of {piece.file} is unknown"
         if seconds is not None and (piece.span.start or 0) >= seconds:
-            return f"{piece.file} ends at {seconds:.2f} s, before this piece starts, so the row is left as it is"
+            return f"{piece.file} ends at {seconds:.2f} s, before a piece of it starts"
     return None
 
 
@@ -116,13 +125,22 @@ def _by_id(table: Table, rows: dict[str, Utterance], root: Path) -> dict[str, _C
         start, end = _times(line)
         files = _named_files(line, root)
         if not files and (start, end) != (None, None):  # another span of its own files
-            files = {modality: clip.file for modality, clip in row.clips.items()}
-        elif not files and is_blank(line["mask"]):  # a mask of "no" turns a line off
+            files = _own_files(line, row)
+        elif not files and is_blank(line["mask"]):
             raise ScmmError(f"{line.origin}: it corrects nothing. Give media, a start and an end, or a mask.")
         for modality, file in files.items():
             own = row.clips[modality].span if modality in row.clips else Span()  # its channel and crop stay
-            correction.pieces[modality].append(Clip(file, replace(own, start=start, end=end)))
+            correction.add(modality, Clip(file, replace(own, start=start, end=end)), line)
     return corrections
+
+
+def _own_files(line: Row, row: Utterance) -> dict[str, str]:
+    if not row.clips:
+        raise ScmmError(f"{line.origin}: {row.id} has no media for these times to be in. Name a file under media.")
+    if len({clip.span.start or 0 for clip in row.clips.values()}) > 1:
+        files = " and ".join(clip.file for clip in row.clips.values())
+        raise ScmmError(f"{line.origin}: {files} have different clocks. Write one line with audio, and one with video.")
+    return {modality: clip.file for modality, clip in row.clips.items()}
 
 
 def _masked(line: Row) -> set[str]:
@@ -160,7 +178,7 @@ def _of_meld_fair(table: Table, rows: dict[str, Utterance], root: Path, notes: l
         numbers = [whole_number_in(line, column) for column in _FAIR[1:]]
         name, source = (f"{split_in(line, table)}/dia{numbers[at]}_utt{numbers[at + 1]}" for at in (0, 2))
         start, end = _times(line)
-        if end is None:
+        if start is None or end is None:
             raise ScmmError(f"{line.origin}: each piece needs a Start Time and an End Time.")
         if name not in rows:
             unknown[name] = None
@@ -171,7 +189,7 @@ def _of_meld_fair(table: Table, rows: dict[str, Utterance], root: Path, notes: l
         )
         for modality in (modality for modality in MEDIA if modality in clips or modality in rows[name].clips):
             file = _as_published(clips[modality].file, root) if modality in clips else None
-            correction.pieces[modality].append(Clip(file, Span(start, end)) if file else None)
+            correction.add(modality, Clip(file, Span(start, end)) if file else None, line)
     if unknown and not corrections:
         raise ScmmError(f"{table.rows[0].origin}: this is MELD-FAIR's table, and the corpus has none of its rows.")
     if unknown:

@@ -17,7 +17,7 @@ LENGTH, LEAK, CORRECTION = "length", "leak", "correction"
 # A length is wrong if it is off by more than both. MELD's well-cut clips are within 0.05 s of their rows.
 _TOLERANCE_SECONDS, _TOLERANCE_SHARE = 0.5, 0.25
 _SHORTEST_OVERLAP = 0.1  # seconds; neighbouring turns touch
-_EMPTY_FILE = xxhash.xxh3_128_hexdigest(b"")
+EMPTY_FILE = xxhash.xxh3_128_hexdigest(b"")
 
 
 def note_wrong_lengths(rows: list[Utterance], stated: Mapping[str, float], root: Path) -> None:
@@ -80,7 +80,7 @@ def _leaks(rows: list[Utterance], splits: list[str]) -> Iterator[tuple[Utterance
             for part in ("any",) if _part(clip) is None else (_part(clip), None):
                 key = (modality, clip.hash, part)
                 earlier = bisect_left(trained.get(key, ()), (end - margin,))
-                if earlier and clip.hash != _EMPTY_FILE and latest[key][earlier - 1][0] > start + margin:
+                if earlier and clip.hash != EMPTY_FILE and latest[key][earlier - 1][0] > start + margin:
                     yield row, modality, rows[latest[key][earlier - 1][1]]
                     break
 

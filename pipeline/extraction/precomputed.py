@@ -235,5 +235,7 @@ def _span(row: Utterance, modality: str) -> tuple[str | None, float, float]:
     if row.extra.keys() >= {"recording", "start", "end"}:
         return row.extra["recording"], float(row.extra["start"]), float(row.extra["end"])
     if clip := row.clips.get(modality) or next(iter(row.clips.values()), None):
+        if clip.then:
+            raise ScmmError(f"corpus.corrections makes {row.id} of several pieces, and a .csd file is cut by one span.")
         return PurePosixPath(clip.file).stem, clip.span.start or 0, clip.span.end or np.inf
     return None, 0, 0

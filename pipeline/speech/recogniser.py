@@ -102,7 +102,7 @@ class Recogniser:
 
 
 def _key_of(window: list[Stretch], language: str | None) -> str:
-    return digest([stretch.key for stretch in window] + [language] * bool(language))
+    return digest([[[stretch.key, round(stretch.seconds, 3)] for stretch in window], language])
 
 
 def _starts(window: list[Stretch]) -> list[float]:

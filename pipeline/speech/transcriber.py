@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -11,6 +12,7 @@ import xxhash
 
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span, UnusableMedia
+from scmm.extractors.memory import check_memory
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.speech.recogniser import WINDOW, Recogniser, Stretch, packed
 from scmm.pipeline.speech.voice_activity import VoiceDetector
@@ -86,7 +88,6 @@ def _parts(path: Path) -> Iterator[tuple[float, np.ndarray]]:
 
 def _blocks(path: Path) -> Iterator[np.ndarray]:
     spans = [Span(start, start + 30) for start in range(0, LONGEST_RECORDING, 30)]
-    try:
+    with suppress(UnusableMedia):  # the audio extractor reports why
         yield from (content for _, content in decode_sound(path, spans, RATE) if isinstance(content, np.ndarray))
-    except UnusableMedia:  # the audio extractor reports why
-        return
+    check_memory()  # or what was lost for want of it would be cached as silence

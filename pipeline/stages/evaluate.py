@@ -7,7 +7,7 @@ from scmm.extractors.catalog import MODALITIES
 from scmm.models.catalog import MODELS
 from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import Folders
-from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problem_table
+from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Problem, read_manifest, read_problems, write_problem_table
 from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.media_checks import leak_caveats
@@ -74,7 +74,9 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
     if manifest.synthetic:
         caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
     if manifest.corrections:
-        caveats.append(manifest.corrections.summary)
+        unreached = [name for name in MEDIA if "precomputed" in config.section(name).extractors]
+        note = f" Precomputed {' and '.join(unreached)} vectors may still be those of the uncorrected clips."
+        caveats.append(manifest.corrections.summary + note * bool(unreached))
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
     for name in (name for name in model.blueprint.widths if model.extractor(name).get("fitted")):

@@ -94,6 +94,29 @@ def test_in_a_long_recording_the_words_are_found_nearby_and_the_picture_moves_wi
     assert sum(tone_whisper.heard) < 120  # not the two minutes that no row is near
 
 
+def test_no_row_is_moved_to_a_far_oh_to_another_channel_or_out_of_its_mask(workspace, tone_whisper):
+    left = spoken("no . . . . . oh . coffee table guitar monkey . women love babies quick . . .")
+    write_media(workspace.root / "corpus/talk.wav", sound=[left, np.zeros_like(left)])
+    turns = {
+        "oh": ("Oh!", 0, 0.8, "left"),
+        "other channel": ("Coffee, table, guitar, monkey.", 12.5, 14, "right"),
+        "masked": ("Women love babies, quick.", 9.8, 11.6, "left"),
+        "host": ("Turkey!", 12, 13, "left"),
+    }
+    rows = [
+        dict(zip(("text", "start", "end", "channel"), cells, strict=True)) | {"id": name, "media": "talk.wav"}
+        for name, cells in turns.items()
+    ]
+    rows = [row | {"dialogue": 0, "split": "train", "emotion": "ab"[n % 2]} for n, row in enumerate(rows)]
+    rows += [{"id": split, "dialogue": split, "split": split, "emotion": "a"} for split in ("dev", "test")]
+    (workspace.root / "fix.csv").write_text("id,mask\nmasked,audio\n")
+    workspace.table(rows, {"video.extractor": "none", "corpus.corrections": "fix.csv"})
+    audit()
+    causes = [line["cause"] for line in lines_of(workspace).values()]
+    assert causes[:3] == ["its few words were not made out", "the clip is silent", "its sound is masked"]
+    assert not read_csv(workspace.root / "audit/corrections.csv")
+
+
 def test_a_copy_in_another_split_is_found_in_any_encoding(workspace, tone_whisper):
     corpus, sound = workspace.root / "corpus", spoken("coffee table guitar monkey")
     write_media(corpus / "a.wav", sound=sound), write_media(corpus / "a.mp3", sound=0.5 * sound)

@@ -13,6 +13,7 @@ from scmm.pipeline.audit.comparing import Comparer, _aligned, length_in_words, t
     ("text", "heard"),
     [
         ("Don’t—DON'T… go!", [" don't", " don't", " go"]),
+        ("[LAUGHTER] Wh-what? I-I-I know <sigh>", [" What?", " I", " know."]),
         ("Schön, daß du da bist 😀", [" Schon", " dass", " du", " da", " bist."]),
         ("我们今天去吃饭，好吗？", ["我們", "今天", "去", "吃飯", "好", "嗎"]),
         ("她在哪里", ["他", "再", "哪裡"]),  # homophones

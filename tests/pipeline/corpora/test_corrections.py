@@ -8,6 +8,9 @@ import scmm
 from scmm import ScmmError
 from scmm.extractors.media.joining import joined_picture, joined_sound
 from scmm.extractors.media.span import Span
+from scmm.pipeline.artifacts.manifest import Clip, Utterance
+from scmm.pipeline.corpora.corpus import Corpus
+from scmm.pipeline.corpora.corrections import apply_corrections
 from tests.media import GREY_PER_SECOND, clock_frames, clock_sound, pitch, write_media
 from tests.workspace import text_rows, write_table
 
@@ -88,10 +91,14 @@ def test_a_table_as_people_save_it(corrected, table, encoding):
         ("id,start,end\nd0_0,soon,2\n", "row 2: start is .soon"),
         ("id,emotion\nd0_0,joy\n", "row 2: it corrects nothing"),
         ("media,start\nclock.mkv,1\n", "there is no column id"),
-        ("id,start,end\n" + "d0_0,0,6\n" * 201, "limit of 1200 s"),
+        ("id,start,end\n" + "".join(f"d0_0,{n / 1e4},6\n" for n in range(201)), "limit of 1200 s"),
+        ("id,start,end\nd0_0,1,2\nd0_0,1,2\n", "row 3: an earlier line has this very piece"),
+        ("id,file\nd0_0,absent.mp4\n", "row 2: media is .* no such file"),
+        (FAIR + "train,0,0,0,0,,1\n", "needs a Start Time"),
+        (FAIR.replace("Split,", ""), "there is no column split"),
         (FAIR + "train,0,0,0,0,0,1\n", "the corpus has none of its rows"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_mistakes_are_named(corrected, table, message):
     with pytest.raises(ScmmError, match=message):
@@ -102,6 +109,23 @@ def test_a_piece_past_its_files_end_leaves_the_row_and_is_listed(corrected):
     workspace = corrected("id,start,end\nd0_0,1,2\nd0_0,7,8\n")
     assert places(workspace.rows["d0_0"].clips["audio"]) == [("clock.mkv", 0, 1)]
     assert any("row 2: clock.mkv ends at 6.00 s" in problem.cause for problem in workspace.problems("corpus"))
+
+
+def test_times_without_a_file_are_refused_where_sound_and_picture_have_different_clocks(corrected, workspace):
+    sound, picture = Clip("other.wav"), Clip("clock.mkv", Span(3, 4))
+    (workspace.root / "fix.csv").write_text("id,start,end\nx,0.2,0.8\n")
+    corpus = Corpus([Utterance("x", "", "", 0, clips={"audio": sound, "video": picture})], {})
+    with pytest.raises(ScmmError, match=r"row 2: other.wav and clock.mkv have different clocks"):
+        apply_corrections(corpus, workspace.root / "fix.csv", workspace.root / "corpus")
+
+
+def test_a_piece_just_past_the_end_of_the_sound_or_the_picture_costs_the_others_nothing(tmp_path):
+    short_picture = write_media(tmp_path / "a.mkv", clock_frames(1.6), clock_sound(2), audio_codec="flac")
+    frames = joined_picture([(short_picture, Span(1.8, 2)), (short_picture, Span(0, 0.2))], 5)
+    np.testing.assert_allclose([frame.mean() / GREY_PER_SECOND for frame in frames], [1.5, 0.1], atol=0.11)
+    short_sound = write_media(tmp_path / "b.mkv", clock_frames(2), clock_sound(1), audio_codec="flac")
+    silence, tone = np.split(joined_sound([(short_sound, Span(1.5, 2)), (short_sound, Span(0, 0.5))], 16_000), 2)
+    assert not silence.any() and pitch(tone) == 200
 
 
 def test_pieces_are_decoded_in_their_order(tmp_path):

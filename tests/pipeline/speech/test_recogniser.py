@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -54,6 +56,12 @@ def test_many_clips_share_few_windows_and_an_interrupted_run_resumes(tone_whispe
         == Recogniser("openai/whisper-base", "en").count_cached(windows)
         == 0
     )
+
+
+def test_a_window_whose_stretches_lie_otherwise_is_heard_anew(tone_whisper):
+    first, second = stretches(["oh", "coffee table"])
+    for window in ([replace(first, seconds=3), second], [first, second]):
+        assert [text_of(*heard) for _, heard in Recogniser(TINY, None).hear([window])] == ["oh", "coffee table"]
 
 
 def test_an_unknown_language_is_refused():
