@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+export DENO_NO_UPDATE_CHECK := 1
 # Two tests run at once, so each gets one thread. They start hundreds of processes, which should not each compile scmm.
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/pytest" -n 2 --dist loadfile
 
@@ -22,6 +23,8 @@ gpu: install
 lint: install
 	"$(VENV)/bin/ruff" check .
 	"$(VENV)/bin/ruff" format --check .
+	"$(VENV)/bin/deno" lint --quiet
+	"$(VENV)/bin/deno" fmt --check --quiet
 	mkdir -p build/package/scmm
 	ln -sfn ../../../pipeline ../../../extractors ../../../models build/package/scmm/
 	cd build/package/scmm && rm -f ./*.py && ln -s ../../../scmm/*.py .
@@ -41,6 +44,8 @@ install: .venv/installed
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --upgrade pip
 	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	# Only its weights are used, and what it depends on needs a compiler.
+	.venv/bin/python -m pip install --constraint constraints.txt --no-deps resemblyzer
 	touch $@
 
 # params.yaml is written from the typed settings, as `scmm init` writes it.

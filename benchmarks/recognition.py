@@ -32,7 +32,9 @@ transcriber, path = Transcriber(sys.argv[1], None), Path("joined.wav")
 Path("heard.txt").write_text(" ".join(cue.text for {cues}))
 """
 _RELEASED = _SCRIPT.format(module="prediction.speech", cues="cue in transcriber.cues(path)")
-_PRESENT = _SCRIPT.format(module="speech.transcriber", cues="_, cue in transcriber.cues([path])")
+_PRESENT = _SCRIPT.format(
+    module="speech.transcriber", cues="cue in transcriber.transcribe([path], lambda *_: None)[0].cues"
+)
 
 
 def word_error_rate(said: list[str], heard: list[str]) -> float:

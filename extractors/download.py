@@ -8,7 +8,7 @@ from scmm.errors import ScmmError
 _TIMEOUT = 30  # seconds without a byte
 
 
-def fetch(url: str, checksum: str, key: str) -> Path:
+def fetch(url: str, checksum: str, key: str | None) -> Path:
     """The file, downloaded once. `checksum` starts its SHA-256; `key` of params.yaml can name a local copy."""
     import pooch
 
@@ -26,10 +26,9 @@ def fetch(url: str, checksum: str, key: str) -> Path:
     try:
         pooch.retrieve(url, None, file.name, file.parent, downloader=download)
     except OSError as error:
-        raise ScmmError(
-            f"Cannot get {url}: {error}\nFetch it on another machine, and put it at {file}, "
-            f"or anywhere else with {key} in params.yaml set to it."
-        ) from error
+        elsewhere = f", or anywhere else with {key} in params.yaml set to it" if key else ""
+        advice = f"Fetch it on another machine, and put it at {file}{elsewhere}."
+        raise ScmmError(f"Cannot get {url}: {error}\n{advice}") from error
     if not pooch.file_hash(file).startswith(checksum):
         raise ScmmError(f"{file} is damaged: its SHA-256 should start with {checksum}. Delete it and run again.")
     return file

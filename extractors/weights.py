@@ -7,7 +7,9 @@ from typing import Any
 from scmm.errors import ScmmError
 
 
-def load_weights(network: Any, file: Path, model: str, rename: Callable[[str], str] = str) -> None:
+def load_weights(
+    network: Any, file: Path, model: str, rename: Callable[[str], str] = str, within: str = "state_dict"
+) -> None:
     """Spare weights, such as a classifier's, are ignored. A missing one is an error, or it would stay random."""
     import torch
     from safetensors.torch import load_file
@@ -15,7 +17,7 @@ def load_weights(network: Any, file: Path, model: str, rename: Callable[[str], s
     try:
         is_safetensors = file.suffix == ".safetensors"
         state: Any = load_file(file) if is_safetensors else torch.load(file, map_location="cpu", weights_only=True)
-        state = state.get("state_dict", state)  # as training scripts save it
+        state = state.get(within, state)  # as training scripts save it
         renamed = {rename(name.removeprefix("module.")): value for name, value in state.items()}
         missing = network.load_state_dict(renamed, strict=False).missing_keys
     except (MemoryError, PermissionError, FileNotFoundError):

@@ -88,7 +88,7 @@ def open_page():
         def opened(path):
             page = browser.new_page(offline=True)
             page.on("pageerror", faults.append)
-            page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+            page.on("request", lambda one: one.url.startswith(("file:", "data:", "blob:")) or faults.append(one.url))
             page.goto(path.absolute().as_uri())
             return page
 

@@ -24,6 +24,7 @@ QUICK = {
     "model": {"scmm": {"width": 16, "biased_layers": 1}},
     "train": {"epochs": 2},
 }
+UNDRAWN = {"inline": "", "downloads": {}, "undrawn": ""}
 NO_MEDIA = {"audio.extractor": "none", "video.extractor": "none"}
 
 
@@ -80,7 +81,7 @@ class Workspace:
         """Drawing is most of a small evaluation's time, so the report has its charts only where a test asks."""
         for stage in stages or STAGES:
             is_skipped = stage == "evaluate" and not charts
-            with patch("scmm.pipeline.report.report._drawn", return_value="") if is_skipped else nullcontext():
+            with patch("scmm.pipeline.report.report._saved", return_value=UNDRAWN) if is_skipped else nullcontext():
                 run_stage(stage, self.config, self.folders)
         return self
 

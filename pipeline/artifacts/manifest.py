@@ -94,6 +94,7 @@ class Manifest:
     synthetic: bool = False
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
     corrections: Corrections | None = None
+    drawn: tuple[str, ...] = ()  # the splits that `corpus.split` made, and the corpus itself lacks
 
     @property
     def fold_count(self) -> int:
@@ -144,6 +145,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         "synthetic": manifest.synthetic,
         **({"kinds": manifest.kinds} if manifest.kinds else {}),
         **({"corrections": asdict(manifest.corrections)} if manifest.corrections else {}),
+        **({"drawn": manifest.drawn} if manifest.drawn else {}),
     }
     with replacing(path) as draft:
         pq.write_table(pa.table(columns, metadata={"scmm": json.dumps(about)}), draft)
@@ -183,7 +185,8 @@ def read_manifest(path: Path) -> Manifest:
                 row.clips[modality] = _clip(*first, then=tuple(_clip(*one.values()) for some in then for one in some))
     classes = {task: tuple(names) for task, names in about["classes"].items()}
     corrections = Corrections(**about["corrections"]) if "corrections" in about else None
-    return Manifest(utterances, classes, columns, about["synthetic"], about.get("kinds", {}), corrections)
+    kinds, drawn = about.get("kinds", {}), tuple(about.get("drawn", ()))
+    return Manifest(utterances, classes, columns, about["synthetic"], kinds, corrections, drawn)
 
 
 def _cell(clip: Clip, name: str) -> Any:

@@ -64,7 +64,10 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("media", metavar="MEDIA", type=_path)
     predict.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
     predict.add_argument("--transcript", metavar="FILE", type=_path, help=".srt, .vtt or a table; default: Whisper's")
-    predict.add_argument("--output", metavar="FILE", type=_path, help=".csv, .json, .srt, .vtt or .html")
+    predict.add_argument("--output", metavar="FILE", type=_path, help=".csv, .json, .srt, .vtt, .html or .rttm")
+    predict.add_argument(
+        "--speakers", metavar="auto|N|FILE.rttm", help="find who speaks, and cut at sentences and at changes of speaker"
+    )
     _add_whisper_options(predict)
 
     score = commands.add_parser("score", help="score a trained model on another labelled corpus")

@@ -8,10 +8,10 @@ from scmm.pipeline.prediction.outputs import check_output, screen_line, write_ou
 
 def run(options: Namespace) -> None:
     if options.output:
-        check_output(options.output, options.media, options.transcript)
+        check_output(options.output, options.media, options.transcript, options.speakers)
     from scmm.pipeline.prediction.predictor import Predictor
 
-    speech = {name: given for name in ("whisper", "language") if (given := getattr(options, name))}
+    speech = {name: given for name in ("whisper", "language", "speakers") if (given := getattr(options, name))}
     predictions = Predictor(options.model).predict(options.media, options.transcript, **speech)
     if options.output:
         write_output(options.output, predictions, options.media.parent if is_table(options.media) else options.media)

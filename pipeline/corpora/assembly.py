@@ -31,9 +31,11 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
         for row in rows:
             row.split = ""
     classes = settle_labels(corpus, settings, tasks)
+    given = {row.split for row in rows}
     notes = corpus.notes + assign_splits(rows, settings.split)
+    drawn = tuple(sorted({row.split for row in rows} - given))
     notes += _part_shared_dialogues(rows)
-    manifest = replace(manifest_of(rows, classes, root), kinds=corpus.kinds, corrections=corrections)
+    manifest = replace(manifest_of(rows, classes, root), kinds=corpus.kinds, corrections=corrections, drawn=drawn)
     note_wrong_lengths(rows, corpus.stated_seconds, root)
     note_leaks(manifest)
     return manifest, notes

@@ -16,15 +16,19 @@ SUFFIXES = (".srt", ".vtt")
 LARGEST = 50 << 20  # bytes; a film's has 0.1 MB
 # An odd arrow counts only after a clock's time, since "5 -> 10" is speech.
 _TIMING = re.compile(r"(?=[\d.,]*(?::|\s*-->))(\d[\d:.,]*)\s*(?:[-–—]+ ?>|→)\s*(\S*)")
+_ANSWER = re.compile(r"^\[(?:[^\]]*\d%[^\]]*|(?:(?:[^\]:,]+: )?(?:none|-?\d[\d.e+-]*)(?:, )?)+)] ?")  # as `[joy 82%] `
 _NOT_A_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b")
 
 
-def read_subtitles(path: Path) -> list[Cue]:
-    """What is said, once each and in order of time."""
+def read_subtitles(path: Path, without_answers: bool = False) -> list[Cue]:
+    """What is said, once each and in order of time. `without_answers` drops what `scmm predict` puts before it."""
     if path.stat().st_size > LARGEST:
         raise ScmmError(f"{path} is larger than the limit of {LARGEST >> 20} MB for subtitles.")
     if not (captions := _captions(path)):
         raise ScmmError(f"{path} has no cue with times such as 00:00:01,000 --> 00:00:03,500.")
+    is_answered = [bool(_ANSWER.match(caption.lines[0])) for caption in captions if caption.lines]
+    for caption in captions if without_answers and 2 * sum(is_answered) > len(is_answered) else ():
+        caption.lines[:1] = [_ANSWER.sub("", line) for line in caption.lines[:1]]
     if not (cues := list(with_speakers(without_repeats(sorted(captions, key=lambda caption: caption.start))))):
         raise ScmmError(f"{path} has no text in any cue. To give times alone, use a table with start and end.")
     return cues

@@ -1,4 +1,4 @@
-"""Writes predictions as CSV, JSON, subtitles or an HTML timeline."""
+"""Writes predictions as CSV, JSON, subtitles, RTTM or an HTML timeline."""
 
 import html
 import os
@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.formats.captions import Cue
+from scmm.pipeline.formats.rttm import rttm_of
 from scmm.pipeline.formats.tables import is_table
 from scmm.pipeline.storage.files import write_csv, write_json, write_text
 from scmm.pipeline.targets.wording import worded
@@ -16,10 +17,11 @@ from scmm.pipeline.targets.wording import worded
 if TYPE_CHECKING:
     from scmm.pipeline.prediction.answers import Prediction
 
-SUFFIXES = (".csv", ".json", ".srt", ".vtt", ".html")
+SUFFIXES = (".csv", ".json", ".srt", ".vtt", ".html", ".rttm")
+_NO_SPEAKERS = "An RTTM file needs speakers, and these utterances have none. Give --speakers."
 
 
-def check_output(output: Path, media: Path, transcript: Path | None) -> None:
+def check_output(output: Path, media: Path, transcript: Path | None, speakers: str | None) -> None:
     """Before any work."""
     if output.suffix.lower() not in SUFFIXES:
         raise ScmmError(f"{output}: its extension chooses the format. {list_choices(output.suffix, SUFFIXES)}")
@@ -28,10 +30,14 @@ def check_output(output: Path, media: Path, transcript: Path | None) -> None:
     folder = next(parent for parent in output.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise ScmmError(f"{output} cannot be written, since {folder} is not a folder that you may write to.")
-    if output.exists() and any(path and path.exists() and output.samefile(path) for path in (media, transcript)):
+    inputs = (path for path in (media, transcript, speakers) if path and os.path.exists(path))  # noqa: PTH110
+    if output.exists() and any(map(output.samefile, inputs)):
         raise ScmmError(f"{output} is also the input, and would be lost. Name another file.")
-    if (media.is_dir() or is_table(media)) and output.suffix.lower() in (".srt", ".vtt"):
-        raise ScmmError("Subtitles need one recording. For a folder of clips or a table, write .csv, .json or .html.")
+    if (media.is_dir() or is_table(media)) and output.suffix.lower() in (".srt", ".vtt", ".rttm"):
+        kind = "An RTTM file needs" if output.suffix.lower() == ".rttm" else "Subtitles need"
+        raise ScmmError(f"{kind} one recording. For a folder of clips or a table, write .csv, .json or .html.")
+    if output.suffix.lower() == ".rttm" and not (speakers or transcript):
+        raise ScmmError(_NO_SPEAKERS)
 
 
 def write_output(output: Path, predictions: "list[Prediction]", media: Path) -> None:
@@ -41,8 +47,15 @@ def write_output(output: Path, predictions: "list[Prediction]", media: Path) -> 
     elif suffix == ".csv":
         rows = [dict(_cells(one)) for one in predictions]
         write_csv(output, list(rows[0]), (list(row.values()) for row in rows))
+    elif suffix == ".rttm":
+        turns = [Cue(one.start or 0, one.end, "", one.speaker) for one in predictions if one.speaker and one.end]
+        if not turns and any(one.text for one in predictions):
+            raise ScmmError(_NO_SPEAKERS)
+        write_text(output, rttm_of(media, sorted(turns, key=lambda turn: turn.start)))
     elif suffix == ".html":
-        _write_timeline(output, predictions, media)
+        from scmm.pipeline.report.timeline import write_timeline
+
+        write_timeline(output, predictions, media)
     else:
         write_text(output, "".join(_subtitles(predictions, is_vtt=suffix == ".vtt")))
 
@@ -84,30 +97,3 @@ def _subtitles(predictions: "list[Prediction]", is_vtt: bool) -> Iterator[str]:
         # SRT has no escapes, so what a player would take for markup becomes a look-alike.
         text = html.escape(text, quote=False) if is_vtt else text.translate(str.maketrans("<>{}", "‹›()"))
         yield f"{number}\n{' --> '.join(_clock(time, '.' if is_vtt else ',') for time in (start, end))}\n{text}\n\n"
-
-
-def _write_timeline(output: Path, predictions: "list[Prediction]", media: Path) -> None:
-    from scmm.pipeline.report.pages import write_page
-    from scmm.pipeline.report.timeline import track_of
-
-    root = (media if media.is_dir() else media.parent).absolute()
-    lines = [
-        {
-            **asdict(one),
-            "answers": {task: worded(label, one.probabilities[task]) for task, label in one.labels.items()},
-            # Relative, so that the page and the video can be moved together.
-            "source": quote(os.path.relpath(root / one.file, output.absolute().parent)) if one.file else "",
-            "place": one.file or "" if one.start is None else _clock(one.start, ".")[:-4].removeprefix("00:"),
-        }
-        for one in predictions
-    ]
-    if media.is_dir():  # clips have no place in time, so each gets the same room
-        spans = [(number / len(lines), 1 / len(lines)) for number in range(len(lines))]
-    else:
-        length = max(one.end or 0 for one in predictions) or 1
-        spans = [((one.start or 0) / length, ((one.end or 0) - (one.start or 0)) / length) for one in predictions]
-    tracks = {
-        task: track_of([one.labels[task] for one in predictions], [one.probabilities[task] for one in predictions])
-        for task in predictions[0].labels
-    }
-    write_page(output, "timeline.html", name=media.absolute().name, lines=lines, spans=spans, tracks=tracks)

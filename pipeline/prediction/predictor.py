@@ -9,11 +9,13 @@ from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
 from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
+from scmm.pipeline.prediction.diarization import Diarizer
 from scmm.pipeline.prediction.labeller import Labeller, stamps_of
 from scmm.pipeline.prediction.online import Conversation
 from scmm.pipeline.prediction.utterances import read_utterances
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.speech.transcriber import Transcriber
+from scmm.pipeline.speech.voices import VoiceReader
 from scmm.pipeline.speech.whisper import DEFAULT_MODEL
 from scmm.pipeline.training.centring import centring_caveats
 
@@ -26,6 +28,7 @@ class Predictor:
 
     def __init__(self, model: str | os.PathLike[str]) -> None:
         self._folder, self._transcriber = Path(model).expanduser().absolute(), lru_cache(1)(Transcriber)
+        self._voices = VoiceReader()
         with redirect_stdout(sys.stderr):
             self._labeller = Labeller(self._folder)
 
@@ -48,17 +51,20 @@ class Predictor:
         *,
         whisper: str = DEFAULT_MODEL,
         language: str | None = None,
+        speakers: int | str | os.PathLike[str] | None = None,
     ) -> list[Prediction]:
         """For each utterance of a recording, a folder of clips or a table. Progress goes to standard error.
 
         `transcript` is an .srt, a .vtt or a table. Without one, the model `whisper` finds the utterances.
+        `speakers` is "auto", their number or an RTTM file. Those utterances are then one speaker's sentences.
         """
         media, labeller = Path(media).expanduser().absolute(), self._current()
         blueprint, root = labeller.blueprint, media if media.is_dir() else media.parent
         text = labeller.featurizers.get("text")
         listener = partial(self._transcriber, whisper, language) if text or media != root else None
+        diarizer = None if speakers is None else Diarizer.of(speakers, media, self._voices)
         with redirect_stdout(sys.stderr):
-            rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener)
+            rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener, diarizer)
             if text:
                 _tell_of_text(rows, any(getattr(one.choice.options, "speakers", False) for one in text.members))
             found = labeller.label(rows, blueprint.classes, root)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -21,6 +20,7 @@ from scmm.pipeline.formats.tables import Row, is_table, read_table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import with_times
 from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
+from scmm.pipeline.prediction.diarization import Diarizer
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.speech.transcriber import LONGEST_RECORDING, Transcriber
 from scmm.pipeline.storage.walking import walk
@@ -32,7 +32,7 @@ _MELD_CLIP = re.compile(r"(.*dia\d+)_utt\d+", re.IGNORECASE)
 
 
 def read_utterances(
-    media: Path, transcript: Path | None, listener: Callable[[], Transcriber] | None
+    media: Path, transcript: Path | None, listener: Callable[[], Transcriber] | None, diarizer: Diarizer | None = None
 ) -> list[Utterance]:
     """Their files are relative to `media`, or to its folder. Without a `listener`, clips get no text."""
     for path in (path for path in (media, transcript) if path and not path.exists()):
@@ -48,7 +48,7 @@ def read_utterances(
         root, rows = media.parent, _timed_table(media, transcript)
     else:
         assert listener
-        cues = read_subtitles(transcript) if transcript else _heard(media, listener)
+        cues = read_subtitles(transcript, without_answers=True) if transcript else _heard(media, listener, diarizer)
         root, rows = media.parent, [_row_of(cue, media, number) for number, cue in enumerate(cues, 1)]
     if transcript and not media.is_dir():
         _refuse_times_past_the_end(list(rows), media, transcript)
@@ -65,6 +65,8 @@ def read_utterances(
         if (first := utterances.setdefault((dialogue, turn), utterance)) is not utterance:
             raise ScmmError(f"{row.origin}: turn {turn} of this dialogue is already in {first.origin}. Remove one.")
     put_in_order(ordered := list(utterances.values()))
+    if diarizer and (transcript or media.is_dir() or is_table(media)):
+        diarizer.name_speakers(ordered, root)
     return ordered
 
 
@@ -84,17 +86,14 @@ def _row_of(cue: Cue, media: Path, number: int) -> Row:
     return Row(f"utterance {number}", cells | {"media": media.name})
 
 
-def _heard(media: Path, listener: Callable[[], Transcriber]) -> list[Cue]:
+def _heard(media: Path, listener: Callable[[], Transcriber], diarizer: Diarizer | None) -> list[Cue]:
     seconds = duration_of(media)
     if seconds and seconds > LONGEST_RECORDING:
         raise ScmmError(f"{media} is longer than the limit of {LONGEST_RECORDING // 3_600} hours. Cut it.")
-    cues = []
     with progress("transcribing", round(seconds or 0), "s") as bar:
-        for _, cue in listener().cues([media]):
-            cues.append(cue)
-            bar.update(int(cue.end) - bar.n)
-    if cues:
-        return cues
+        (heard,) = listener().transcribe([media], lambda _, reached: bar.update(int(reached) - bar.n))
+    if heard.segments:
+        return diarizer.utterances(heard, media) if diarizer else heard.cues
     if not seconds:
         raise ScmmError(f"{media} cannot be read as sound or video.")
     say(f"No speech was found in {media.name}, so it is labelled in parts of about {_SPEECHLESS_SECONDS} s.")
@@ -171,15 +170,15 @@ def _files(folder: Path) -> dict[str, dict[str, str]]:
 
 def _clips(folder: Path, listener: Callable[[], Transcriber] | None) -> Iterator[Row]:
     """A folder is a dialogue, unless its clips are named as MELD's are."""
-    clips, heard = _files(folder), defaultdict(list)
-    paths = [folder / files.get("audio", files.get("media", "")) for files in clips.values()]
-    with progress("transcribing", len(clips), "clip") as bar:
-        for number, cue in listener().cues(paths) if listener else ():
-            heard[number].append(cue.text)
-            bar.update(len(heard) - bar.n)
+    clips = _files(folder)
+    paths, heard = [folder / files.get("audio", files.get("media", "")) for files in clips.values()], None
+    if listener:
+        with progress("transcribing", len(clips), "clip") as bar:
+            heard = listener().transcribe(paths, lambda number, _: bar.update(number + 1 - bar.n))
     for number, (name, files) in enumerate(clips.items()):
         dialogue = meld[1] if (meld := _MELD_CLIP.fullmatch(name)) else name.rpartition("/")[0]
-        yield Row(name, files | {"dialogue": dialogue, "text": " ".join(heard[number])})
+        text = " ".join(cue.text for cue in heard[number].cues) if heard else ""
+        yield Row(name, files | {"dialogue": dialogue, "text": text})
 
 
 def _in_dialogues(rows: list[Row], table: Path) -> list[Row]:

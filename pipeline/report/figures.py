@@ -20,10 +20,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from scmm.pipeline.report.palette import COLOURS, colour_of
+from scmm.pipeline.report.palette import COLOURS, class_colours, colour_of
 from scmm.pipeline.targets.charts import Agreement, Chart, Confusion, Curves, Embedding, Groups, Histogram, Shares
 
-INK, FAINT, LINE, ACCENT = "#1d2430", "#5d6878", "#dfe3ea", "#0071b2"
+INK, FAINT, LINE, ACCENT, PAPER = "#1d2430", "#5d6878", "#dfe3ea", "#0071b2", "#ffffff"
 _GREY = "#9a9a9a"
 _FONT, _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW = 9, 282, 52, 12, 14, 34, 13.5
 _MAX_CURVE_POINTS, _MAX_NAME_WIDTH = 200, 130
@@ -40,7 +40,9 @@ _STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "grid.color": LINE,
-    **dict.fromkeys(("figure.facecolor", "axes.facecolor"), "none"),
+    "figure.facecolor": PAPER,
+    "axes.facecolor": "none",
+    "pdf.fonttype": 42,  # publishers refuse Type 3
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
     **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color"), FAINT),
 }
@@ -79,22 +81,20 @@ def _curves(chart: Curves) -> Figure:
 
 @figure_of.register
 def _confusion(chart: Confusion) -> Figure:
-    names, count = [_fitted(name) for name in chart.names], len(chart.names)
-    cell = max(17, min(36, 190 / count), _text_width(f"{chart.counts.max():.0f}") + 4)
+    names, count, counts = [_fitted(name) for name in chart.names], len(chart.names), chart.counts
+    cell = max(17, min(36, 190 / count), _text_width(str(counts.max())) + 4)
     longest, side = max(map(_text_width, names)), cell * count
     is_slanted = longest > cell
     left, bottom = longest + 26, 0.72 * longest + 32 if is_slanted else _BOTTOM
     figure, axes = _frame(chart, side, side, left, bottom)
-    shares = chart.counts / np.maximum(chart.row_totals, 1e-9)[:, None]
-    rows, columns = np.nonzero(chart.counts)
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    rows, columns = np.nonzero(counts)
     corners = np.column_stack([columns, rows])[:, None] + np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
-    # A shade is an opacity, so that it suits any background.
     shades = [(colour_of(4), share) for share in shares[rows, columns]]
     axes.add_collection(PolyCollection(list(corners), facecolors=shades, linewidths=0, clip_on=False), autolim=False)
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-        number, colour = chart.counts[row, column], "white" if shares[row, column] > 0.7 else INK
-        text = "<1" if number <= 0.5 else f"{number:.0f}"
-        axes.text(column, row + 3 / cell, text, color=colour, fontsize=_FONT - 1, ha="center")
+        colour = "white" if shares[row, column] > 0.7 else INK
+        axes.text(column, row + 3 / cell, str(counts[row, column]), color=colour, fontsize=_FONT - 1, ha="center")
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
     axes.set_xticks(range(count), names, **slant)
     axes.set_yticks(range(count), names)
@@ -163,7 +163,8 @@ def _coloured_groups(groups: Groups) -> list[tuple[str, str, np.ndarray]]:
     names, numbers = groups
     counts = np.bincount(numbers[numbers >= 0], minlength=len(names))
     kept = np.sort(np.argsort(-counts, kind="stable")[: len(COLOURS)])
-    found = [(names[number], colour, numbers == number) for number, colour in zip(kept, COLOURS, strict=False)]
+    (colours,) = class_colours([[names[number] for number in kept]])
+    found = [(names[number], colours[names[number]], numbers == number) for number in kept]
     greys = {"others": (numbers >= 0) & ~np.isin(numbers, kept), "unlabelled": numbers < 0}
     grey_name = " or ".join(name for name, rows in greys.items() if rows.any())
     return [group for group in (*found, (f"({grey_name})", _GREY, ~np.isin(numbers, kept))) if group[2].any()]

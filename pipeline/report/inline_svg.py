@@ -1,25 +1,21 @@
 """A chart as an <svg> element that can stand beside others in a page, and takes the page's colours and font."""
 
 import re
-from io import StringIO
 from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from scmm.pipeline.report.figures import ACCENT, FAINT, INK, LINE, figure_of, house_style
-from scmm.pipeline.targets.charts import Chart
+from scmm.pipeline.report.figures import ACCENT, FAINT, INK, LINE, PAPER
 
-_VARIABLES = {INK: "var(--ink)", FAINT: "var(--faint)", LINE: "var(--line)", ACCENT: "var(--accent)"}
+_VARIABLES = {INK: "var(--ink)", FAINT: "var(--faint)", LINE: "var(--line)", ACCENT: "var(--accent)", PAPER: "none"}
 _REFERENCE = re.compile(r"(?:^|(?<=url\())#")
 _FAMILY = re.compile(r"font-family:[^;]*;? ?")
 _EXTRA_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 
 
-def inline_svg(chart: Chart, name: str) -> Markup:
-    """`name` starts each of its ids."""
-    with house_style():
-        figure_of(chart).savefig(saved := StringIO(), format="svg")
-    root = ElementTree.fromstring(saved.getvalue())
+def inline_svg(svg: bytes, title: str, name: str) -> Markup:
+    """From a figure's file. `name` starts each of its ids."""
+    root = ElementTree.fromstring(svg)
     for element in root.iter():
         element.tag = _local(element.tag)
         element.attrib = {_local(key): _adapted(_local(key), value, name) for key, value in element.items()}
@@ -28,9 +24,9 @@ def inline_svg(chart: Chart, name: str) -> Markup:
         if element.tag != "text":
             element.text = None
         element.tail = None
-    # The metadata has the date, and the style sheet would apply to the whole page.
+    # The style sheet would apply to the whole page.
     root[:] = [part for part in root if part.tag != "metadata" and part.find("style") is None]
-    root.attrib |= {"role": "img", "aria-label": chart.title}
+    root.attrib |= {"role": "img", "aria-label": title}
     return Markup(ElementTree.tostring(root, "unicode"))
 
 

@@ -21,7 +21,7 @@ def learning_curves(model: SavedModel) -> tuple[list[Curves], list[Curves]]:
     whole: dict[tuple[str, str], list[Curve]] = defaultdict(list)  # by title and by the name of the axis
     terms: dict[tuple[str, str], list[Curve]] = defaultdict(list)
     for number, run in enumerate(runs := model.runs[:MAX_RUNS]):
-        name, (title, unit, scale) = _run_name(model, run), _dev_score(model, run)
+        name, (title, unit, scale) = run_name(model, run), _dev_score(model, run)
         for key, axis, factor in (
             ("train_loss", ("Train loss", "Loss"), 1),
             ("dev_loss", ("Dev loss", "Loss"), 1),
@@ -39,7 +39,7 @@ def learning_curves(model: SavedModel) -> tuple[list[Curves], list[Curves]]:
     return list(charts(whole)), list(charts(terms))
 
 
-def _run_name(model: SavedModel, run: Run) -> str:
+def run_name(model: SavedModel, run: Run) -> str:
     fold = f", fold {run.fold}" * (model.runs[-1].fold > 0)
     return f"seed {run.seed}{fold}" + f", {run.tasks[0]}" * (len(model.blueprint.task_groups) > 1)
 

@@ -1,20 +1,24 @@
 """results/report.html. Every section has a size limit, so that the page stays small on any corpus."""
 
+import re
+from collections import defaultdict
+from datetime import date
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from scmm.pipeline.artifacts.manifest import Manifest, Problem
 from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.corpus_section import CorpusSection
-from scmm.pipeline.corpora.media_checks import LEAK, LENGTH
 from scmm.pipeline.evaluation.metrics import TaskScores
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.report.dialogues import sample_dialogues
-from scmm.pipeline.report.network_charts import MAX_RUNS, MAX_TERMS, learning_curves, path_weights, tsne_maps
+from scmm.pipeline.report.dialogues import Cells, sample_dialogues
+from scmm.pipeline.report.network_charts import MAX_RUNS, MAX_TERMS, learning_curves, path_weights, run_name, tsne_maps
 from scmm.pipeline.report.pages import write_page
 from scmm.pipeline.report.provenance import provenance
-from scmm.pipeline.report.tables import score_tables, task_details, withheld_table
-from scmm.pipeline.targets.charts import Chart
+from scmm.pipeline.report.tables import problem_rows, score_tables, task_details
+from scmm.pipeline.report.withheld import Withheld, worth_tables
+from scmm.pipeline.targets.charts import Chart, Confusion
 
 _MAX_TASKS, _MAX_PROBLEMS = 12, 500
 
@@ -27,7 +31,7 @@ def write_report(
     predictions: list[Predictions],
     scores: list[TaskScores],
     ensemble: list[TaskScores],
-    withheld: dict[str, list[TaskScores]],
+    withheld: Withheld,
     problems: list[Problem],
     caveats: list[str],
 ) -> None:
@@ -39,33 +43,53 @@ def write_report(
     first_seed = [some for some in predictions if (some.split, some.seed) == (split, settings.seeds[0])]
     shown = [some for some in first_seed if some.task.name in tasks]
     with_vectors = [some for some in shown if some.vectors is not None]
-    (curves, terms), numbers = learning_curves(model), count(1)
+    (curves, terms), numbers, listed = learning_curves(model), count(1), problem_rows(problems)
+    details = [task_details(one, predictions) for one in scores if one.split == split and one.task.name in tasks]
+    scores, ensemble = (sorted(some, key=lambda one: one.split != split) for some in (scores, ensemble))
+
+    def figure(chart: Chart, of: str = "") -> Any:
+        name = "-".join(re.findall(r"[^\W_]+", f"{next(numbers):02} {of} {chart.title}".lower()))[:60]
+        return _saved(chart, path.parent / "figures" / name)
+
     write_page(
         path,
         "report.html",
         model=model,
         settings=settings,
+        corpus=corpus.root.name or corpus.format,
+        date=date.today().isoformat(),
         caveats=caveats,
         split=split,
         folds=manifest.fold_count,
-        svg=lambda chart: _drawn(chart, f"figure{next(numbers)}"),
+        figure=figure,
         limits={"tasks": _MAX_TASKS, "runs": MAX_RUNS, "terms": MAX_TERMS},
-        score_tables=score_tables(sorted(scores, key=lambda one: one.split != split), manifest),
-        ensemble_tables=score_tables(sorted(ensemble, key=lambda one: one.split != split), manifest),
-        withheld=withheld_table(scores, withheld, settings.select_by, split),
-        tasks=[task_details(one, predictions) for one in scores if one.split == split and one.task.name in tasks],
+        score_tables=score_tables(scores, manifest),
+        ensemble_tables=score_tables(ensemble, manifest),
+        worths=worth_tables([one for one in scores if one.task.name in tasks], predictions, withheld, manifest, model),
+        tasks=details,
+        kept_epochs=[(run_name(model, run), run) for run in model.runs[:MAX_RUNS]],
         curves=curves,
         terms=terms,
         paths=path_weights(with_vectors[0]),
         maps=list(tsne_maps(with_vectors)),
-        dialogues=sample_dialogues(shown, manifest),
-        problems=sorted(problems, key=lambda problem: problem.modality.endswith((LENGTH, LEAK)))[:_MAX_PROBLEMS],
-        problem_count=len(problems),
-        provenance=provenance(corpus, model),
+        dialogues=sample_dialogues(shown, manifest, _cells(details)),
+        problems=listed[:_MAX_PROBLEMS],
+        problem_count=len({problem.id for problem in problems}),
+        provenance=provenance(corpus, manifest, model),
     )
 
 
-def _drawn(chart: Chart, name: str) -> str:
-    from scmm.pipeline.report.inline_svg import inline_svg
+def _cells(details: list[dict[str, Any]]) -> Cells:
+    cells = defaultdict(list)
+    for task in details:
+        for members in (chart.members for chart in task["charts"] if isinstance(chart, Confusion)):
+            for (label, answer), places in members.items():
+                for row in set(task["numbers"][places].tolist()):
+                    cells[task["name"], row].append(f"{label},{answer}")
+    return cells
 
-    return inline_svg(chart, name)
+
+def _saved(chart: Chart, path: Path) -> Any:
+    from scmm.pipeline.report.figure_files import save_figure
+
+    return save_figure(chart, path)

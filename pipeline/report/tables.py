@@ -1,12 +1,11 @@
 """The report's tables of scores, and each task's details."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from scmm.pipeline.artifacts.manifest import Manifest
+from scmm.pipeline.artifacts.manifest import Manifest, Problem
 from scmm.pipeline.evaluation.metrics import TaskScores, baseline_scores
 from scmm.pipeline.evaluation.predictions import Predictions, pooled
 from scmm.pipeline.targets.measures import is_share, range_of, title_of
@@ -19,23 +18,12 @@ def score_tables(scores: list[TaskScores], manifest: Manifest) -> list[dict[str,
     tables = defaultdict(list)
     for one in scores:
         means, spreads, baseline = one.means, one.spreads, baseline_scores(one, manifest)
-        cells = [_written(name, means[name], spreads[name], baseline[name]) for name in one.task.shown]
+        cells = [written(name, means[name], spreads[name], baseline[name]) for name in one.task.shown]
         tables[one.task.shown, one.task.baseline_name].append((one, cells))
     return [
-        {"headings": list(map(_heading, shown)), "baseline": baseline_name, "rows": rows}
+        {"headings": list(map(heading, shown)), "baseline": baseline_name, "rows": rows}
         for (shown, baseline_name), rows in tables.items()
     ]
-
-
-def withheld_table(
-    scores: list[TaskScores], withheld: dict[str, list[TaskScores]], select_by: str | Sequence[str], first: str
-) -> dict[str, Any]:
-    """`first` is the split to start with."""
-    rows = []
-    for row in sorted(zip(scores, *withheld.values(), strict=True), key=lambda row: row[0].split != first):
-        measure = row[0].task.selection_measure(select_by)
-        rows.append((row[0], _heading(measure), _written(measure, *(one.means[measure] for one in row))))
-    return {"modalities": list(withheld), "rows": rows}
 
 
 def task_details(scores: TaskScores, predictions: list[Predictions]) -> dict[str, Any]:
@@ -51,21 +39,37 @@ def task_details(scores: TaskScores, predictions: list[Predictions]) -> dict[str
         }
         for number in kept
     ]
-    by_seed = [pooled([some for some in own if some.seed == seed]) for seed in scores.seeds]
+    numbers, labels, predicted = first_answers([some for some in own if some.seed == scores.seeds[0]])
     return {
         "name": task.name,
         "note": task.charts_note,
         "rows": rows,
         "left_out": len(task.classes) - len(rows),
-        "charts": task.charts(by_seed, [row["name"] for row in rows]),
+        "charts": task.charts(labels, predicted, [row["name"] for row in rows]),
+        "numbers": numbers,
     }
 
 
-def _heading(measure: str) -> str:
+def first_answers(folds: list[Predictions]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The manifest's labelled rows, their labels and their answers. One that is in several folds' dev counts once."""
+    numbers, firsts = np.unique(np.concatenate([some.rows[some.labelled] for some in folds]), return_index=True)
+    labels, predicted = pooled(folds)
+    return numbers, labels[firsts], predicted[firsts]
+
+
+def problem_rows(problems: list[Problem]) -> list[tuple[str, str, str]]:
+    """An id, its modalities and the cause. A clip that is missing for both sound and picture is one problem."""
+    modalities: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for problem in sorted(problems, key=lambda problem: " " in problem.modality):  # the merely doubtful come last
+        modalities[problem.id, problem.cause].append(problem.modality)
+    return [(name, ", ".join(own), cause) for (name, cause), own in modalities.items()]
+
+
+def heading(measure: str) -> str:
     return title_of(measure) + " (%)" * is_share(measure)
 
 
-def _written(measure: str, *values: float | None) -> list[str]:
+def written(measure: str, *values: float | None) -> list[str]:
     """An error in the label's unit gets three digits of the first value, and the others as many decimals."""
     scale, decimals = (100, 1) if is_share(measure) else (1, 3)
     if np.isinf(range_of(measure)[1]) and values[0]:

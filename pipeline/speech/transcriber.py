@@ -1,10 +1,10 @@
 """Finds the utterances of recordings, holding a few minutes of their sound at most."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +15,36 @@ from scmm.extractors.media.span import Span, UnusableMedia
 from scmm.extractors.memory import check_memory
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.speech.recogniser import WINDOW, Recogniser, Stretch, packed
-from scmm.pipeline.speech.voice_activity import VoiceDetector
-from scmm.pipeline.speech.words import RATE, Hearing, text_of
+from scmm.pipeline.speech.voice_activity import VoiceDetector, stretches_of
+from scmm.pipeline.speech.words import RATE, Hearing, Interval, Word, text_of
 from scmm.pipeline.storage.hashing import digest, file_digests, library_versions
 
 LONGEST_RECORDING = 24 * 3_600  # seconds
-_VERSION = 1  # in the key of a whole recording's utterances: raise it when the same words give other ones
+_VERSION = 2  # in the key of a whole recording's transcript: raise it when the same words give other ones
 # In seconds: what Whisper hears around speech, how much of that a cue may keep, and where a window may be cut.
 _CONTEXT, _MARGIN, _LATEST_PART = 1.0, 0.5, 6
 _QUIET_STEP = RATE // 5  # samples
+
+
+@dataclass
+class Transcript:
+    """Of one file."""
+
+    segments: Hearing = field(default_factory=list)
+    speech: list[Interval] = field(default_factory=list)  # by the voice detector
+
+    @property
+    def cues(self) -> list[Cue]:
+        """Whisper's own segments."""
+        return [Cue(round(words[0].start, 2), round(words[-1].end, 2), text_of(words)) for words in self.segments]
+
+    def to_bytes(self) -> bytes:
+        return json.dumps([self.segments, self.speech]).encode()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "Transcript":
+        segments, speech = json.loads(stored)
+        return cls([[Word(*word) for word in words] for words in segments], [(start, end) for start, end in speech])
 
 
 class Transcriber:
@@ -35,41 +56,49 @@ class Transcriber:
     def _detector(self) -> VoiceDetector:
         return VoiceDetector()
 
-    def cues(self, paths: Sequence[Path]) -> Iterator[tuple[int, Cue]]:
-        """Each with its file's number; none for a file without usable sound. Files never share a window."""
+    def transcribe(self, paths: Sequence[Path], on_progress: Callable[[int, float], object]) -> list[Transcript]:
+        """Empty for a file without usable sound. `on_progress` is told a file's number and the seconds reached."""
         contents, detector = file_digests(paths), library_versions(["silero-vad"])
         keys = [digest([contents[path], _VERSION, detector]) for path in paths]
         with self.recogniser.cache() as store:
             known = store.get(keys)
-            fresh = {number: list[Cue]() for number, key in enumerate(keys) if key not in known}
-            for number, key in enumerate(keys):
-                yield from ((number, Cue(*cue)) for cue in json.loads(known.get(key, b"[]")))
-            windows = chain.from_iterable(packed(self._stretches(paths[number], number)) for number in fresh)
+            found = [Transcript.from_bytes(known[key]) if key in known else Transcript() for key in keys]
+            fresh = [number for number, key in enumerate(keys) if key not in known]
+            # Files never share a window, or a clip's words would depend on its neighbours.
+            windows = (window for n in fresh for window in packed(self._stretches(paths[n], n, found[n].speech)))
             for stretch, segments in self.recogniser.hear(windows):
-                number, *times = stretch.owner
-                fresh[number] += (cues := list(_cues_of(segments, *times)))
-                yield from ((number, cue) for cue in cues)
+                number, offset, first, last = stretch.owner
+                found[number].segments += _within_speech(segments, offset, first, last)
+                on_progress(number, last)
             now = file_digests(paths)
-            for number, cues in fresh.items():
+            for number in fresh:
                 if now[paths[number]] == contents[paths[number]]:  # a recording may still be growing
-                    store.put(keys[number], json.dumps([(cue.start, cue.end, cue.text) for cue in cues]).encode())
+                    store.put(keys[number], found[number].to_bytes())
+        return found
 
-    def _stretches(self, path: Path, number: int) -> Iterator[Stretch]:
-        """Whisper is given only speech, since it invents words for hum, noise and silence."""
+    def _stretches(self, path: Path, number: int, speech: list[Interval]) -> Iterator[Stretch]:
+        """Whisper is given only speech, since it invents words for hum, noise and silence. It is added to `speech`."""
         for offset, part in _parts(path):
-            for first, last in self._detector.stretches(part):
+            found = self._detector.speech(part)
+            speech += [(round(offset + start, 3), round(offset + end, 3)) for start, end in found]
+            for first, last in stretches_of(found, len(part) / RATE):
                 lead = max(0, first - _CONTEXT)
-                speech = part[round(lead * RATE) : round((last + _CONTEXT) * RATE)]
-                key, times = xxhash.xxh3_128_hexdigest(speech.tobytes()), (offset + lead, offset + first, offset + last)
-                yield Stretch(key, len(speech) / RATE, speech.copy, (number, *times))
+                heard = part[round(lead * RATE) : round((last + _CONTEXT) * RATE)]
+                key, times = xxhash.xxh3_128_hexdigest(heard.tobytes()), (offset + lead, offset + first, offset + last)
+                yield Stretch(key, len(heard) / RATE, heard.copy, (number, *times))
 
 
-def _cues_of(segments: Hearing, offset: float, first: float, last: float) -> Iterator[Cue]:
+def _within_speech(segments: Hearing, offset: float, first: float, last: float) -> Iterator[list[Word]]:
     """The stretch starts at `offset`, and its speech runs from `first` to `last`."""
-    for words in segments:
-        start, end = max(offset + words[0].start, first - _MARGIN), min(offset + words[-1].end, last + _MARGIN)
-        if (text := text_of(words)) and round(start, 2) < round(end, 2) and start < last and end > first:
-            yield Cue(round(start, 2), round(end, 2), text)
+
+    def placed(time: float) -> float:
+        return round(min(max(offset + time, first - _MARGIN), last + _MARGIN), 3)
+
+    for segment in segments:
+        words = [word._replace(start=placed(word.start), end=placed(word.end)) for word in segment]
+        start, end = words[0].start, words[-1].end
+        if text_of(words) and round(start, 2) < round(end, 2) and start < last and end > first:
+            yield words
 
 
 def _parts(path: Path) -> Iterator[tuple[float, np.ndarray]]:

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from scmm.pipeline.speech.words import RATE
+from scmm.pipeline.speech.words import RATE, Interval
 
 _SILENCE = 1e-3  # a waveform that never gets louder is not worth a pass
 # In seconds. The onset of a tone passes for speech for a moment, and "Hey!" lasts about 0.25 s.
@@ -22,16 +22,21 @@ class VoiceDetector:
         with warnings.catch_warnings(action="ignore"):  # of deprecated calls in its loader
             self.model = silero_vad.load_silero_vad()
 
-    def stretches(self, waveform: np.ndarray) -> list[tuple[float, float]]:
-        """The start and end, in seconds, of each stretch of speech without a long pause."""
+    def speech(self, waveform: np.ndarray) -> list[Interval]:
         from silero_vad import get_speech_timestamps
 
         if np.abs(waveform).max(initial=0) < _SILENCE:
             return []
-        groups: list[list[tuple[float, float]]] = []
-        for found in get_speech_timestamps(waveform, self.model, min_speech_duration_ms=0, speech_pad_ms=0):
-            if not groups or found["start"] / RATE - groups[-1][-1][1] > _LONGEST_PAUSE:
-                groups.append([])
-            groups[-1].append((found["start"] / RATE, found["end"] / RATE))
-        shortest = min(_SHORTEST_SPEECH, len(waveform) / RATE / 3)  # a clip may be cut close around one word
-        return [(group[0][0], group[-1][1]) for group in groups if any(end - start > shortest for start, end in group)]
+        found = get_speech_timestamps(waveform, self.model, min_speech_duration_ms=0, speech_pad_ms=0)
+        return [(one["start"] / RATE, one["end"] / RATE) for one in found]
+
+
+def stretches_of(speech: list[Interval], seconds: float) -> list[Interval]:
+    """Each stretch of speech without a long pause, in a waveform of this length."""
+    groups: list[list[Interval]] = []
+    for start, end in speech:
+        if not groups or start - groups[-1][-1][1] > _LONGEST_PAUSE:
+            groups.append([])
+        groups[-1].append((start, end))
+    shortest = min(_SHORTEST_SPEECH, seconds / 3)  # a clip may be cut close around one word
+    return [(group[0][0], group[-1][1]) for group in groups if any(end - start > shortest for start, end in group)]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 RATE = 16_000
+Interval = tuple[float, float]  # a start and an end, in seconds
 
 
 class Word(NamedTuple):

@@ -28,16 +28,19 @@ def run(config: Config, folders: Folders) -> None:
     manifest, model = read_manifest(folders.manifest), read_model(folders.model)
     ids, modalities = [row.id for row in manifest.utterances], tuple(model.blueprint.widths)
 
-    def predict(withheld: str | None = None) -> list[Predictions]:
+    def predict(*withheld: str) -> list[Predictions]:
         def features_of(fold: int) -> dict[str, Features]:
             found = {name: read_features(folders.features(name), ids, fold) for name in modalities}
-            return {name: replace(one, present=one.present & (name != withheld)) for name, one in found.items()}
+            return {name: replace(one, present=one.present & (name not in withheld)) for name, one in found.items()}
 
         return list(predict_all(model, manifest, features_of, config.evaluate.splits, choose_device()))
 
     predictions, scored = predict(), partial(score_all, manifest=manifest, centre_by=model.blueprint.settings.centre_by)
     ensemble = scored(ensembles(predictions, manifest))
-    withheld = {name: scored(predict(name)) for name in modalities if len(modalities) > 1}
+    groups: list[tuple[str, ...]] = [MEDIA] * (len(modalities) > len(MEDIA)) + [
+        (name,) for name in modalities if len(modalities) > 1
+    ]
+    withheld = {names: predict(*names) for names in groups}
     scores, caveats = scored(predictions), _caveats(config, manifest, model)
     caveats += [*model.calibration_caveats(), *baseline_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
@@ -46,7 +49,7 @@ def run(config: Config, folders: Folders) -> None:
         write_metrics(results, scores, ensemble, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
         write_plots(results / "plots", model, predictions)
-        write_withheld(results / "withheld.csv", withheld)
+        write_withheld(results / "withheld.csv", {name: scored(withheld[name,]) for name in modalities if withheld})
         write_problem_table(results / "problems.csv", problems)
         write_report(
             results / "report.html",
@@ -64,7 +67,7 @@ def run(config: Config, folders: Folders) -> None:
         say(line)
     say(
         f"Results are in {folders.results}: open report.html."
-        + f" problems.csv lists {len(problems):,} inputs." * bool(problems)
+        + f" problems.csv lists {len({one.id for one in problems}):,} utterances." * bool(problems)
     )
 
 

@@ -1,11 +1,13 @@
 """Plain descriptions of charts. Each holds all its data, and the report draws it."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+
+Table = tuple[Sequence[str], Iterable[Sequence[object]]]  # a header, and rows
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,15 @@ class Chart:
     title: str
     x_label: str
     y_label: str
+
+    def table(self) -> Table:
+        """What it shows, for a CSV file."""
+        raise NotImplementedError
+
+    @property
+    def standalone(self) -> "Chart":
+        """As it must be drawn away from the charts beside it."""
+        return self
 
 
 class Groups(NamedTuple):
@@ -37,12 +48,33 @@ class Curves(Chart):
     curves: Sequence[Curve]
     has_legend: bool
 
+    def table(self) -> Table:
+        points = ((one, *point) for one in self.curves for point in enumerate(one.values, 1))
+        rows = ((one.name, epoch, value, int(epoch == one.kept_epoch)) for one, epoch, value in points)
+        return ("run", "epoch", self.y_label, "kept"), rows
+
+    @property
+    def standalone(self) -> Chart:
+        return self if self.has_legend or len(self.curves) < 2 else replace(self, has_legend=True)
+
 
 @dataclass(frozen=True)
 class Confusion(Chart):
+    """The last name stands for all further classes, if there are any."""
+
     names: Sequence[str]
-    counts: np.ndarray  # labels × predictions
-    row_totals: np.ndarray  # with the predictions that are not among the names
+    members: Mapping[tuple[int, int], list[int]]  # by label and prediction, the places of those rows
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Labels × predictions."""
+        numbers = range(len(self.names))
+        return np.array([[len(self.members.get((label, answer), ())) for answer in numbers] for label in numbers])
+
+    def table(self) -> Table:
+        return ("label", *self.names), (
+            (name, *row) for name, row in zip(self.names, self.counts.tolist(), strict=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -50,11 +82,17 @@ class Agreement(Chart):
     labels: np.ndarray
     predicted: np.ndarray
 
+    def table(self) -> Table:
+        return ("label", "prediction"), zip(self.labels, self.predicted, strict=True)
+
 
 @dataclass(frozen=True)
 class Histogram(Chart):
     edges: np.ndarray
     counts: np.ndarray
+
+    def table(self) -> Table:
+        return ("from", "to", "count"), zip(self.edges[:-1], self.edges[1:], self.counts, strict=True)
 
 
 @dataclass(frozen=True)
@@ -66,20 +104,32 @@ class Shares(Chart):
     lows: np.ndarray
     highs: np.ndarray
 
+    def table(self) -> Table:
+        return ("name", "mean", "low", "high"), zip(self.names, self.means, self.lows, self.highs, strict=True)
+
 
 @dataclass(frozen=True)
 class Embedding(Chart):
     points: np.ndarray  # rows × 2
     colouring: Colouring
 
+    def table(self) -> Table:
+        labels: Iterable[object]
+        if isinstance(self.colouring, Groups):
+            labels = (self.colouring.names[number] if number >= 0 else "" for number in self.colouring.numbers)
+        else:
+            labels = ("" if np.isnan(value) else value for value in self.colouring)
+        return ("x", "y", "label"), zip(*self.points.T, labels, strict=True)
 
-def mean_confusion(by_seed: Sequence[Iterable[tuple[str, str]]], names: Sequence[str]) -> Confusion:
-    """From each seed's (label, prediction) pairs."""
-    pairs = Counter(pair for some in by_seed for pair in some)
-    totals = Counter(label for label, _ in pairs.elements())
-    counts = np.array([[pairs[label, answer] for answer in names] for label in names]) / len(by_seed)
-    row_totals = np.array([totals[label] for label in names]) / len(by_seed)
-    return Confusion("Confusions", "Prediction", "Label", names, counts, row_totals)
+
+def confusion_of(pairs_by_row: Iterable[Iterable[tuple[str, str]]], names: Sequence[str]) -> Confusion:
+    """From each row's (label, prediction) pairs."""
+    numbers, members = {name: number for number, name in enumerate(names)}, defaultdict(list)
+    for place, pairs in enumerate(pairs_by_row):
+        for label, answer in pairs:
+            members[numbers.get(label, len(names)), numbers.get(answer, len(names))].append(place)
+    others = ["(others)"] * any(len(names) in cell for cell in members)
+    return Confusion("Confusions", "Prediction", "Label", [*names, *others], dict(members))
 
 
 def seeded_sample(rows: int, most: int = 1_000) -> np.ndarray:

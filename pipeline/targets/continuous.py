@@ -135,8 +135,7 @@ class Continuous(Task):
         names = [f"{part + 1}: {edges[part]:.4g} to {edges[part + 1]:.4g}" for part in range(_GROUPS)]
         return [(names[one], names[other]) for one, other in np.digitize([labels, predicted], edges[1:-1]).T]
 
-    def charts(self, by_seed: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> list[Chart]:
-        labels, predicted = by_seed[0]
+    def charts(self, labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[Chart]:
         rows, reach = seeded_sample(len(labels)), abs(predicted - labels).max() or 1
         counts, edges = np.histogram(predicted - labels, min(41, int(len(labels) ** 0.5) + 4) | 1, (-reach, reach))
         return [

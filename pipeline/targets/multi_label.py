@@ -12,7 +12,7 @@ from scmm.errors import ScmmError
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.formats.values import is_blank, plain
 from scmm.pipeline.targets.calibration import best_temperature
-from scmm.pipeline.targets.charts import Chart, Colouring, Groups, mean_confusion
+from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
 from scmm.pipeline.targets.class_names import settle_classes
 from scmm.pipeline.targets.measures import class_scores, weighted_f1
 from scmm.pipeline.targets.task import Cell, Task
@@ -61,8 +61,8 @@ class MultiLabel(Task):
     selectable = ("micro_f1", "macro_f1")
     baseline_name = "the commonest labels"
     charts_note = (
-        "Means over seeds. A class is predicted above its threshold, which each network chose on dev. In the matrix, "
-        "a label that was found is on the diagonal, and a missed one pairs with each wrong prediction, or with none."
+        "The table has means over seeds, and each network chose its thresholds on dev. The matrix counts the first "
+        "seed's labels: a found one is on the diagonal, and a missed one pairs with each wrong one, or with none."
     )
 
     @classmethod
@@ -184,8 +184,8 @@ class MultiLabel(Task):
                 pairs += [(one, other) for one in missed or [_NONE] for other in wrong or [_NONE]]
         return pairs
 
-    def charts(self, by_seed: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> list[Chart]:
-        return [mean_confusion([self.confusions(*one) for one in by_seed], [*classes, _NONE])]
+    def charts(self, labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[Chart]:
+        return [confusion_of(map(self.confusions, labels[:, None], predicted[:, None]), [*classes, _NONE])]
 
     def colouring(self, labels: np.ndarray) -> Colouring:
         """By the whole set of labels."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.targets.calibration import best_temperature
-from scmm.pipeline.targets.charts import Chart, Colouring, Groups, mean_confusion
+from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
 from scmm.pipeline.targets.class_names import settle_classes
 from scmm.pipeline.targets.measures import class_scores, weighted_f1
 from scmm.pipeline.targets.task import Cell, Task
@@ -20,7 +20,7 @@ class SingleLabel(Task):
     kind = "class"
     selectable = ("weighted_f1", "macro_f1", "accuracy")
     baseline_name = "the majority class"
-    charts_note = "Means over seeds. A shade is a share of its row."
+    charts_note = "The table has means over seeds, and the matrix counts the first seed's answers."
 
     @classmethod
     def settle(
@@ -110,8 +110,8 @@ class SingleLabel(Task):
     def confusions(self, labels: np.ndarray, predicted: np.ndarray) -> list[tuple[str, str]]:
         return [(self.classes[label], self.classes[answer]) for label, answer in zip(labels, predicted, strict=True)]
 
-    def charts(self, by_seed: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> list[Chart]:
-        return [mean_confusion([self.confusions(*one) for one in by_seed], classes)]
+    def charts(self, labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[Chart]:
+        return [confusion_of(([pair] for pair in self.confusions(labels, predicted)), classes)]
 
     def colouring(self, labels: np.ndarray) -> Colouring:
         return Groups(self.classes, labels)

@@ -147,8 +147,8 @@ class Task(ABC):
     # Showing
 
     @abstractmethod
-    def charts(self, by_seed: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> list[Chart]:
-        """From each seed's `labels` and `predicted` of the labelled rows. There is room for these classes alone."""
+    def charts(self, labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[Chart]:
+        """Of one seed's labelled rows. There is room for these classes alone."""
 
     @abstractmethod
     def colouring(self, labels: np.ndarray) -> Colouring:

@@ -1,16 +1,9 @@
-"use strict";
-
 const ROWS_AT_ONCE = 40;
-const rows = JSON.parse(document.getElementById("data").textContent);
-const [filters, list, more] = ["filters", "rows", "more"].map((id) => document.getElementById(id));
+const rows = data;
+const [filters, list, more] = ["filters", "rows", "more"].map(byId);
 const tiles = document.querySelectorAll(".tile");
 let chosen = [];
 let playing = null;
-
-/** Without case, accents or curly quotation marks. */
-function plain(text) {
-  return text.normalize("NFKD").replace(/\p{Diacritic}/gu, "").replace(/[‘’]/g, "'").replace(/[“”]/g, '"').toLowerCase();
-}
 
 function isChosen(row, show, split, search) {
   const isShown = !show || row.verdict === show || (show === "repair" ? row.repair : row.findings?.[show]);
@@ -29,7 +22,7 @@ function applyFilters() {
     chosen.sort((a, b) => b.text.length - a.text.length || a.text.localeCompare(b.text));
   }
   for (const tile of tiles) tile.setAttribute("aria-pressed", tile.dataset.show === show);
-  document.getElementById("count").value = `${chosen.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
+  byId("count").value = `${counted(chosen.length)} of ${counted(rows.length)}`;
   stop();
   list.replaceChildren();
   showMore();
@@ -57,19 +50,17 @@ function showMore() {
   more.hidden = list.childElementCount === chosen.length;
 }
 
-function element(tag, text) {
-  return Object.assign(document.createElement(tag), { textContent: text });
-}
-
 function drawn(row) {
-  const item = document.getElementById("row").content.firstElementChild.cloneNode(true);
+  const item = byId("row").content.firstElementChild.cloneNode(true);
   const part = (selector) => item.querySelector(selector);
   item.className = part(".verdict").textContent = row.verdict;
   part(".id").textContent = row.id;
   part(".about").textContent = [row.split, row.speaker, row.labels].filter(Boolean).join(" · ");
   part(".text").textContent = row.text ?? "";
   const found = new Set(row.found);
-  part(".heard").append(...(row.heard ?? []).map((word, place) => (found.has(place) ? element("mark", word) : word)));
+  part(".heard").append(
+    ...(row.heard ?? []).map((word, place) => (found.has(place) ? element("mark", {}, word) : word)),
+  );
   part(".reason").textContent = row.reason + (row.sound && row.text ? ` (${row.share ?? 0}% of the text heard)` : "");
   part(".place").textContent = row.place ?? "none";
   offer(part(".listen"), item, "audio", row.sound && [[row.sound]]);
@@ -83,7 +74,7 @@ function drawn(row) {
     for (const cell of item.querySelectorAll(".repair")) cell.remove();
   }
   for (const [kind, detail] of Object.entries(row.findings ?? {})) {
-    part("dl").append(element("dt", kind[0].toUpperCase() + kind.slice(1)), element("dd", detail));
+    part("dl").append(element("dt", {}, kind[0].toUpperCase() + kind.slice(1)), element("dd", {}, detail));
   }
   if (row.frames) part("img").src = row.frames;
   else part(".scroll").remove();
@@ -142,7 +133,6 @@ for (const tile of tiles) {
 }
 filters.addEventListener("input", filtersChanged);
 filters.addEventListener("submit", (event) => event.preventDefault());
-more.addEventListener("click", showMore);
-new IntersectionObserver((entries) => entries.at(-1).isIntersecting && showMore(), { rootMargin: "600px" }).observe(more);
+offerMore(more, showMore);
 addEventListener("hashchange", readAddress);
 readAddress();

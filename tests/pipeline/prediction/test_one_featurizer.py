@@ -11,6 +11,7 @@ from scmm.pipeline.cli import main
 from scmm.pipeline.extraction.extracted import Extracted
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.prediction import predictor as predictor_module
+from scmm.pipeline.speech.transcriber import Transcript
 from tests.media import clock_frames, write_media
 from tests.pipeline.prediction.conftest import evaluated, shares
 from tests.workspace import read_csv, text_rows, write_table
@@ -68,8 +69,8 @@ def test_a_second_predict_and_a_conversation_load_nothing(recorded, cache, monke
         def __init__(self, *_):
             loaded.append("Transcriber")
 
-        def cues(self, _):
-            return []
+        def transcribe(self, *_):
+            return [Transcript()]
 
     def noting(owner, name):
         original = getattr(owner, name)

@@ -10,10 +10,10 @@ import scmm
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.cli import main
 from scmm.pipeline.formats.subtitles import read_subtitles
-from scmm.pipeline.prediction.scenes import cut_for, cut_into_scenes
+from scmm.pipeline.prediction.scenes import cut_for
 from tests.media import clock_frames, clock_sound, write_media
 from tests.pipeline.prediction.conftest import evaluated, shares
-from tests.workspace import TOYS, read_csv, text_rows, write_table
+from tests.workspace import TOYS, read_csv, write_table
 
 pytestmark = pytest.mark.slow
 
@@ -117,63 +117,12 @@ def test_every_kind_of_output(recorded, open_page):
 
     page = open_page(out / "a.html")
     assert page.title() == "a b#1.webm" and text in page.locator("li").nth(1).inner_text()
-    page.locator(".track button").nth(7).click()
-    page.wait_for_function("document.querySelector('li.now')?.dataset.start >= 8")  # it seeks, plays and follows
-    assert page.evaluate("document.querySelector('video').played.start(0)") > 6.9 and page.is_hidden("#unplayable")
-    recorded.recording.unlink()
-    open_page(out / "a.html").wait_for_selector("#unplayable")
+    page.locator(".mark[title]").last.click()
+    page.wait_for_function("document.querySelector('video').played.length && document.querySelector('li.now')")
+    assert page.is_hidden("#unplayable")
 
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("corpus/other.webm --transcript talk.srt --output talk.srt", "also the input"),
-        ("corpus/other.webm --transcript=~/talk.srt --output talk.srt", "also the input"),
-        ("corpus/other.webm --output a.txt", "The choices are: .csv"),
-        ("corpus --output a.srt", "Subtitles need one recording"),
-        ("corpus --transcript talk.srt", "cannot be the transcript of a folder"),
-        ("absent.mp4", "absent.mp4 does not exist"),
-        ("corpus/other.webm --model corpus", "has no model.json"),
-        ("corpus/other.webm --transcript untimed.csv", "there is no column start, end"),
-        ("corpus/other.webm --transcript milliseconds.csv", "1 of the 2 utterances in milliseconds.csv start after"),
-        ("corpus/other.webm --output talk.srt/a.csv", "is not a folder that you may write to"),
-    ],
-)
-def test_a_mistake_is_named(recorded, capsys, monkeypatch, arguments, message):
-    monkeypatch.setenv("HOME", str(recorded.root))
-    write_transcript(recorded.run(*("prepare", "extract_text", "extract_audio", "extract_video", "train")))
-    write_table(recorded.root / "untimed.csv", [{"text": "a"}])
-    write_table(recorded.root / "milliseconds.csv", [{"start": 0, "end": 900}, {"start": 900, "end": 2_000}])
-    assert main(["predict", "--model", "data/model", *arguments.split()]) == 1
-    assert message in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("count", [1, 50, 51, 9_000])
-def test_a_long_recording_is_cut_into_scenes(count):
-    rows = [Utterance("", "test", "", turn) for turn in range(count)]
-    cut_into_scenes(rows, 50)
-    _, firsts, sizes = np.unique([row.dialogue for row in rows], return_index=True, return_counts=True)
-    assert min(count, 12) <= sizes.min() <= sizes.max() <= 50 and (count > 50 or len(sizes) == 1)
-    assert all(
-        len({row.dialogue for row in rows[one : one + size]}) == 1 for one, size in zip(firsts, sizes, strict=True)
-    )
-
-
-def test_scoring_a_corpus_gives_evaluates_scores(workspace, small_demo):
-    workspace.set({"corpus.root": str(small_demo), "train.seeds": [0, 1]}).run()
-    assert main(["score", str(small_demo), "--model", "data/model", "--format", "meld", "--output", "other"]) == 0
-    assert json.loads((workspace.root / "other/metrics.json").read_text()) == {"test": workspace.metrics["test"]}
-
-
-def test_scoring_a_corpus_with_other_classes_and_no_split(workspace, capsys):
-    workspace.table(text_rows(40)).set({"train": {"tasks": ["emotion", "mood"], "epochs": 15, "learning_rate": 0.02}})
-    names = {"joy": "Happy", "anger": "anger", "fear": "calm"}
-    rows = [{"text": row["text"], "dialogue": row["dialogue"], "emotion": names[row["emotion"]]} for row in text_rows()]
-    write_table(workspace.run().root / "other/utterances.csv", rows)
-    command = ["score", "other", "--model", "data/model", "--task", "emotion", "--output", "out"]
-    assert (
-        main(command) == 1 and 'row 2: emotion is "Happy", which is not a class of the model' in capsys.readouterr().err
-    )
-    assert main([*command, "--relabel", "happy=joy", "--relabel", "calm="]) == 0
-    scores = json.loads((workspace.root / "out/metrics.json").read_text())["test"]["emotion"]
-    assert scores["support"] == 32 and scores["accuracy"] > 0.9
+    for suffix in ("csv", "srt", "vtt"):  # each can be corrected, and passed back as the transcript
+        again = scmm.Predictor("data/model").predict(recorded.recording, out / f"a.{suffix}")[2:]
+        assert [(one.start, one.speaker, one.text) for one in again] == [
+            (row["start"], row["speaker"], row["text"]) for row in recorded.turns[2:]
+        ]

@@ -1,14 +1,17 @@
+from datetime import date
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from sklearn.metrics import f1_score, mean_absolute_error, recall_score
 
-from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.evaluation.metrics import TaskScores, summary_lines
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.report.dialogues import sample_dialogues
 from scmm.pipeline.report.network_charts import learning_curves
+from scmm.pipeline.report.tables import problem_rows
 from scmm.pipeline.targets.continuous import Continuous
 from scmm.pipeline.targets.multi_label import MultiLabel
 from scmm.pipeline.targets.single_label import SingleLabel
@@ -23,6 +26,7 @@ def test_the_report_in_a_browser(workspace, open_page):
     rows = [row | {"emotion": "joy"} if number % 4 == 0 else row for number, row in enumerate(text_rows(24))]
     rows[12] |= {"text": HOSTILE, "speaker": "<b>关宏宇</b>"}
     rows[13] |= {"text": ""}
+    rows[14] |= {"text": "I don’t know"}
     workspace.table(rows).set({"train": {"tasks": ["emotion", "mood"], "seeds": [0, 1]}}).run(charts=True)
     page = open_page(workspace.folders.results / "report.html")
 
@@ -31,24 +35,36 @@ def test_the_report_in_a_browser(workspace, open_page):
     shown = page.locator("#score-table tbody tr").first.inner_text()
     assert f"{100 * workspace.metrics['test']['emotion']['weighted_f1']:.1f} ±" in shown
     assert f"({100 * f1_score(labels, ['joy'] * len(labels), average='weighted'):.1f})" in shown
-    assert page.locator(".task svg").count() == 2 and page.locator("#curves svg").count() == 3
+    assert page.locator(".confusion").count() == 2 and page.locator("#curves svg").count() == 3
     assert page.locator("#embeddings svg").first.locator("[clip-path] use").count() == 24
     assert "the text is empty" in page.locator("#problem-table").inner_text()
-    assert all(word in page.inner_text("body") for word in ("biased", "learning_rate", "torch", "files.plugin"))
-
-    turns, wrong = (
-        page.locator(".dialogue tbody tr:visible"),
-        [one for one in lines if one["label"] != one["prediction"]],
+    assert all(
+        word in page.inner_text("body") for word in ("biased", "learning_rate", "torch", "files.plugin", "multitask")
     )
+    listed = set(page.locator(".settings th").all_inner_texts())
+    assert not listed & {"focal.gamma", "history", "relevance", "modality_dropout", "beta", "split.dev", "text_swap"}
+    runs = read_model(workspace.folders.model).runs
+    assert page.locator("#kept li").all_inner_texts() == [
+        f"seed {run.seed}: kept epoch {run.best_epoch} of 2" for run in runs
+    ]
+
+    turns, found = page.locator(".dialogue tbody tr"), page.locator(".dialogue .found")
+    wrong = [one for one in lines if one["label"] != one["prediction"]]
     assert turns.count() == 24
     page.check("#errors")
-    assert 0 < turns.count() == len({line["id"] for line in wrong}) < 24
+    assert 0 < found.count() == len({line["id"] for line in wrong}) < turns.count()
     page.select_option("#task", label="in mood")
+    page.uncheck("#context")
     assert turns.count() == sum(line["task"] == "mood" for line in wrong)
+    page.goto((workspace.folders.results / "metrics.json").as_uri())
+    page.go_back()
+    assert page.is_checked("#errors") and turns.count() == sum(line["task"] == "mood" for line in wrong)
     page.uncheck("#errors")
     page.fill("#search", "你好")
-    assert turns.locator("th, td").all_inner_texts()[:2] == ["<b>关宏宇</b>", HOSTILE]
-    assert page.title() == "scmm on text" and page.locator("img").count() == 0
+    assert turns.locator("th, td").all_inner_texts()[:2] == ["<b>关宏宇</b>\nd3_0", HOSTILE]
+    page.fill("#search", "DON'T")
+    assert turns.locator("th small").all_inner_texts() == ["d3_2"]
+    assert page.title() == f"scmm on corpus (text), {date.today()}" and page.locator("img").count() == 0
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
@@ -62,14 +78,17 @@ def test_withholding_a_modality_costs_what_it_knew(workspace):
     lines = [line for line in read_csv(workspace.folders.results / "withheld.csv") if line["split"] == "test"]
     accuracy = {line["withheld"]: float(line["accuracy"]) for line in lines}
     assert accuracy == pytest.approx({"text": 1 / 3, "audio": workspace.metrics["test"]["emotion"]["accuracy"]}, 1e-5)
-    assert accuracy["audio"] > 0.9 and "No audio" in (workspace.folders.results / "report.html").read_text()
+    assert accuracy["audio"] > 0.9 and "scmm study ablation" in (
+        report := (workspace.folders.results / "report.html").read_text()
+    )
+    assert "text: <b>helps</b>; audio: <b>no clear effect</b>" in report
 
 
 @pytest.mark.slow
 def test_a_large_corpus_is_sampled(workspace):
-    rows = [row | {"split": "test", "text": '"' * 700} if n >= 40 else row for n, row in enumerate(text_rows(1_800))]
+    rows = [row | {"split": "test", "text": "<" * 700} if n >= 40 else row for n, row in enumerate(text_rows(1_800))]
     workspace.table(rows).run()
-    assert 5e6 < (workspace.folders.results / "report.html").stat().st_size < 8e6  # all of them would take 22 MB
+    assert 5e6 < (workspace.folders.results / "report.html").stat().st_size < 8e6  # all of them would take 26 MB
 
 
 def test_the_summary_keeps_a_task_that_looks_like_a_number():
@@ -111,8 +130,8 @@ def test_a_dialogue_shows_its_own_answers(task, cells, outputs, expected):
         Predictions("test", task, 0, fold, some, labels[some], outputs[some], np.array([0.25]), None, {})
         for fold, some in enumerate([np.array([2, 1]), np.array([0])])
     ]
-    shown = sample_dialogues(folds, Manifest(rows, {"t": task.classes}))["shown"]
-    assert [tuple(one["turns"][0]["answers"][0].values()) for one in shown] == expected
+    shown = sample_dialogues(folds, Manifest(rows, {"t": task.classes}), {})["shown"]
+    assert [tuple(one["turns"][0][3]) for one in shown] == expected
 
 
 OWN_LOSS = """
@@ -157,12 +176,15 @@ def test_all_kinds_in_one_report(workspace, open_page):
     assert page.locator("[aria-label='Predictions against labels'] [clip-path] use").count() == 23
     page.check("#errors")
     page.select_option("#task", label="in valence")
-    assert page.locator(".dialogue tbody tr:visible").count() == (abs(labels - predicted) > labels.std()).sum()
+    assert page.locator(".dialogue .found").count() == (abs(labels - predicted) > labels.std()).sum()
     assert f"a miss by more than {labels.std():.3g}" in page.inner_text("body")
 
     weights = load_file(workspace.folders.model / "weights/fold0-seed0.safetensors")
     (thresholds,) = (values for name, values in weights.items() if name.endswith("thresholds"))
-    rows = [row.split("\t") for row in page.locator(".task").nth(2).locator("tbody tr").all_inner_texts()]
+    rows = [
+        row.split("\t")
+        for row in page.locator(".task").nth(2).locator("table").first.locator("tbody tr").all_inner_texts()
+    ]
     for (name, _, recall, _, shown, _), threshold in zip(rows, thresholds, strict=True):
         has = [[name in cell.split("; ") for cell in cells] for cells in pairs["tags"]]
         assert (recall, shown) == (f"{100 * recall_score(*has):.1f}", f"{100 * threshold:.1f}")
@@ -191,3 +213,8 @@ def test_a_network_a_task_has_a_chart_for_each_measure(workspace):
     assert [chart.title for chart in curves[2:]] == ["Dev Accuracy", "Dev CCC", "Dev Micro F1"] and terms == []
     for chart, run, scale in zip(curves[2:], model.runs, (100, 1, 100), strict=True):
         assert [curve.values for curve in chart.curves] == [[scale * epoch["dev_score"] for epoch in run.history]]
+
+
+def test_a_clip_that_is_missing_for_two_modalities_is_one_problem():
+    problems = [Problem("b", "audio length", "long"), Problem("a", "audio", "gone"), Problem("a", "video", "gone")]
+    assert problem_rows(problems) == [("a", "audio, video", "gone"), ("b", "audio length", "long")]

@@ -1,37 +1,130 @@
+"""An hour's recording with 30 classes and two tasks of each kind, of which the video has the first seconds."""
+
+import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from scmm.pipeline.prediction.answers import Prediction
 from scmm.pipeline.prediction.outputs import write_output
-from scmm.pipeline.report.timeline import track_of
+from scmm.pipeline.report.palette import class_colours
+from scmm.pipeline.report.timeline import speaker_lanes
+from tests.media import clock_frames, clock_sound, write_media
+
+EMOTIONS = ["anger", "joy", "neutral", *(f"feeling {number}" for number in range(27))]
+IS_PLAYING = "!document.querySelector('video').paused"
+
+
+@pytest.fixture(scope="module")
+def hour(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hour")
+    video = write_media(
+        folder / "a b#1.webm", clock_frames(12), clock_sound(12, 48_000), rate=48_000, video_codec="libvpx"
+    )
+    answers = []
+    for n, start in enumerate([*np.arange(0, 12, 0.5).tolist(), *range(12, 3_600, 3)]):
+        emotion = dict.fromkeys(EMOTIONS, 0.0) | {
+            EMOTIONS[n % 30]: 0.6,
+            EMOTIONS[n % 30 - 1]: 0.3,
+            EMOTIONS[n % 30 - 2]: 0.1,
+        }
+        shares = {"emotion": emotion, "mood": {"neutral": 0.75, "good": 0.25}, "valence": {}, "arousal": {}}
+        shares |= {"tags": {"<b>": 0.9, "好": 0.4, "rare": 0.1}, "topics": {"x": 0.2}}
+        labels = {"emotion": EMOTIONS[n % 30], "mood": "neutral", "valence": (-1.0, 3.0, 0.0)[n % 3], "arousal": 2.0}
+        labels |= {"tags": (("<b>", "好"), (), ("好",))[n % 3], "topics": ()}
+        speaker, text = ("Ann", "Bob")[n % 2], f"</script> Some words of line {n}"
+        answers.append(Prediction("", video.name, start, start + 0.9, speaker, text, labels, shares, ("text",)))
+    write_output(folder / "page/a.html", answers, video)
+    write_output(folder / "lost.html", answers, folder / "moved" / video.name)
+    return folder
+
+
+def is_in_view(page, locator):
+    box, size = locator.bounding_box(), page.viewport_size
+    middle = f"document.elementFromPoint({box['x'] + 20}, {box['y'] + min(20, box['height'] / 2)})"
+    return 0 <= box["y"] < size["height"] and locator.evaluate(f"one => one.contains({middle})")
 
 
 @pytest.mark.slow
-def test_a_timeline_of_all_kinds(tmp_path, open_page):
-    shares = {"mood": {"good": 0.75, "bad": 0.25}, "valence": {}, "tags": {"<b>": 0.9, "好": 0.4, "rare": 0.1}}
-    answers = [
-        Prediction("", "a.webm", n, n + 1, "", "", {"mood": "good", "valence": value, "tags": tags}, shares, ())
-        for n, (value, tags) in enumerate([(-1.0, ("<b>", "好")), (3.0, ()), (0.0, ("好",))])
-    ]
-    write_output(tmp_path / "a.html", answers, tmp_path / "a.webm")
-    page = open_page(tmp_path / "a.html")
+def test_the_tracks_the_legend_and_the_lines(hour, open_page):
+    page = open_page(hour / "page/a.html")
     assert page.locator("li").first.locator(".key").all_inner_texts() == [
-        "mood: good 75%",
+        "emotion: anger 60% · feeling 26 30%, feeling 25 10%",
+        "mood: neutral 75% · good 25%",
         "valence: -1",
-        "tags: <b> 90% + 好 40%",
+        "arousal: 2",
+        "tags: <b> 90% + 好 40% · rare 10%",
+        "topics: none · x 20%",
     ]
-    assert "tags: none" in page.locator("li").nth(1).inner_text()
+    assert page.locator("#axis span").all_inner_texts()[:3] == ["0:00", "10:00", "20:00"]
+    emotion, _, valence, _, tags, _ = page.locator("section").all()
+    assert (
+        emotion.locator(".lane small").all_inner_texts() == ["Ann", "Bob"]
+        and "Never predicted: rare" in tags.inner_text()
+    )
+    depths = valence.locator(".mark").evaluate_all(
+        "all => all.slice(0, 3).map(one => getComputedStyle(one).backgroundPositionY)"
+    )
+    assert depths == ["100%", "75%", "0%"]  # Ann has the lines 0, 2 and 4
+    colours = page.locator(".legend i").evaluate_all("all => all.map(one => one.style.background)")
+    assert len(set(colours)) == len(colours) == 33
 
-    _, valence, tags = page.locator("section").all()
-    assert valence.locator(".lane span").all_inner_texts() == ["3", "-1"]
-    depths = valence.locator("button").evaluate_all("all => all.map(one => getComputedStyle(one).backgroundPositionY)")
-    assert depths == ["100%", "0%", "75%"]
-    lanes = {
-        lane.locator("small").inner_text(): [mark.get_attribute("data-line") for mark in lane.locator("button").all()]
-        for lane in tags.locator(".lane").all()
-    }
-    assert lanes == {"<b>": ["0"], "好": ["0", "2"]} and "Never predicted: rare" in tags.inner_text()
-    assert len({track.bounding_box()["x"] for track in page.locator(".track").all()}) == 1  # one time for all
+    page.locator("#zoom").fill("1")
+    ann, bob = (lane.locator(".mark").first.bounding_box() for lane in emotion.locator(".lane").all())
+    assert ann["x"] < bob["x"] < ann["x"] + ann["width"] and ann["y"] + ann["height"] <= bob["y"]
+    emotion.get_by_role("button", name="anger").click()
+    assert page.locator("li:visible").count() == 41 == emotion.locator(".mark:not(.filtered)").count()
+    tags.get_by_role("button", name="好").press("Enter")
+    emotion.get_by_role("button", name="joy").click()
+    assert page.locator("#count").inner_text() == "41 of 1,220 utterances"  # no line of joy has that tag
 
 
-def test_a_constant_value_is_halfway_up():
-    assert [mark.level for mark in track_of([2.0, 2.0], [{}, {}]).lanes[0].marks] == [0.5, 0.5]
+@pytest.mark.slow
+def test_it_plays_and_follows_under_the_pointer_on_a_narrow_screen(hour, open_page):
+    page = open_page(hour / "page/a.html")
+    page.set_viewport_size({"width": 600, "height": 800})
+    words = page.locator("li p").first.bounding_box()
+    page.mouse.move(words["x"] + 5, words["y"] + 10), page.mouse.down()
+    page.mouse.move(words["x"] + 150, words["y"] + 10), page.mouse.up()
+    assert page.evaluate("String(getSelection())") and not page.evaluate(IS_PLAYING)
+
+    page.reload()
+    page.locator("li").first.hover()
+    page.keyboard.press("Space")
+    page.wait_for_function("document.querySelector('video').currentTime > 3.2")
+    page.keyboard.press("Space")
+    assert not page.evaluate(IS_PLAYING) and page.is_hidden("#unplayable")
+    assert is_in_view(page, page.locator("li.now").last) and is_in_view(page, page.locator("video"))
+    assert page.evaluate("document.documentElement.scrollWidth") <= 600
+
+    page.locator("li").first.focus()
+    page.keyboard.press("ArrowDown"), page.keyboard.press("ArrowDown"), page.keyboard.press("Enter")
+    page.wait_for_function(f"{IS_PLAYING} && document.querySelector('video').currentTime < 2.5")
+
+
+@pytest.mark.slow
+def test_without_its_video_it_still_works_and_takes_another_file(hour, open_page):
+    page = open_page(hour / "lost.html")
+    expect(page.locator("#unplayable")).to_contain_text("a b#1.webm was not found at moved/a b#1.webm")
+    page.locator("li").nth(622).click()  # at 1,806 s
+    assert page.locator("li.now").count() == 1 and page.locator(".mark.now").count() == 6
+    axis, playhead = (page.locator(name).bounding_box() for name in ("#axis .track", "#playhead"))
+    assert (playhead["x"] - axis["x"]) / axis["width"] == pytest.approx(0.502, abs=0.005)
+    page.locator("#file").set_input_files(hour / "a b#1.webm")
+    expect(page.locator("#unplayable")).to_be_hidden()
+    page.locator("li").nth(14).click()
+    page.wait_for_function(f"{IS_PLAYING} && document.querySelector('video').currentTime > 7")
+
+
+def test_one_speakers_overlapping_utterances_get_rows_and_rare_speakers_share_a_lane():
+    assert speaker_lanes(["", "", ""], [(0, 2), (1, 3), (2, 4)]) == ([("", 2)], [(0, 0), (0, 1), (0, 0)])
+    speakers = [*"abcdefghijk" * 2, "y", "z"]
+    lanes, places = speaker_lanes(speakers, [(n, n + 1) for n in range(24)])
+    assert [name for name, _ in lanes] == [*"abcdefghijk", "(others)"] and places[-2:] == [(11, 0)] * 2
+
+
+def test_an_emotion_has_one_colour_in_every_model_and_no_colour_is_given_twice():
+    sentiment, meld = class_colours([("negative", "neutral", "positive"), ("anger", "joy", "neutral")])
+    (iemocap,) = class_colours([("Happy", "sad", "neutral", "angry")])
+    assert (meld["joy"], meld["anger"], meld["neutral"]) == (iemocap["Happy"], iemocap["angry"], iemocap["neutral"])
+    assert len({*sentiment.values(), *meld.values()}) == 6
+    assert len({colour for own in class_colours([EMOTIONS] * 12) for colour in own.values()}) == 360

@@ -71,15 +71,15 @@ def test_an_unknown_language_is_refused():
 
 def test_a_long_recording_loses_no_word_at_a_windows_end_and_is_heard_once(tone_whisper, tmp_path):
     class Everywhere:
-        def stretches(self, part):
+        def speech(self, part):
             return [(0, len(part) / 16_000)]
 
     words = np.random.default_rng(0).choice(WORDS[:30], 150).tolist()
     path = write_media(tmp_path / "a.wav", sound=spoken(" ".join(words)))
     (transcriber := Transcriber(TINY, None))._detector = Everywhere()
-    cues = [cue for _, cue in transcriber.cues([path])]
+    cues = transcriber.transcribe([path], lambda *_: None)[0].cues
     assert " ".join(cue.text for cue in cues).split() == words and len(tone_whisper.heard) == 3
     assert (cues[0].start, cues[-1].end) == (0.1, 60)
 
     (again := Transcriber(TINY, None))._detector = None
-    assert [cue for _, cue in again.cues([path.rename(tmp_path / "moved.wav")])] == cues
+    assert again.transcribe([path.rename(tmp_path / "moved.wav")], None)[0].cues == cues

@@ -36,7 +36,7 @@ def folder(tmp_path):
 
 
 def cues_of(transcriber, path):
-    return [cue for _, cue in transcriber.cues([path])]
+    return transcriber.transcribe([path], lambda *_: None)[0].cues
 
 
 def test_a_local_folder_hears_what_transformers_hears_and_is_converted_once(shared, folder, cache, capsys):

@@ -1,0 +1,62 @@
+"""What each modality is worth to the trained model: the score that is lost without it, and whether that is chance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from scmm.pipeline.artifacts.manifest import Manifest
+from scmm.pipeline.artifacts.model_folder import SavedModel
+from scmm.pipeline.evaluation.metrics import TaskScores, score_all
+from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.resampling import difference_intervals
+from scmm.pipeline.report.tables import heading, written
+from scmm.pipeline.targets.measures import merit
+
+Withheld = Mapping[tuple[str, ...], list[Predictions]]  # by the modalities that the networks did not get
+
+
+@dataclass(frozen=True)
+class Worth:
+    modalities: str
+    without: str  # the score
+    gain: str  # the score with all, less that
+    interval: str
+    verdict: str
+
+
+def worth_tables(
+    scores: Sequence[TaskScores],
+    predictions: list[Predictions],
+    withheld: Withheld,
+    manifest: Manifest,
+    model: SavedModel,
+) -> list[tuple[TaskScores, str, str, list[Worth]]]:
+    """For each of `scores`: its measure's heading, its score with all modalities, and each one's worth."""
+    tables = []
+    for one in scores if withheld else ():
+        measure = one.task.selection_measure(model.blueprint.settings.select_by)
+        whole, *others = (
+            [some for some in given if (some.split, some.task) == (one.split, one.task) and some.labelled.any()]
+            for given in (predictions, *withheld.values())
+        )
+        intervals, lines = difference_intervals(whole, others, manifest, measure), []
+        for number, (names, answers) in enumerate(zip(withheld, others, strict=True)):
+            score, interval = one.means[measure], () if intervals is None else intervals[number]
+            without = score_all(answers, manifest, None)[0].means[measure]
+            _, *cells = written(measure, score, without, score - without, *interval)
+            is_unread = all(set(names) <= set(run.left_out) for run in model.runs if one.task.name in run.tasks)
+            verdict = (
+                "was left out in training"
+                if is_unread
+                else _verdict(measure, [float(end.replace(",", "")) for end in cells[2:]])
+            )
+            lines.append(Worth(" and ".join(names), cells[0], cells[1], " to ".join(cells[2:]), verdict))
+        tables.append((one, heading(measure), written(measure, one.means[measure])[0], lines))
+    return tables
+
+
+def _verdict(measure: str, interval: Sequence[float]) -> str:
+    """By the interval as it is written, so that a difference too small to show is none."""
+    if not interval:
+        return "too few dialogues to tell"
+    low, high = sorted(merit(measure, end) for end in interval)
+    return "helps" if low > 0 else "hurts" if high < 0 else "no clear effect"
