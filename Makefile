@@ -3,7 +3,7 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 export DENO_NO_UPDATE_CHECK := 1
 # Two tests run at once, so each gets one thread. They start hundreds of processes, which should not each compile scmm.
-PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/pytest" -n 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/pytest" -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test check gpu lint browser install params
 

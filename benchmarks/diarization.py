@@ -120,10 +120,8 @@ def emotions(recordings: list[Recording], model: Path, whisper: str) -> None:
                 overlaps = np.minimum(turn.end, ends) - np.maximum(turn.start, starts)
                 mean = overlaps.clip(0) @ shares if overlaps.max() > 0 else shares[overlaps.argmax()]
                 answers.append(predictor.classes["emotion"][mean.argmax()])
-        print(
-            f"{label}: {count} utterances, weighted F1 {f1_score(labels, answers, average='weighted'):.1%} on {len(labels)}.",
-            flush=True,
-        )
+        score = f1_score(labels, answers, average="weighted")
+        print(f"{label}: {count} utterances, weighted F1 {score:.1%} on {len(labels)}.", flush=True)
 
 
 def cost(recordings: list[Recording], whisper: str, folder: Path) -> None:
@@ -136,10 +134,8 @@ def cost(recordings: list[Recording], whisper: str, folder: Path) -> None:
         (transcript,) = transcriber.transcribe([path], lambda *_: None)
         heard = time.perf_counter()
         Diarizer(VoiceReader()).utterances(transcript, path)
-    added = time.perf_counter() - heard
-    print(
-        f"Speakers and sentences ÷ recognition: {added / (heard - started):.2f} ({added:.1f} s ÷ {heard - started:.1f} s)."
-    )
+    hearing, added = heard - started, time.perf_counter() - heard
+    print(f"Speakers and sentences ÷ recognition: {added / hearing:.2f} ({added:.1f} s ÷ {hearing:.1f} s).")
 
 
 def hour(recordings: list[Recording], model: Path, whisper: str, folder: Path) -> None:

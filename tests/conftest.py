@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,16 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """The files with the largest share of slow tests start first, so that no worker is left alone with one at the end."""
+    every, slow = (Counter(item.path for item in some) for some in (items, filter(_is_slow, items)))
+    items.sort(key=lambda item: -slow[item.path] / every[item.path])
+
+
+def _is_slow(item):
+    return item.get_closest_marker("slow") is not None
 
 
 @pytest.fixture(scope="session", autouse=True)
