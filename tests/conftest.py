@@ -15,7 +15,7 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """The files with the largest share of slow tests start first, so that no worker is left alone with one at the end."""
+    """Files of slow tests start first, so that no worker is left alone with one at the end."""
     every, slow = (Counter(item.path for item in some) for some in (items, filter(_is_slow, items)))
     items.sort(key=lambda item: -slow[item.path] / every[item.path])
 

@@ -16,7 +16,10 @@ SUFFIXES = (".srt", ".vtt")
 LARGEST = 50 << 20  # bytes; a film's has 0.1 MB
 # An odd arrow counts only after a clock's time, since "5 -> 10" is speech.
 _TIMING = re.compile(r"(?=[\d.,]*(?::|\s*-->))(\d[\d:.,]*)\s*(?:[-–—]+ ?>|→)\s*(\S*)")
-_ANSWER = re.compile(r"^\[(?:[^\]]*\d%[^\]]*|(?:(?:[^\]:,]+: )?(?:none|-?\d[\d.e+-]*)(?:, )?)+)] ?")  # as `[joy 82%] `
+# What `scmm predict` puts first, as `[joy 82%]` or `[valence: 3.2, tags: none]`, and the name that may follow.
+_VALUE = r"(?:[^\]:,]+: )?(?:none|-?\d[\d.]*(?:e[+-]\d+)?)"
+_ANSWER = re.compile(rf"\[(?:[^\]%]*\d%[^\]]*|{_VALUE}(?:, {_VALUE})*)] ?")
+_NAME = re.compile(r"([^:]{1,60}):(?: |$)")
 _NOT_A_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b")
 
 
@@ -26,12 +29,22 @@ def read_subtitles(path: Path, without_answers: bool = False) -> list[Cue]:
         raise ScmmError(f"{path} is larger than the limit of {LARGEST >> 20} MB for subtitles.")
     if not (captions := _captions(path)):
         raise ScmmError(f"{path} has no cue with times such as 00:00:01,000 --> 00:00:03,500.")
-    is_answered = [bool(_ANSWER.match(caption.lines[0])) for caption in captions if caption.lines]
-    for caption in captions if without_answers and 2 * sum(is_answered) > len(is_answered) else ():
-        caption.lines[:1] = [_ANSWER.sub("", line) for line in caption.lines[:1]]
+    if without_answers and 2 * sum(bool(_ANSWER.match(caption.text)) for caption in captions) > len(captions):
+        return _as_written(sorted(captions, key=lambda caption: caption.start))
     if not (cues := list(with_speakers(without_repeats(sorted(captions, key=lambda caption: caption.start))))):
         raise ScmmError(f"{path} has no text in any cue. To give times alone, use a table with start and end.")
     return cues
+
+
+def _as_written(captions: list[Caption]) -> list[Cue]:
+    """In scmm's own subtitles each cue is an utterance, even one without words, and names its own speaker."""
+    texts = [one.text[answer.end() :] if (answer := _ANSWER.match(one.text)) else one.text for one in captions]
+    names = list(map(_NAME.match, texts))
+    has_names = 2 * sum(map(bool, names)) > len(names)
+    return [
+        Cue(one.start, one.end, *((text[name.end() :], name[1]) if name and has_names else (text, "")))
+        for one, text, name in zip(captions, texts, names, strict=True)
+    ]
 
 
 def _captions(path: Path) -> list[Caption]:

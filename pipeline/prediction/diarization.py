@@ -18,10 +18,11 @@ from scmm.pipeline.runtime.console import say
 from scmm.pipeline.speech.phrases import phrases_of, utterances_of
 from scmm.pipeline.speech.speakers import speaker_numbers
 from scmm.pipeline.speech.transcriber import Transcript
-from scmm.pipeline.speech.voices import VoiceReader
+from scmm.pipeline.speech.voices import VoiceReader, locate_encoder
 from scmm.pipeline.speech.words import Interval
 
 MOST_SPEAKERS = 100
+_FARTHEST = 3  # seconds
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,9 @@ class Diarizer:
     @classmethod
     def of(cls, speakers: int | str | os.PathLike[str], media: Path, reader: VoiceReader) -> "Diarizer":
         given = str(speakers).strip() if isinstance(speakers, int | str) else os.fspath(speakers)
-        if given.lower() == "auto":
-            return cls(reader)
-        if given.isdecimal() and len(given) < 9 and 1 <= int(given) <= MOST_SPEAKERS:
-            return cls(reader, int(given))
+        if given.lower() == "auto" or (given.isdecimal() and len(given) < 9 and 1 <= int(given) <= MOST_SPEAKERS):
+            locate_encoder()  # so that a failed download is met before the recognition
+            return cls(reader, int(given) if given.isdecimal() else None)
         if not (path := Path(os.path.expanduser(given))).is_file():  # noqa: PTH111 - Path's own raises on an unknown user
             raise ScmmError(f'speakers is "{given}". Give auto, a number from 1 to {MOST_SPEAKERS}, or an RTTM file.')
         if media.is_dir() or is_table(media):
@@ -68,7 +68,9 @@ class Diarizer:
             return
         heard = [(row, row.clips["audio"]) for row in rows if "audio" in row.clips]
         if self.turns:
-            names = self._overlapping([(clip.span.start or 0, clip.span.end or np.inf) for _, clip in heard])
+            names = self._overlapping(
+                [(clip.span.start or 0, clip.span.end or np.inf) for _, clip in heard], are_turns=True
+            )
         else:
             voices = self.reader.voices([(root / clip.file, clip.span) for _, clip in heard])
             named = self._named(voices, range(len(heard)))
@@ -85,13 +87,20 @@ class Diarizer:
         )
         return [f"Speaker {number + 1}" for number in numbers]
 
-    def _overlapping(self, intervals: Sequence[Interval]) -> list[str]:
-        """For each, who speaks for most of it, or else nearest to it. Of two who do throughout, the longer turn's."""
+    def _overlapping(self, intervals: Sequence[Interval], are_turns: bool = False) -> list[str]:
+        """For each, who speaks for most of it, or else near it.
+
+        Where two do throughout, Whisper heard the one who holds the floor, but a given turn is the one that fits it.
+        """
         names, owners = np.unique([turn.speaker for turn in self.turns], return_inverse=True)
         starts, ends = np.array([(turn.start, turn.end) for turn in self.turns]).T
         found = []
         for start, end in intervals:
             overlaps = np.minimum(end, ends) - np.maximum(start, starts)
-            spoken = np.bincount(owners, overlaps.clip(0) * (1 + 1e-9 * (ends - starts)))
-            found.append(str(names[spoken.argmax() if spoken.any() else owners[overlaps.argmax()]]))
+            fits = overlaps / np.maximum(ends - starts, 1e-3) if are_turns else 1e-9 * (ends - starts)
+            spoken = np.bincount(owners, overlaps.clip(0) * (1 + fits.clip(0) / 2))
+            name = str(names[spoken.argmax() if spoken.any() else owners[overlaps.argmax()]])
+            found.append(name if overlaps.max() > -_FARTHEST else "")
+        if far := found.count(""):
+            say(f"{far:,} stretches of speech are over {_FARTHEST} s from any RTTM turn, and get no speaker.")
         return found

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from scmm.pipeline.prediction.answers import Prediction
 
 SUFFIXES = (".csv", ".json", ".srt", ".vtt", ".html", ".rttm")
-_NO_SPEAKERS = "An RTTM file needs speakers, and these utterances have none. Give --speakers."
+_NO_SPEAKERS = (
+    "An RTTM file needs speakers, and these utterances have none. Where there is speech, --speakers finds them."
+)
 
 
 def check_output(output: Path, media: Path, transcript: Path | None, speakers: str | None) -> None:
@@ -49,7 +51,7 @@ def write_output(output: Path, predictions: "list[Prediction]", media: Path) -> 
         write_csv(output, list(rows[0]), (list(row.values()) for row in rows))
     elif suffix == ".rttm":
         turns = [Cue(one.start or 0, one.end, "", one.speaker) for one in predictions if one.speaker and one.end]
-        if not turns and any(one.text for one in predictions):
+        if not turns:
             raise ScmmError(_NO_SPEAKERS)
         write_text(output, rttm_of(media, sorted(turns, key=lambda turn: turn.start)))
     elif suffix == ".html":

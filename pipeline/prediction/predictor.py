@@ -62,8 +62,8 @@ class Predictor:
         blueprint, root = labeller.blueprint, media if media.is_dir() else media.parent
         text = labeller.featurizers.get("text")
         listener = partial(self._transcriber, whisper, language) if text or media != root else None
-        diarizer = None if speakers is None else Diarizer.of(speakers, media, self._voices)
         with redirect_stdout(sys.stderr):
+            diarizer = None if speakers is None else Diarizer.of(speakers, media, self._voices)
             rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener, diarizer)
             if text:
                 _tell_of_text(rows, any(getattr(one.choice.options, "speakers", False) for one in text.members))

@@ -96,7 +96,9 @@ def _heard(media: Path, listener: Callable[[], Transcriber], diarizer: Diarizer 
         return diarizer.utterances(heard, media) if diarizer else heard.cues
     if not seconds:
         raise ScmmError(f"{media} cannot be read as sound or video.")
-    say(f"No speech was found in {media.name}, so it is labelled in parts of about {_SPEECHLESS_SECONDS} s.")
+    say(
+        f"No speech was found in {media.name}, so it is labelled in speakerless parts of about {_SPEECHLESS_SECONDS} s."
+    )
     parts = math.ceil(seconds / _SPEECHLESS_SECONDS)
     return [Cue(round(part * seconds / parts, 3), round((part + 1) * seconds / parts, 3), "") for part in range(parts)]
 

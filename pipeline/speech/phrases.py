@@ -4,13 +4,15 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, pairwise
+from itertools import groupby, pairwise
 
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.speech.words import Hearing, Interval, Word, text_of
 
 _SENTENCE_END = re.compile(r"[.?!…。？！؟।][\"'”’»)」』]*$")
-_TITLE = re.compile(r"(?:mrs?|ms|dr|prof|st|vs|e\.g|i\.e)\.", re.IGNORECASE)
+# Titles and initials. Whisper may give "U.S." as the words "U" and ".S.".
+_SHORT_FORM = re.compile(r"(?i:mrs?|ms|dr|prof|st|vs|e\.g|i\.e)\.|[A-HJ-Z]\.|[A-Z]?(?:\.[A-Z])+\.")
+_TURN_MARK = re.compile(r"^[-–]+\s*(?!\d)")  # as subtitles have, from which Whisper learned
 # In seconds: the pause that ends a phrase, and the longest phrase. Then the same for an utterance.
 _PAUSE, _LONGEST_PHRASE, _SILENCE, _LONGEST_UTTERANCE = 0.5, 3.5, 1.5, 20
 _SHORTEST_WORDLESS, _MARGIN = 0.7, 0.1
@@ -26,13 +28,16 @@ class Phrase:
 
 def phrases_of(segments: Hearing, speech: Sequence[Interval], changes: Sequence[float] = ()) -> list[Phrase]:
     """In order. They are also cut at these times, at which the speaker is known to change."""
-    found, sentence, before = [], 0, None
-    for words in (part for segment in segments for run in _runs(segment, changes) for part in _shortened(run)):
-        sentence += bool(before and _ends_a_sentence(before, words[0]))
-        found.append(Phrase(*_trimmed(words[0].start, words[-1].end, speech), words, sentence))
-        before = words[-1]
-    wordless = (Phrase(start, end, [], -number) for number, (start, end) in enumerate(_uncovered(found, speech), 1))
-    return sorted(chain(found, list(wordless)), key=lambda phrase: phrase.start)
+    found: list[Phrase] = []
+    for sentence, spoken in enumerate(_sentences(segments)):
+        for words in (part for run in _runs(spoken, changes) for part in _shortened(run)):
+            found.append(Phrase(*_trimmed(words[0].start, words[-1].end, speech), words, sentence))
+    wordless, starts = [], [phrase.start for phrase in found]
+    for number, (start, end) in enumerate(_uncovered(found, speech), 1):
+        after = bisect_left(starts, end)
+        is_within_one = 0 < after < len(found) and found[after - 1].sentence == found[after].sentence
+        wordless.append(Phrase(start, end, [], found[after].sentence if is_within_one else -number))
+    return sorted(found + wordless, key=lambda phrase: phrase.start)
 
 
 def utterances_of(phrases: Sequence[Phrase], speakers: Sequence[str]) -> list[Cue]:
@@ -46,7 +51,7 @@ def utterances_of(phrases: Sequence[Phrase], speakers: Sequence[str]) -> list[Cu
             run.append(phrase)
     cues = []
     for speaker, run in runs:
-        text = text_of(word for phrase in run for word in phrase.words).lstrip("-– ")  # as subtitles mark a turn
+        text = _TURN_MARK.sub("", text_of(word for phrase in run for word in phrase.words))
         start, end = round(run[0].start, 2), round(max(phrase.end for phrase in run), 2)
         cues.append(Cue(start, max(end, round(start + _MARGIN, 2)), text, speaker))
     return cues
@@ -59,20 +64,40 @@ def speech_within(start: float, end: float, speech: Sequence[Interval]) -> list[
     return [(max(start, first), min(end, last)) for first, last in near]
 
 
+def _sentences(segments: Hearing) -> Iterator[list[list[Word]]]:
+    """Each as its parts of segments. Where Whisper writes no punctuation, as often in Chinese, a segment is one."""
+    is_bare = [not any(_SENTENCE_END.search(word.text) for word in segment) for segment in segments]
+    sentence: list[list[Word]] = []
+    for number, segment in enumerate(segments):
+        for place, word in enumerate(segment):
+            is_new = not place and is_bare[number] and is_bare[number - 1]
+            # A word of no length would be an utterance of none.
+            if sentence and (is_new or _ends_a_sentence(sentence[-1][-1], word)) and word.end > sentence[-1][-1].end:
+                yield sentence
+                sentence = []
+            if not (place and sentence):
+                sentence.append([])
+            sentence[-1].append(word)
+    if sentence:
+        yield sentence
+
+
 def _ends_a_sentence(word: Word, following: Word) -> bool:
     text = word.text.strip()
-    return bool(_SENTENCE_END.search(text)) and not _TITLE.fullmatch(text) and not following.text.strip()[:1].islower()
+    is_short_form = _SHORT_FORM.fullmatch(text)
+    return bool(_SENTENCE_END.search(text)) and not is_short_form and not following.text.strip()[:1].islower()
 
 
-def _runs(segment: list[Word], changes: Sequence[float]) -> Iterator[list[Word]]:
-    run = segment[:1]
-    for word, following in pairwise(segment):
-        is_changed = bisect_right(changes, word.middle) != bisect_right(changes, following.middle)
-        if is_changed or _ends_a_sentence(word, following) or following.start - word.end > _PAUSE:
-            yield run
-            run = []
-        run.append(following)
-    yield run
+def _runs(sentence: list[list[Word]], changes: Sequence[float]) -> Iterator[list[Word]]:
+    for part in sentence:
+        run = part[:1]
+        for word, following in pairwise(part):
+            is_changed = bisect_right(changes, word.middle) != bisect_right(changes, following.middle)
+            if is_changed or following.start - word.end > _PAUSE:
+                yield run
+                run = []
+            run.append(following)
+        yield run
 
 
 def _shortened(words: list[Word]) -> list[list[Word]]:

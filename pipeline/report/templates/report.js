@@ -91,7 +91,10 @@ function drawnDialogue({ name, turns, more, found }) {
 
 /** The filters are kept in the history, so that Back and a reload show what the controls say. */
 function show(wanted) {
-  filters = wanted;
+  // After a reload, the history may name a cell or a task of the run before.
+  const hasCell = document.querySelector(`[data-cell="${wanted.cell}"]`);
+  filters = { ...wanted, cell: hasCell ? wanted.cell : "", task: wanted.task < data.tasks.length ? wanted.task : "" };
+  task.disabled = !filters.errors;
   [errors.checked, context.checked, task.value] = [filters.errors, filters.context, filters.task];
   if (search.value !== filters.search) search.value = filters.search;
   history.replaceState(filters, "");
@@ -116,5 +119,8 @@ for (const button of document.querySelectorAll("[data-cell]")) {
 }
 offerMore(more, showMore, list);
 addEventListener("beforeprint", () => showMore(Infinity));
-addEventListener("popstate", () => show(history.state ?? filters));
+addEventListener("popstate", () => {
+  if (history.state && JSON.stringify(history.state) !== JSON.stringify(filters)) show(history.state);
+  else history.replaceState(filters, ""); // a link to a section changes no filter
+});
 show(history.state ?? UNFILTERED);

@@ -1,10 +1,12 @@
 const READING_MILLISECONDS = 4000; // for which the list stays where the reader has scrolled it
+const DOUBLE_CLICK_MILLISECONDS = 300;
 const [list, follow, zoom, notice] = ["lines", "follow", "zoom", "unplayable"].map(byId);
 const video = document.querySelector("video");
 const chosenFiles = new Map(); // the reader's own, by the address that they stand in for
 let loaded = data.lines.find((line) => line.source) ?? data.lines[0]; // a line of the file that the player has
 let current = [];
 let position = 0;
+let pendingClick;
 let scrolledAt = -Infinity;
 
 function drawLine(line, number) {
@@ -19,7 +21,7 @@ function drawLine(line, number) {
       answer.others && element("span", { className: "faint" }, ` · ${answer.others}`),
     );
   });
-  const place = data.isTimed ? clock(line.span[0]) : line.file ?? number + 1;
+  const place = data.isTimed ? clock(line.span[0]) : line.file || number + 1;
   line.item = element(
     "li",
     { tabIndex: number ? -1 : 0, line },
@@ -96,6 +98,7 @@ function followVideo() {
 
 function showPlayer() {
   notice.hidden = !video.error;
+  byId("another").hidden = Boolean(video.error) || !chosenFiles.has(loaded.source);
   video.hidden = Boolean(video.error) || !loaded.source;
   video.classList.toggle("sound", video.readyState > 0 && !video.videoHeight);
   // A browser does not tell a page from the disk whether a file is absent or unreadable.
@@ -111,20 +114,37 @@ function showPlayer() {
 
 byId("file").addEventListener("change", ({ target: { files } }) => {
   const named = new Map([...files].map((file) => [file.name, file]));
-  for (const { source, file } of data.lines.filter((line) => line.source)) {
-    const chosen = named.get(file.split("/").at(-1)) ?? (files.length === 1 && source === loaded.source && files[0]);
-    if (chosen) chosenFiles.set(source, chosen.address ??= URL.createObjectURL(chosen));
+  const sources = new Map(
+    data.lines.filter((line) => line.source).map((line) => [line.source, line.file.split("/").at(-1)]),
+  );
+  // Clips in different folders may share a name, and then only the one that was asked for is meant.
+  const namesakes = Map.groupBy(sources.values(), (name) => name);
+  for (const [source, name] of sources) {
+    const isAskedFor = source === loaded.source;
+    const chosen = (isAskedFor || namesakes.get(name).length === 1) && named.get(name) ||
+      (isAskedFor && files.length === 1 && files[0]);
+    if (chosen) chosenFiles.set(source, URL.createObjectURL(chosen));
   }
   load(loaded);
   document.activeElement.blur(); // so that Space plays it
   video.currentTime = data.isTimed ? position : loaded.start ?? 0;
 });
 
+byId("another").addEventListener("click", () => byId("file").click());
+// After a click with the mouse, Space is still for the video.
+addEventListener(
+  "click",
+  (event) => event.detail && document.activeElement.matches("button, input") && document.activeElement.blur(),
+);
+follow.addEventListener("change", () => follow.matches(":focus-visible") || follow.blur());
+
 list.addEventListener("click", (event) => {
   const item = event.target.closest("li");
-  // A double click selects a word, so its first click is taken back.
-  if (event.detail > 1) return video.pause();
-  if (item && getSelection().isCollapsed) play(item.line);
+  clearTimeout(pendingClick);
+  if (!item || event.detail > 1 || !getSelection().isCollapsed) return;
+  // A click on the words may be the first of two that select one.
+  if (event.target.closest("p")) pendingClick = setTimeout(play, DOUBLE_CLICK_MILLISECONDS, item.line);
+  else play(item.line);
 });
 list.addEventListener("focusin", (event) => makeTabStop(event.target.closest("li") ?? list.firstElementChild));
 list.addEventListener("keydown", (event) => {
@@ -150,8 +170,10 @@ addEventListener("keydown", (event) => {
   // The player and the other controls have their own use for it.
   if (event.key !== " " || event.target.closest("video, button, input:not([type=range])")) return;
   event.preventDefault();
-  if (video.paused) video.play().catch(() => {});
-  else video.pause();
+  const isOutside = !data.isTimed && (video.currentTime < loaded.start || video.currentTime > (loaded.end ?? Infinity));
+  if (!video.paused) video.pause();
+  else if (isOutside) play(loaded);
+  else video.play().catch(() => {});
 });
 for (const part of [list, tracks]) {
   for (const name of ["wheel", "touchmove", "pointerdown"]) {

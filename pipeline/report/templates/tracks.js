@@ -59,8 +59,7 @@ function drawTask(task, number, onChoice) {
       `${name} `,
       element("small", {}, counted(count)),
     );
-    key.addEventListener("click", (event) => {
-      if (event.detail) key.blur(); // after a click with the mouse, Space is still for the video
+    key.addEventListener("click", () => {
       if (!task.chosen.delete(place)) task.chosen.add(place);
       key.ariaPressed = String(task.chosen.has(place));
       onChoice();

@@ -57,6 +57,7 @@ def test_as_people_and_other_tools_write_it(tmp_path, text, encoding):
         ("\nSPEAKER x 1 soon 2 <NA> <NA> a", 'line 2: "soon 2" should be a start and a length'),
         ("SPEAKER x 1 1 -2 <NA> <NA> a", "line 1: .* should be a start"),
         ("SPEAKER x 1 1 2 <NA> <NA> <NA> <NA>", "names no speaker"),
+        ("SPEAKER x 1 1 2 <NA> <NA> a\nSPEAKR x 1 3 2 <NA> <NA> a", 'line 2: "SPEAKR" is no kind of record'),
         ("SPEAKER x 1 1", "names no speaker"),
         ("SPEAKER x 1 1 2 <NA> <NA> a\nSPEAKER y 1 1 2 <NA> <NA> a", r"several recordings \(x, y\)"),
     ],
@@ -64,3 +65,8 @@ def test_as_people_and_other_tools_write_it(tmp_path, text, encoding):
 def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(ScmmError, match=message):
         read(tmp_path, text)
+
+
+def test_a_name_keeps_its_spaces_and_another_recordings_name_is_mentioned(tmp_path, capsys):
+    assert read(tmp_path, "\x1b[1mSPEAKER other 1 1 2 <NA> <NA> Speaker 2") == [(1, 3, "Speaker 2")]
+    assert "calls its recording other" in capsys.readouterr().out

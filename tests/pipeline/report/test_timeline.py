@@ -86,6 +86,9 @@ def test_it_plays_and_follows_under_the_pointer_on_a_narrow_screen(hour, open_pa
     page.mouse.move(words["x"] + 5, words["y"] + 10), page.mouse.down()
     page.mouse.move(words["x"] + 150, words["y"] + 10), page.mouse.up()
     assert page.evaluate("String(getSelection())") and not page.evaluate(IS_PLAYING)
+    page.locator("li p").nth(2).dblclick(position={"x": 120, "y": 10})
+    page.wait_for_timeout(400)
+    assert page.evaluate("document.querySelector('video').played.length") == 0
 
     page.reload()
     page.locator("li").first.hover()
@@ -113,6 +116,22 @@ def test_without_its_video_it_still_works_and_takes_another_file(hour, open_page
     expect(page.locator("#unplayable")).to_be_hidden()
     page.locator("li").nth(14).click()
     page.wait_for_function(f"{IS_PLAYING} && document.querySelector('video').currentTime > 7")
+
+
+@pytest.mark.slow
+def test_a_folders_axis_counts_clips_and_namesakes_are_not_mixed_up(hour, tmp_path, open_page):
+    files, said = ["a/a b#1.webm", "b/a b#1.webm", ""], ({"mood": "good"}, {"mood": {"good": 1.0}}, ())
+    write_output(tmp_path / "a.html", [Prediction("", file, None, None, "", "Hi", *said) for file in files], tmp_path)
+    page = open_page(tmp_path / "a.html")
+    assert page.locator("#axis span").all_inner_texts() == ["clip 1", "clip 2", "clip 3"]
+    assert page.locator("li small").last.inner_text() == "3 · context alone"
+    page.locator("#file").set_input_files(hour / "a b#1.webm")
+    expect(page.locator("#another")).to_be_visible()
+    page.get_by_label("Follow").click()
+    page.keyboard.press("Space")
+    page.wait_for_function(IS_PLAYING)
+    page.locator(".mark").nth(1).click()
+    expect(page.locator("#unplayable")).to_contain_text("b/a b#1.webm was not found")
 
 
 def test_one_speakers_overlapping_utterances_get_rows_and_rare_speakers_share_a_lane():

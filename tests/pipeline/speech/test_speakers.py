@@ -6,6 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from scmm.extractors.media.span import Span
+from scmm.pipeline.artifacts.manifest import Clip, Utterance
+from scmm.pipeline.formats.captions import Cue
+from scmm.pipeline.prediction.diarization import Diarizer
 from scmm.pipeline.speech.phrases import phrases_of, utterances_of
 from scmm.pipeline.speech.speakers import _cheapest_path, speaker_numbers
 from scmm.pipeline.speech.voices import VOICE
@@ -31,6 +35,27 @@ def cut(segments, speech=((0, 99),), changes=(), speaker_of=lambda phrase: "A"):
 def test_sentences_are_cut_apart_but_not_at_a_title_a_pause_or_the_end_of_a_segment():
     segments = [words("Hi! Ask Dr. Green... and | then"), words('go. "Why?" 好 。 走', 3.4)]
     assert [text for *_, text in cut(segments)] == ["Hi!", "Ask Dr. Green... and then go.", '"Why?"', "好。", "走"]
+
+
+def test_initials_minus_signs_and_words_of_no_length_stay_in_their_sentences():
+    segments = [[*words("- J. K. Rowling met the U.S. President. -5 degrees."), Word(" Hi.", 4, 4, 1)]]
+    assert [text for *_, text in cut(segments)] == ["J. K. Rowling met the U.S. President.", "-5 degrees. Hi."]
+
+
+def test_without_punctuation_a_segment_is_a_sentence():
+    assert [text for *_, text in cut([words("我 们 走"), words("好 的", 1.2)])] == ["我们走", "好的"]
+
+
+def test_a_mumble_within_a_sentence_does_not_break_it():
+    assert cut([words("I think | we go.")], [(0, 0.9), (0.9, 2.6)]) == [(0, 2.6, "A", "I think we go.")]
+
+
+def test_a_given_turn_goes_to_the_speaker_that_it_fits_and_a_far_one_to_nobody():
+    diarizer = Diarizer(None, turns=[Cue(0, 30, "", "Ann"), Cue(10, 14, "", "Bob")])
+    spans = [(10, 14), (5, 25), (31, 32), (500, 501)]
+    rows = [Utterance("", "", "", 0, clips={"audio": Clip("", Span(*span))}) for span in spans]
+    diarizer.name_speakers(rows, None)
+    assert [row.speaker for row in rows] == ["Bob", "Ann", "Ann", ""]
 
 
 def test_a_change_of_speaker_cuts_a_sentence_and_its_ends_are_those_of_the_speech():
