@@ -1,6 +1,6 @@
-"""Whisper on MELD's test clips joined end to end, beside the first release's, which is taken from git.
+"""Whisper on the clips of one of MELD's splits joined end to end, beside the first release's, which is taken from git.
 
-python -m benchmarks.recognition MELD_FOLDER [--whisper MODEL]
+python -m benchmarks.recognition MELD_FOLDER [--split dev] [--whisper MODEL]
 """
 
 import argparse
@@ -61,8 +61,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("meld", type=Path)
     parser.add_argument("--whisper", default=DEFAULT_MODEL)
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
     options = parser.parse_args()
-    rows = [row for row in read_corpus(CorpusSection(), options.meld, ()).utterances if row.split == "test"]
+    corpus = read_corpus(CorpusSection(), options.meld, ())
+    rows = [row for row in corpus.utterances if row.split == options.split and row.clips]
     sound = joined_sound([(options.meld / row.clips["audio"].file, Span()) for row in rows], 16_000)
     with tempfile.TemporaryDirectory() as name:
         write_media((folder := Path(name)) / "joined.wav", sound=sound)

@@ -1,6 +1,7 @@
 """Whisper in 8 bits on CTranslate2, converted once from the weights that transformers reads."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, files
@@ -14,13 +15,14 @@ from scmm.extractors.audio.whisper import Whisper, WhisperOptions
 from scmm.extractors.pretrained import load_pretrained, load_processor, loading
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device, worker_count
-from scmm.pipeline.speech.words import Hearing, Word
+from scmm.pipeline.speech.words import RATE, Hearing, Word
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove, replacing, write_text
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
 DEFAULT_MODEL = "openai/whisper-small"
 _MOST_AT_ONCE = 8  # windows; each holds about 0.3 GB
+_SHORTEST_TAIL = 0.4  # seconds
 _CUBLAS = "libcublas.so.12"
 
 
@@ -51,6 +53,8 @@ class FastWhisper:
 
     def __init__(self, model: str) -> None:
         """`model` is a name on Hugging Face or a folder."""
+        # Or attention's buffers are mapped anew in every layer, which takes a quarter of the encoder's time.
+        os.environ.setdefault("CT2_CPU_ALLOCATOR_CACHE_MB", "256")
         from faster_whisper import WhisperModel
 
         self.name, (kind, _, number) = model, _device().partition(":")
@@ -88,13 +92,17 @@ class FastWhisper:
             condition_on_previous_text=False,
             word_timestamps=True,
         )
-        return [
-            [
-                Word(one.word, float(one.start), float(one.end), round(float(one.probability), 3))
-                for one in segment.words
-            ]
-            for segment in segments
-        ]
+        heard = []
+        for segment in segments:
+            heard.append([_word_of(one) for one in segment.words])
+            # What follows the last word would be heard anew, at a window's cost, and so little gives "Thank you."
+            if segment.end > len(waveform) / RATE - _SHORTEST_TAIL:
+                break
+        return heard
+
+
+def _word_of(timed: Any) -> Word:
+    return Word(timed.word, float(timed.start), float(timed.end), round(float(timed.probability), 3))
 
 
 def _convert(model: str, target: Path) -> None:

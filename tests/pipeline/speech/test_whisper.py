@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jiwer
 import numpy as np
@@ -121,3 +122,18 @@ def test_the_voice_detector_leaves_torch_its_threads():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("3\n", "")
+
+
+@pytest.mark.parametrize(("last_word_end", "passes"), [(9.8, 1), (8.0, 2)])
+def test_a_windows_tail_is_heard_again_only_if_it_could_hold_a_word(last_word_end, passes):
+    ends = [last_word_end, 10.0]
+    segments = (
+        SimpleNamespace(end=end, words=[SimpleNamespace(word=" Hi", start=end - 0.1, end=end, probability=1)])
+        for end in ends
+    )
+    whisper = object.__new__(FastWhisper)
+    whisper.model = SimpleNamespace(
+        model=SimpleNamespace(is_multilingual=True), transcribe=lambda *_, **__: (segments, None)
+    )
+    assert [words[0].end for words in whisper.hear(np.zeros(160_000, np.float32), None)] == ends[:passes]
+    assert len(list(segments)) == 2 - passes
