@@ -111,9 +111,12 @@ function play(button, item, tag, pieces) {
     if (player.ended || player.currentTime >= end - 0.05) goOn();
   });
   player.addEventListener("error", () => {
-    fault.textContent = tag === "audio"
-      ? "The sound is missing. Keep the folder previews beside this page."
-      : "This video cannot be played. The corpus has moved, or the browser lacks its format.";
+    const causes = {
+      audio: "The sound is missing. Keep the folder previews beside this page.",
+      video: "This video cannot be played. The corpus has moved, or the browser lacks its format.",
+    };
+    const wasFound = player.error.code === MediaError.MEDIA_ERR_DECODE;
+    fault.textContent = wasFound ? "The file is damaged, or the browser has no sound device." : causes[tag];
     fault.hidden = false;
     if (playing?.player === player) stop();
   });
