@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import measure
-from benchmarks.recognition import word_error_rate
+from benchmarks.recognition import word_errors
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.audit.inspection import inspect
 from scmm.pipeline.audit.listening import Listener
@@ -86,25 +86,25 @@ def repairs(config: Config, manifest: Manifest, table: Path, previews: Path) -> 
         if pair[0].clips != pair[1].clips and pair[0].clips
     ]
     for label, rows in zip(("before", "after"), map(list, zip(*pairs, strict=True)), strict=True):
-        rate = _error_rate_alone(config, rows, previews)
-        print(f"Word error rate of the {len(rows)} repaired rows, {label}: {rate:.1%}")
+        print(f"The {len(rows)} repaired rows, {label}: {_heard_alone(config, rows, previews)}")
 
 
 def disputed(config: Config, manifest: Manifest, clips: pd.DataFrame, own: pd.Series, previews: Path) -> None:
     """Where the audit finds a row's words in a clip that MELD-FAIR says lacks them, Whisper hears it alone."""
     rows = [row for row in manifest.utterances if own.get(row.id, 1) < 0.5 and clips.verdict[row.id] == "match"]
-    rate = _error_rate_alone(config, rows, previews)
-    print(f"Word error rate of the {len(rows)} misplaced rows that the audit passes, in their own clips: {rate:.1%}")
+    print(f"The {len(rows)} misplaced rows that the audit passes: {_heard_alone(config, rows, previews)}")
 
 
-def _error_rate_alone(config: Config, rows: list[Utterance], previews: Path) -> float:
+def _heard_alone(config: Config, rows: list[Utterance], previews: Path) -> str:
     """Each clip has a window of its own, so this is none of the hearings that let a row or a repair stand."""
     with redirect_stdout(sys.stderr):
         sounds = inspect("audio", config.audio, Manifest(rows, {}), config.corpus.root, previews, "sound")
         listener = Listener(Recogniser(DEFAULT_MODEL, None), config.corpus.root)
         listener.language, lengths = "en", [one.seconds if one else 0 for one in sounds]
         heard = listener.hear_again([row.clips["audio"] for row in rows], lengths, "listening", alone=True)
-    return word_error_rate([row.text for row in rows], list(map(text_of, heard)))
+    errors = word_errors([row.text for row in rows], list(map(text_of, heard)))
+    found = errors.hits / sum(map(len, errors.references))
+    return f"word error rate {errors.wer:.1%}; {found:.1%} of their words heard, and {errors.insertions} more"
 
 
 def main() -> None:

@@ -37,9 +37,9 @@ _PRESENT = _SCRIPT.format(
 )
 
 
-def word_error_rate(said: list[str], heard: list[str]) -> float:
+def word_errors(said: list[str], heard: list[str]) -> jiwer.WordOutput:
     """Without case and punctuation."""
-    return jiwer.wer(
+    return jiwer.process_words(
         *(
             [" ".join(re.findall(r"[\w']+", text.lower().replace("’", "'"))) for text in texts]
             for texts in (said, heard)
@@ -79,7 +79,7 @@ def main() -> None:
                 remove(folder / "cache/v1/speech")
             command = [sys.executable, "-c", script, options.whisper]
             cost = measure(command, folder, PYTHONPATH=source, SCMM_CACHE=str(folder / "cache"))
-            rate = word_error_rate([" ".join(row.text for row in rows)], [(folder / "heard.txt").read_text()])
+            rate = word_errors([" ".join(row.text for row in rows)], [(folder / "heard.txt").read_text()]).wer
             first = first or cost.seconds
             spent = f"{cost.seconds:.1f} s for {len(sound) / 16_000:.0f} s, {first / cost.seconds:.2f}×"
             print(f"{label}: {spent}, word error rate {rate:.1%}, {cost.peak_bytes / 1e9:.2f} GB.", flush=True)

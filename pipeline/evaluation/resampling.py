@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from scmm.pipeline.artifacts.manifest import Manifest
-from scmm.pipeline.storage.files import require, unescaped
+from scmm.pipeline.artifacts.result_tables import read_result
 from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.targets.measures import range_of
 from scmm.pipeline.targets.task import Task
@@ -38,10 +38,8 @@ class Resampled:
 def resample(predictions: Path, split: str, measures: dict[Task, str]) -> Resampled:
     """Variants with the same dialogues draw the same ones, which pairs them. Each draws its own seeds."""
     columns = ["id", "dialogue", "split", "task", "seed", "fold", "label", "prediction"]
-    table = pd.read_csv(require(predictions), usecols=columns, dtype=str, na_filter=False)  # "NA" may be a class
+    table = read_result(predictions, columns, lambda column: column in columns)
     table = table[(table.split == split) & (table.label != "")]
-    for column in ("task", "label", "prediction"):
-        table[column] = table[column].map({cell: unescaped(cell, column) for cell in table[column].unique()})
     tasks = {task.name: (task, measure) for task, measure in measures.items()}
     table["dialogue_number"], dialogues = pd.factorize(table.dialogue, sort=True)
     by_seed = [

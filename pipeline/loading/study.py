@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from scmm.errors import ScmmError
-from scmm.pipeline.loading.results import read_result
+from scmm.pipeline.artifacts.result_tables import read_result
 from scmm.pipeline.loading.workspace import Workspace
 
 

@@ -14,9 +14,9 @@ from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import WORKSPACE
 from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, read_manifest
+from scmm.pipeline.artifacts.result_tables import read_result
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.loading import load_config
-from scmm.pipeline.loading.results import read_result
 from scmm.pipeline.storage.files import read_json
 from scmm.pipeline.targets.task import Task
 
@@ -106,7 +106,8 @@ class Workspace:
     @cached_property
     def _prediction_lines(self) -> pd.DataFrame:
         names = ("id", "split", "task", "label", "prediction")
-        return read_result(self._file(WORKSPACE.results / "predictions.csv"), names, ("dialogue", "speaker", "text"))
+        path = self._file(WORKSPACE.results / "predictions.csv")
+        return read_result(path, names, lambda column: column not in ("dialogue", "speaker", "text"))
 
     def _by_row(self, lines: pd.DataFrame) -> pd.DataFrame:
         """One task's lines, with the manifest's row numbers as their index."""

@@ -1,6 +1,6 @@
 """Reads back the CSV files that scmm wrote."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,12 +8,12 @@ import pandas as pd
 from scmm.pipeline.storage.files import damaged, require, unescaped
 
 
-def read_result(path: Path, names: Sequence[str], skipped: Sequence[str] = ()) -> pd.DataFrame:
+def read_result(path: Path, names: Sequence[str], is_wanted: Callable[[str], bool] | None = None) -> pd.DataFrame:
     """The columns `names` stay text, as it was before it was escaped. In the others, only an empty cell is missing."""
     try:
         table = pd.read_csv(
             require(path),
-            usecols=lambda column: column not in skipped,
+            usecols=is_wanted,
             dtype=dict.fromkeys(names, str),
             keep_default_na=False,
             na_values=[""],
