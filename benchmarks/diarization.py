@@ -8,6 +8,7 @@ the model should read only text and audio.
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 import time
@@ -102,15 +103,18 @@ def speakers(name: str, recordings: list[Recording], whisper: str) -> None:
 def emotions(recordings: list[Recording], model: Path, whisper: str) -> None:
     """A true utterance gets the mean of the answers that overlap it, weighted by time, or else the nearest one."""
     predictor, labels = scmm.Predictor(model), [name for one in recordings for name in one.emotions]
-    for label in ("True utterances and text", "Whisper's segments", "--speakers N"):
+    for label in (
+        "True utterances",
+        "True utterances, without exclamation marks",
+        "Whisper's segments",
+        "--speakers N",
+    ):
         answers, count = [], 0
         for one in recordings:
-            table = one.path.with_suffix(".csv")
-            write_csv(
-                table, ("start", "end", "speaker", "text"), ((t.start, t.end, t.speaker, t.text) for t in one.turns)
-            )
-            given = {"True utterances and text": {"transcript": table}, "--speakers N": {"speakers": one.count}}
-            found = predictor.predict(one.path, whisper=whisper, **given.get(label, {}))
+            given = {"speakers": one.count} if label == "--speakers N" else {}
+            if label.startswith("True"):
+                given = {"transcript": _true_transcript(one, exclaims="without" not in label)}
+            found = predictor.predict(one.path, whisper=whisper, **given)
             starts, ends = np.array([(said.start, said.end) for said in found]).T
             shares, count = (
                 np.array([list(said.probabilities["emotion"].values()) for said in found]),
@@ -122,6 +126,15 @@ def emotions(recordings: list[Recording], model: Path, whisper: str) -> None:
                 answers.append(predictor.classes["emotion"][mean.argmax()])
         score = f1_score(labels, answers, average="weighted")
         print(f"{label}: {count} utterances, weighted F1 {score:.1%} on {len(labels)}.", flush=True)
+
+
+def _true_transcript(recording: Recording, exclaims: bool) -> Path:
+    def written(text: str) -> str:
+        return text if exclaims else re.sub("!+", ".", re.sub(r"\?!+", "?", text))
+
+    rows = ((turn.start, turn.end, turn.speaker, written(turn.text)) for turn in recording.turns)
+    write_csv(path := recording.path.with_suffix(".csv"), ("start", "end", "speaker", "text"), rows)
+    return path
 
 
 def cost(recordings: list[Recording], whisper: str, folder: Path) -> None:
