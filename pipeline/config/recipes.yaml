@@ -18,11 +18,13 @@ meld:
     - DenseNet-121 has ImageNet's weights and sees whole frames. The paper does not name its weights.
 
 meld-best:
-  summary: SCMM on MELD's text, with RoBERTa fine-tuned on whole dialogues
+  summary: SCMM on MELD's text, with RoBERTa-large's top layers fine-tuned on whole dialogues
   settings:
     corpus: {format: meld, root: data/MELD}
     text.extractor: finetuned
-    text.finetuned: {batch_size: 2, learning_rate: 5e-5, layer_decay: 0.9, frozen_layers: 4}
+    text.finetuned:
+      {model: FacebookAI/roberta-large, epochs: 3, batch_size: 2, learning_rate: 6e-5, layer_decay: 0.95,
+       frozen_layers: 16, cache_frozen: true}
     audio.extractor: none
     video.extractor: none
     train: {learning_rate: 1e-4, text_swap: 0.3, patience: 3, seeds: [0, 1, 2]}
