@@ -1,10 +1,12 @@
 """Layers that several models share. None of them lets padding reach a real utterance."""
 
 import math
-from functools import partial
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+
+from scmm.models.stacked import encoder_layer, gru
 
 
 def reverse_turns(sequence: Tensor, valid: Tensor) -> Tensor:
@@ -59,25 +61,42 @@ class BiRnn(nn.Module):
         return sequence
 
 
+def recur_together(rnns: Sequence[BiRnn], sequences: Tensor, valid: Tensor) -> Tensor:
+    """What each of M one-layer BiRnns of GRUs gives for its own sequence, in M × B × T × inputs."""
+
+    def reversed_turns(some: Tensor) -> Tensor:
+        return reverse_turns(some.flatten(0, 1), valid.repeat(len(rnns), 1)).view_as(some)
+
+    grus = [rnn.forwards[0] for rnn in rnns] + [rnn.backwards[0] for rnn in rnns]
+    with torch.autocast(sequences.device.type, enabled=False):  # rounding would add up along the turns
+        ahead, back = gru(grus, torch.cat([sequences, reversed_turns(sequences)]).float()).chunk(2)
+    return torch.cat([ahead, reversed_turns(back)], dim=-1)
+
+
 class Transformer(nn.Module):
     """BERT's layers: attention, then a GELU feed-forward, each with a residual and a LayerNorm after it."""
 
     def __init__(self, width: int, heads: int, layers: int, feed_forward: int, dropout: float) -> None:
         super().__init__()
-        self.heads = heads
-        # Given GELU itself, the layer would infer by a fused kernel, which on CUDA has the tanh approximation.
-        exact_gelu = partial(nn.functional.gelu, approximate="none")
+        # These only hold the weights. Their own forward infers by a fused kernel, whose GELU on CUDA is approximate.
         self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(width, heads, feed_forward, dropout, exact_gelu, batch_first=True)
+            nn.TransformerEncoderLayer(width, heads, feed_forward, dropout, "gelu", batch_first=True)
             for _ in range(layers)
         )
 
     def forward(self, sequence: Tensor, valid: Tensor, allowed: Tensor | None = None) -> Tensor:
         """B × T × width to the same. `allowed` (T × T) says which turns each turn may attend to."""
-        visible = valid[:, None, :] if allowed is None else valid[:, None, :] & allowed
-        # Padding attends to itself, since a row with nothing to attend to would be NaN.
-        visible = visible | torch.eye(valid.shape[1], dtype=torch.bool, device=valid.device)
-        hidden = (~visible)[:, None].expand(-1, self.heads, -1, -1).flatten(0, 1)
-        for layer in self.layers:
-            sequence = layer(sequence, hidden)
-        return sequence
+        return transform_together([self], sequence[None], valid, allowed).squeeze(0)
+
+
+def transform_together(
+    transformers: Sequence[Transformer], sequences: Tensor, valid: Tensor, allowed: Tensor | None = None
+) -> Tensor:
+    """What each of M Transformers gives for its own sequence, in M × B × T × width."""
+    visible = valid[:, None, :] if allowed is None else valid[:, None, :] & allowed
+    # Padding attends to itself, since a row with nothing to attend to would be NaN.
+    visible = visible | torch.eye(valid.shape[1], dtype=torch.bool, device=valid.device)
+    mask = torch.where(visible, 0.0, -torch.inf)
+    for layers in zip(*(transformer.layers for transformer in transformers), strict=True):
+        sequences = encoder_layer(layers, sequences, mask)
+    return sequences

@@ -1,7 +1,6 @@
 """The fine-tuning of a pretrained encoder of any modality: in full, in its top layers, or through LoRA."""
 
 import json
-import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import save
 from torch import Tensor, nn
 
+from scmm.dropout import Dropout
 from scmm.errors import ScmmError
 from scmm.extractors.finetuning.tuned import HEADS_FILE
 from scmm.extractors.fitted import Examples
@@ -22,21 +22,11 @@ from scmm.extractors.trainable import EncoderTraining, LoopSettings
 _HEAD_LEARNING_RATE = 1e-3
 
 
-class _CpuDropout(nn.Dropout):
-    def forward(self, states: Tensor) -> Tensor:
-        if not self.training or not self.p:
-            return states
-        # Four draws from each random number, where PyTorch's own spends a fifth of a CPU's step on one each.
-        draws = torch.empty(math.ceil(states.numel() / 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        kept = draws[: states.numel()].view(states.shape).float().ge_((self.p - 0.5) * 2**16)
-        return states * kept.div_(1 - self.p)
-
-
 def speed_up_dropout(encoder: nn.Module, device: str) -> None:
     """On a CPU alone. There attention gets none, since it rules out the fused kernel and doubles a step's time."""
     for module in list(encoder.modules()) if device == "cpu" else ():
         if isinstance(dropout := getattr(module, "dropout", None), nn.Dropout):
-            module.dropout = _CpuDropout(0 if type(module).__name__.endswith("Attention") else dropout.p)
+            module.dropout = Dropout(0 if type(module).__name__.endswith("Attention") else dropout.p)
 
 
 def layer_of(weight_name: str) -> int:

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from scmm.models.baselines.layers import History, dense, gru_step
+from scmm.models.baselines.layers import History, dense
 from scmm.models.baselines.options import DagErcOptions
 from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import turn_offsets
+from scmm.models.stacked import gru_step
 
 
 def dag(speakers: Tensor, own_turns: int) -> tuple[Tensor, Tensor]:

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from scmm.models.baselines.layers import History, MatchingAttention, dense, gru_step, one_hot
+from scmm.models.baselines.layers import History, MatchingAttention, dense, one_hot
 from scmm.models.baselines.options import DialogueRnnOptions
 from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import reverse_turns
+from scmm.models.stacked import gru_step
 
 
 class Direction(nn.Module):

@@ -25,14 +25,6 @@ def dense(inputs: int, width: int, dropout: float, layers: int = 1) -> nn.Sequen
     return stack.append(nn.Dropout(dropout))
 
 
-def gru_step(from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
-    """`nn.GRUCell` after its two projections, each B × 3d, so that either can be made for all turns at once."""
-    sizes = [2 * state.shape[-1], state.shape[-1]]
-    (input_gates, input_new), (state_gates, state_new) = from_input.split(sizes, -1), from_state.split(sizes, -1)
-    reset, update = (input_gates + state_gates).sigmoid().chunk(2, -1)
-    return torch.lerp(torch.addcmul(input_new, reset, state_new).tanh(), state, update)
-
-
 class History:
     """The t states that a recurrence has made so far, each B × d, for it to attend to.
 

@@ -1,14 +1,17 @@
 """SCMM: Self-adaptive Context and Modal-interaction Modeling (Yang et al., Findings of ACL 2023)."""
 
 from collections.abc import Callable
+from functools import cache, reduce
+from operator import and_
 
 import torch
 from torch import Tensor, nn
 
+from scmm.dropout import Dropout
 from scmm.errors import ScmmError, list_choices
 from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.layers import sinusoids
-from scmm.models.scmm.context import ContextRepresentation
+from scmm.models.scmm.context import ContextRepresentation, represent_contexts
 from scmm.models.scmm.contrastive import cross_modal_loss
 from scmm.models.scmm.interaction import BiasedInteraction, FullInteraction, PartialInteraction, primary_of
 from scmm.models.scmm.options import ScmmOptions
@@ -33,7 +36,6 @@ class Projection(nn.Module):
         self.speakers = nn.Embedding(options.speakers, options.width) if options.speakers else None
         if self.speakers:
             nn.init.normal_(self.speakers.weight, std=0.02)
-        self.dropout = nn.Dropout(options.dropout)
 
     def forward(self, features: Tensor, present: Tensor, speakers: Tensor) -> Tensor:
         projected = torch.where(present[..., None], self.linear(features), self.absent)
@@ -41,7 +43,7 @@ class Projection(nn.Module):
             projected = projected + sinusoids(features.shape[1], self.options.width, features.device)
         if self.speakers:
             projected = projected + self.speakers(speakers.clamp(max=self.options.speakers - 1))
-        return self.dropout(projected)
+        return projected
 
 
 class SCMM(Model):
@@ -60,7 +62,7 @@ class SCMM(Model):
         self.biased = BiasedInteraction(self.initials, options) if options.global_biased else None
         self.own_interactions = nn.ModuleDict()
         self.select = path_selection(options)
-        self.dropout = nn.Dropout(options.dropout)
+        self.dropout = Dropout(options.dropout)
 
     def replace_path(self, name: str, make: Callable[[], nn.Module]) -> None:
         """Call it in `__init__`, after SCMM's own. The other paths keep the initial weights that SCMM has.
@@ -86,12 +88,15 @@ class SCMM(Model):
 
     def forward(self, batch: Batch) -> Encoding:
         """U_all^atv, which Eq. 10 classifies. `details` has each modality's U_c^x under the modality's name."""
-        by_name: dict[str, Tensor] = {}
-        details: dict[str, Tensor] = {}
-        for name, features in batch.features.items():
-            projected = self.projections[name](features, batch.present[name], batch.speakers)
-            by_name[name], weights = self.contexts[name](projected, batch.valid)
-            details |= {f"weight.{name}.{path}": weight for path, weight in weights.items()}
+        names = list(batch.features)
+        projected = torch.stack(
+            [self.projections[name](batch.features[name], batch.present[name], batch.speakers) for name in names]
+        )
+        represented, weights = represent_contexts(
+            [self.contexts[name] for name in names], self.dropout(projected), batch.valid
+        )
+        by_name = dict(zip(names, represented, strict=True))
+        details = {f"weight.{name}.{path}": weights[path][n] for n, name in enumerate(names) for path in weights}
         contexts = {name[0]: vectors for name, vectors in by_name.items()}
         paths = {name: path(dict(by_name), batch.valid) for name, path in self.own_interactions.items()}
         if self.full:
@@ -110,24 +115,21 @@ class SCMM(Model):
         """Those of Eq. 14's six terms whose two sides exist: one with two modalities, and none with one."""
         primary = primary_of(self.initials)
         terms = [(other, primary) for other in self.initials if other != primary] + list(_PAIR_TERMS)
+        if not (terms := [term for term in terms if set(term) <= encoding.details.keys()]):
+            return {}
         present = {name[0]: mask for name, mask in batch.present.items()}
 
+        @cache
         def labels_of(group: str) -> Tensor:
-            whole = torch.stack([present[initial] for initial in group.removesuffix("_b")]).all(0)
-            return torch.where(whole, labels, -1).flatten()
+            return torch.where(reduce(and_, (present[initial] for initial in group.removesuffix("_b"))), labels, -1)
 
-        return {
-            (first, second): cross_modal_loss(
-                encoding.details[first].flatten(0, 1),
-                encoding.details[second].flatten(0, 1),
-                labels_of(first),
-                labels_of(second),
-                self.options.temperature,
-                self.options.contrastive,
-            )
-            for first, second in terms
-            if first in encoding.details and second in encoding.details
-        }
+        sides = list(zip(*terms, strict=True))
+        anchors, others = (torch.stack([encoding.details[group] for group in side]).flatten(1, 2) for side in sides)
+        anchor_labels, other_labels = (torch.stack(list(map(labels_of, side))).flatten(1) for side in sides)
+        losses = cross_modal_loss(
+            anchors, others, anchor_labels, other_labels, self.options.temperature, self.options.contrastive
+        )
+        return dict(zip(terms, losses, strict=True))
 
     def loss_terms(self, batch: Batch, encoding: Encoding, labels: Tensor) -> dict[str, Tensor]:
         """`contrastive` is β L_cc, in Eq. 15."""

@@ -10,9 +10,10 @@ from torch_geometric.nn import DenseGraphConv, GCN2Conv, RGCNConv, TransformerCo
 
 from scmm.models.baselines.dag_erc import DagLayer, dag
 from scmm.models.baselines.graph import GraphConv, GraphTransformer, RelationalConv, WindowGraph
-from scmm.models.baselines.layers import History, MatchingAttention, gru_step, one_hot
+from scmm.models.baselines.layers import History, MatchingAttention, one_hot
 from scmm.models.baselines.mmgcn import Gcn2Layer, MultimodalGraph
 from scmm.models.catalog import MODELS
+from scmm.models.stacked import gru_step
 from tests.models.batches import WIDTHS, build, make_batch, remove
 
 BASELINES = [name for name, entry in MODELS.items() if ".baselines." in entry.module]
