@@ -55,7 +55,7 @@ def floor_video(clips: list[Path]) -> list[np.ndarray]:
     """The least decoding that reaches the frames, and the network on blank input: no colours, scaling or cache."""
     import torch
 
-    from scmm.extractors.video.network import made_fast
+    from scmm.extractors.video.native import made_fast
 
     torch.set_num_threads(1)
     _SHARED["network"] = made_fast(_resnet(), "cpu", "float32")

@@ -28,8 +28,8 @@ class FrozenStates(Protocol):
 
     def put(self, key: str, windows: list[np.ndarray]) -> None: ...
 
-    def fill(self, keys: Sequence[str], compute: Callable[[str], list[np.ndarray]]) -> None:
-        """Computes those that are missing, and shows its progress."""
+    def fill(self, keys: Sequence[str], compute: Callable[[list[str]], list[np.ndarray]]) -> None:
+        """For inputs of one window each. It computes those that are missing in batches, and shows its progress."""
 
 
 @dataclass(frozen=True)

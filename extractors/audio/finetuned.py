@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmm.extractors.audio import wav2vec2, whisper
+from scmm.extractors.batching import by_length, padded
 from scmm.extractors.finetuning.tuned import TunedExtractor, TunedOptions
 from scmm.extractors.fitted import Examples
 from scmm.extractors.inference import inference
@@ -34,7 +35,7 @@ class FinetunedSound(TunedExtractor):
     licence = "Apache-2.0 for the default; see each model's card"
     libraries = ("transformers",)
     Options = FinetunedSoundOptions
-    batch_size = 1
+    batch_size = 64
 
     def __init__(self, options: FinetunedSoundOptions, device: str, folder: Path | None = None) -> None:
         """`folder` has only the top layers. Without it they are the pretrained ones."""
@@ -53,19 +54,22 @@ class FinetunedSound(TunedExtractor):
     def preprocess(self, item: np.ndarray) -> np.ndarray:
         return self.lower.preprocess(item)
 
-    def run_frozen(self, item: np.ndarray) -> np.ndarray:
+    def run_frozen(self, batch: list[Any]) -> list[np.ndarray]:
         import torch
 
         from scmm.extractors.finetuning.frozen import rounded
 
-        return rounded(torch.from_numpy(self.lower.extract([item])[0])).numpy()
+        return [rounded(torch.from_numpy(states)).numpy() for states in self.lower.extract(batch)]
 
     def extract(self, batch: list[np.ndarray | Cached]) -> list[np.ndarray]:
-        import torch
+        computed = iter(self.run_frozen([item for item in batch if not isinstance(item, Cached)]))
+        windows = [item.states if isinstance(item, Cached) else next(computed) for item in batch]
+        return by_length(self._run_top, windows, len, self.device)
 
-        windows = [item.states if isinstance(item, Cached) else self.run_frozen(item) for item in batch]
+    def _run_top(self, windows: list[np.ndarray]) -> list[np.ndarray]:
         with inference(self.device):
-            return [self.output(self.top(torch.from_numpy(states).to(self.device))) for states in windows]
+            outputs = self.output(self.top(*padded(windows, self.device)))
+        return [own[: len(window)] for own, window in zip(outputs, windows, strict=True)]
 
     @classmethod
     def trainable(cls, options: FinetunedSoundOptions, train: Examples, dev: Examples, device: str) -> Any:

@@ -1,14 +1,20 @@
 """Hidden states of wav2vec 2.0 (Baevski et al. 2020), and of HuBERT and WavLM, which share its layout."""
 
+import warnings
+from contextlib import ExitStack
+from typing import Any
+
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.extractors.batching import by_length, padded, unpadded
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
 from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
 from scmm.options import option
 
 _MIN_SAMPLES = 400  # what the convolutions need for one step
+_SAMPLES_A_STEP = 320
 
 
 class Wav2Vec2Options(HubOptions):
@@ -25,7 +31,7 @@ class Wav2Vec2(HubExtractor):
     libraries = ("transformers",)
     owner = "facebook"
     Options = Wav2Vec2Options
-    batch_size = 1
+    batch_size = 64
     window = 20
 
     def __init__(self, options: Wav2Vec2Options, device: str) -> None:
@@ -45,6 +51,8 @@ class Wav2Vec2(HubExtractor):
         if depth < layers and config.do_stable_layer_norm:  # there, this norm follows the last layer
             model.encoder.layer_norm = nn.Identity()
         self.model = model.to(device)
+        if getattr(config, "conv_pos_batch_norm", False):  # it would turn the padding's zeros into values
+            self.batch_size = 1
         self.front_end = load_processor(Wav2Vec2FeatureExtractor, folder, options.model)
         self.sample_rate, self.width = self.front_end.sampling_rate, config.hidden_size * self.layers_to_mix
 
@@ -53,14 +61,21 @@ class Wav2Vec2(HubExtractor):
         return self.front_end(waveform, sampling_rate=self.sample_rate)["input_values"][0]
 
     def extract(self, batch: list[np.ndarray]) -> list[np.ndarray]:
-        # One at a time: group norm spans the clip, so padding would change every step.
-        return [self._encode(waveform) for waveform in batch]
+        if self.batch_size == 1:
+            return [self._encode([waveform])[0] for waveform in batch]
+        return by_length(self._encode, batch, lambda waveform: len(waveform) // _SAMPLES_A_STEP, self.device)
 
-    def _encode(self, waveform: np.ndarray) -> np.ndarray:
+    def _encode(self, waveforms: list[np.ndarray]) -> list[np.ndarray]:
         import torch
 
-        is_mixed = self.options.layer == "all"
-        with inference(self.device, self.options.precision):
-            output = self.model(torch.from_numpy(waveform)[None].to(self.device), output_hidden_states=is_mixed)
-            below = output.hidden_states[:-1] if is_mixed else ()
-            return torch.hstack([states[0].float() for states in (*below, output.last_hidden_state)]).cpu().numpy()
+        model, below = self.model, list[Any]()
+        with inference(self.device, self.options.precision), ExitStack() as stack:
+            # The convolutions take one clip at a time: their group norm spans it, so padding would change every step.
+            alone = (model.feature_extractor(torch.from_numpy(one)[None].to(self.device)) for one in waveforms)
+            features, real = padded([one[0].T for one in alone], self.device)
+            projected = model.feature_projection(features)
+            for layer in model.encoder.layers if self.options.layer == "all" else ():
+                stack.enter_context(layer.register_forward_pre_hook(lambda _, given: below.append(given[0])))
+            stack.enter_context(warnings.catch_warnings(action="ignore"))  # of the two kinds of mask that WavLM mixes
+            output = model.encoder(projected[0] if isinstance(projected, tuple) else projected, attention_mask=real)
+            return unpadded([*below, output.last_hidden_state], real)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scmm.extractors.batching import by_length, padded, unpadded
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
 from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
@@ -24,7 +25,7 @@ class Whisper(HubExtractor):
     libraries = ("transformers",)
     owner = "openai"
     Options = WhisperOptions
-    batch_size = 1
+    batch_size = 64
     window = 30
 
     def __init__(self, options: WhisperOptions, device: str) -> None:
@@ -48,19 +49,19 @@ class Whisper(HubExtractor):
         return self.front_end(waveform, sampling_rate=self.sample_rate, padding="longest")["input_features"][0]
 
     def extract(self, batch: list[np.ndarray]) -> list[np.ndarray]:
-        return [self._encode(spectrogram) for spectrogram in batch]
+        return by_length(self._encode, batch, lambda spectrogram: spectrogram.shape[1] // 2, self.device)
 
-    def _encode(self, spectrogram: np.ndarray) -> np.ndarray:
-        import torch
+    def _encode(self, spectrograms: list[np.ndarray]) -> list[np.ndarray]:
         from torch.nn.functional import gelu
 
-        encoder, bands = self.encoder, torch.from_numpy(spectrogram)[None].to(self.device)
+        encoder, (bands, real) = self.encoder, padded([one.T for one in spectrograms], self.device)
         with inference(self.device, self.options.precision):
-            states = gelu(encoder.conv2(gelu(encoder.conv1(bands)))).transpose(1, 2)
+            # The second convolution must find zeros after a clip's end, and has a stride of 2.
+            states, real = gelu(encoder.conv2(gelu(encoder.conv1(bands.mT)) * real[:, None])).mT, real[:, ::2]
             states = states + encoder.embed_positions.weight[: states.shape[1]]
             below = []
             for layer in encoder.layers:
                 if self.options.layer == "all":
-                    below.append(states[0].float())
-                states = layer(states, None)
-            return torch.hstack([*below, encoder.layer_norm(states)[0].float()]).cpu().numpy()
+                    below.append(states)
+                states = layer(states, real[:, None, None])
+            return unpadded([*below, encoder.layer_norm(states)], real)

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from transformers import AutoModel, AutoTokenizer
 
 from scmm.errors import ScmmError
+from scmm.extractors.batching import by_length
 from scmm.extractors.finetuning.frozen import LayerCut, rounded
 from scmm.extractors.fitted import FrozenStates, Turn
 from scmm.extractors.inference import inference
@@ -85,11 +86,14 @@ class DialogueReader(nn.Module):
         """The windows' own turns in order × width: the mean of each one's tokens."""
         return self._means(windows, *self._states(windows))
 
-    def with_tokens(self, window: Window) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """What `forward` gives, and the tokens that each of those is the mean of."""
-        owners, states = self._states([window])
-        tokens = states[0, 1 : window.length].float().split([len(turn) for turn in window.turns])
-        return self._means([window], owners, states), tokens[window.repeated :]
+    def with_tokens(self, windows: list[Window]) -> list[tuple[Tensor, tuple[Tensor, ...]]]:
+        """For each window, what `forward` gives, and the tokens that each of those is the mean of. All on the host."""
+        owners, states = self._states(windows)
+        means, results = self._means(windows, owners, states).cpu(), []
+        counts = [len(window.turns) - window.repeated for window in windows]
+        for window, own, tokens in zip(windows, means.split(counts), states.float().cpu(), strict=True):
+            results.append((own, tokens[1 : window.length].split(list(map(len, window.turns)))[window.repeated :]))
+        return results
 
     def key_of(self, window: Window) -> str:
         """Of all that the frozen layers' states depend on, besides their weights."""
@@ -97,30 +101,37 @@ class DialogueReader(nn.Module):
             repr([window.turns, self.options.context == "past"]).encode(), digest_size=16
         ).hexdigest()
 
-    def run_frozen(self, window: Window) -> np.ndarray:
-        """Tokens × width. Alone, in float32 and without dropout, so that they are the same whenever they are made."""
-        assert self.cut
+    def run_frozen(self, windows: list[Window]) -> list[np.ndarray]:
+        """Tokens × width for each. In float32 and without dropout, so that nothing of the training shapes them."""
+
+        def below(some: list[Window]) -> list[np.ndarray]:
+            assert self.cut
+            states = rounded(self.cut.below(**self._inputs(some)[1])).cpu().numpy()
+            return [own[: window.length] for own, window in zip(states, some, strict=True)]
+
         was_training = self.encoder.training
         self.encoder.eval()
         with inference(self.device):
-            states = rounded(self.cut.below(**self._inputs([window])[1])[0, : window.length])
+            found = by_length(below, windows, lambda window: window.length, self.device)
         self.encoder.train(was_training)
-        return states.cpu().numpy()
+        return found
 
-    def _frozen_states(self, window: Window) -> Tensor:
-        found = self.frozen.get(self.key_of(window)) if self.frozen else None
-        if found is None:
-            found = [self.run_frozen(window)]
+    def _frozen_states(self, windows: list[Window]) -> list[Tensor]:
+        keys = list(map(self.key_of, windows))
+        found = {key: states[0] for key in keys if self.frozen and (states := self.frozen.get(key))}
+        missing = {key: window for key, window in zip(keys, windows, strict=True) if key not in found}
+        for key, computed in zip(missing, self.run_frozen(list(missing.values())), strict=True) if missing else ():
+            found[key] = computed
             if self.frozen:
-                self.frozen.put(self.key_of(window), found)
-        return torch.from_numpy(found[0])
+                self.frozen.put(key, [computed])
+        return [torch.from_numpy(found[key]) for key in keys]
 
     def _states(self, windows: list[Window]) -> tuple[Tensor, Tensor]:
         """Each token's turn, or -1 for padding, and its state."""
         owners, inputs = self._inputs(windows)
         if not self.cut:
             return owners, self.encoder(**inputs).last_hidden_state
-        lower = [pad(self._frozen_states(one), (0, 0, 0, owners.shape[1] - one.length)) for one in windows]
+        lower = [pad(one, (0, 0, 0, owners.shape[1] - len(one))) for one in self._frozen_states(windows)]
         return owners, self.cut.above(torch.stack(lower).to(self.device), **inputs)
 
     def _inputs(self, windows: list[Window]) -> tuple[Tensor, dict[str, Tensor]]:

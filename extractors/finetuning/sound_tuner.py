@@ -29,7 +29,7 @@ class _Listener(nn.Module):
             raise ScmmError("A clip's states vanished from the cache during training. Check the disk and run again.")
         if self.training and len(windows) > 1:  # so that a long clip takes no more memory than a window
             windows = [windows[int(torch.randint(len(windows), ()))]]
-        sums = [self.top(torch.from_numpy(states).to(self.device)).float().sum(0) for states in windows]
+        sums = [self.top(torch.from_numpy(states)[None].to(self.device))[0].float().sum(0) for states in windows]
         return torch.stack(sums).sum(0) / sum(map(len, windows))
 
 

@@ -37,7 +37,8 @@ class TextTuning(FineTuning):
         if train.frozen:
             self.reader.frozen = train.frozen
             windows = {self.reader.key_of(window): window for window, _ in self.train + held}
-            train.frozen.fill(list(windows), lambda key: [self.reader.run_frozen(windows[key])])
+            longest_first = sorted(windows, key=lambda key: -windows[key].length)
+            train.frozen.fill(longest_first, lambda keys: self.reader.run_frozen([windows[key] for key in keys]))
 
     def batches(self, epoch: int) -> list[list[Sample]]:
         random = seed_epoch(self.options.seed, epoch - 1)

@@ -1,5 +1,6 @@
 """The layers of a sound encoder that lie above its frozen ones."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from scmm.extractors.pretrained import check_layer, load_pretrained, load_proces
 
 
 class TopLayers(nn.Module):
-    """From one window's states (steps × width) to its last. A window is never padded, so there is no mask."""
+    """From the frozen layers' states, B × steps × width, to the last."""
 
     def __init__(self, folder: Path, options: Any) -> None:
         super().__init__()
@@ -38,12 +39,14 @@ class TopLayers(nn.Module):
         self.first_attention = encoder.layers[0].attention.requires_grad_(False) if has_biases else None
         self.eval()
 
-    def forward(self, states: Tensor) -> Tensor:
-        biases = self.first_attention.compute_bias(len(states), len(states)) if self.first_attention else None
-        states = states[None]
+    def forward(self, states: Tensor, real: Tensor | None = None) -> Tensor:
+        """`real`, B × steps, is False for padding."""
+        (count, steps, _), first = states.shape, self.first_attention
+        biases = first.compute_bias(steps, steps).repeat(count, 1, 1) if first else None
         for layer in self.layers:
             if self.family == "wavlm":
-                states, biases = layer(states, position_bias=biases)
+                with warnings.catch_warnings(action="ignore"):  # of the two kinds of mask that it mixes
+                    states, biases = layer(states, attention_mask=real, position_bias=biases)
             else:
-                states = layer(states, None)
-        return self.norm(states)[0]
+                states = layer(states, None if real is None else real[:, None, None])
+        return self.norm(states)

@@ -60,6 +60,6 @@ class TunedExtractor(FittedExtractor, HubExtractor):
             self.width = len(self.heads["bias"])
 
     def output(self, states: Any) -> np.ndarray:
-        """From a tensor of rows × the encoder's width."""
+        """From a tensor whose last axis is the encoder's width."""
         found = states.float().cpu().numpy()
         return found @ self.heads["weight"] + self.heads["bias"] if self.heads else found

@@ -1,10 +1,12 @@
 """A Hugging Face encoder that reads whole dialogues, fine-tuned on the train split."""
 
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from scmm.extractors.batching import by_length
 from scmm.extractors.finetuning.tuned import TunedExtractor, TunedOptions
 from scmm.extractors.fitted import DialogueExtractor, Examples, Turn
 from scmm.extractors.inference import inference
@@ -30,7 +32,7 @@ class Finetuned(DialogueExtractor, TunedExtractor):
     licence = "MIT for the default; see each model's card"
     libraries = ("transformers", "tokenizers")
     Options = FinetunedOptions
-    batch_size = 1
+    batch_size = 16  # dialogues
 
     def __init__(self, options: FinetunedOptions, device: str, folder: Path) -> None:
         super().__init__(options, device, folder)
@@ -40,21 +42,23 @@ class Finetuned(DialogueExtractor, TunedExtractor):
         self.set_output(folder, self.reader.width)
 
     def extract(self, batch: list[list[Turn]]) -> list[np.ndarray]:
-        """In float32 and a window at a time, so that no vector depends on what it was computed with."""
-        with inference(self.device):
-            return [
-                np.concatenate([self.output(self.reader([window])) for window in self.reader.windows(turns)])
-                for turns in batch
-            ]
+        return [np.concatenate([self.output(vectors) for vectors, _ in own]) for own in self._read(batch)]
 
     def extract_with_tokens(self, batch: list[list[Turn]]) -> list[tuple[np.ndarray, list[np.ndarray]]]:
-        results = []
+        return [
+            (
+                np.concatenate([self.output(vectors) for vectors, _ in own]),
+                [self.output(turn) for _, tokens in own for turn in tokens],
+            )
+            for own in self._read(batch)
+        ]
+
+    def _read(self, batch: list[list[Turn]]) -> list[list[Any]]:
+        """For each dialogue and each of its windows, the vectors and the tokens. Always in float32."""
+        windows = list(map(self.reader.windows, batch))
         with inference(self.device):
-            for turns in batch:
-                vectors, tokens = zip(*map(self.reader.with_tokens, self.reader.windows(turns)), strict=True)
-                by_turn = [self.output(turn) for window in tokens for turn in window]
-                results.append((np.concatenate([self.output(window) for window in vectors]), by_turn))
-        return results
+            read = iter(by_length(self.reader.with_tokens, list(chain(*windows)), lambda one: one.length, self.device))
+        return [list(islice(read, len(own))) for own in windows]
 
     def still_needed(self, turns: list[Turn]) -> list[Turn]:
         return turns[len(turns) - len(self.reader.windows(turns)[-1].turns) :]

@@ -1,12 +1,14 @@
 """Sentence embeddings (Reimers and Gurevych 2019), the SCMM paper's text features."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from scmm.extractors.batching import by_token_count
 from scmm.extractors.contract import TokenExtractor
 from scmm.extractors.hub import HubExtractor, HubOptions
-from scmm.extractors.inference import Precision, inference
+from scmm.extractors.inference import PrecisionOrInt8, inference
 from scmm.extractors.pretrained import LOCAL_ONLY, loading, refuse_missing
 from scmm.options import option
 
@@ -14,7 +16,7 @@ from scmm.options import option
 class SbertOptions(HubOptions):
     model: str = option("sentence-transformers/all-MiniLM-L6-v2", "any sentence-transformers model")
     prompt: str | None = option(None, "put before each text, as E5's 'query: '; null: the model's default, if any")
-    precision: Precision = option("float32", "")
+    precision: PrecisionOrInt8 = option("float32", "")
 
 
 class Sbert(HubExtractor, TokenExtractor):
@@ -31,6 +33,10 @@ class Sbert(HubExtractor, TokenExtractor):
         super().__init__(options, device)
         self.model = self.load(options, device, "float32").float()  # `dtype` does not reach static embeddings
         self.width = self.model.get_embedding_dimension()
+        if options.precision == "int8":
+            from scmm.extractors.text.int8 import use_int8
+
+            use_int8(self.model, self.extract, options, device)
 
     @classmethod
     def load(cls, options: SbertOptions, device: str, dtype: str) -> Any:
@@ -48,7 +54,9 @@ class Sbert(HubExtractor, TokenExtractor):
         return model.to(device)
 
     def extract(self, batch: list[str]) -> np.ndarray:
-        return self._encode(batch, "sentence_embedding").float().cpu().numpy()
+        import torch
+
+        return torch.stack(list(self._encode(batch, "sentence_embedding"))).float().cpu().numpy()
 
     def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         results = []
@@ -61,5 +69,8 @@ class Sbert(HubExtractor, TokenExtractor):
 
     def _encode(self, batch: list[str], output: str | None) -> Any:
         settings = {"batch_size": 32, "convert_to_tensor": True, "show_progress_bar": False}
+        encode = partial(self.model.encode, prompt=self.options.prompt, output_value=output, **settings)
         with inference(self.device, self.options.precision):
-            return self.model.encode(batch, prompt=self.options.prompt, output_value=output, **settings)
+            if self.options.precision == "int8" and callable(self.model.tokenizer):
+                return by_token_count(encode, batch, self.model.tokenizer)
+            return encode(batch)

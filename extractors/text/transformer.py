@@ -1,14 +1,16 @@
 """Hidden states of any Hugging Face encoder or causal model: BERT, RoBERTa, GPT-2."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import field_validator
 
 from scmm.errors import ScmmError
+from scmm.extractors.batching import by_token_count
 from scmm.extractors.contract import TokenExtractor
 from scmm.extractors.hub import HubExtractor, HubOptions
-from scmm.extractors.inference import Precision, inference
+from scmm.extractors.inference import PrecisionOrInt8, inference
 from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
 from scmm.options import option
 
@@ -19,7 +21,7 @@ class TransformerOptions(HubOptions):
     model: str = option("FacebookAI/roberta-base", "any Hugging Face encoder or causal model")
     layer: Layer = option(-1, "0: the embeddings; -1: the last; all: a learned mix")
     pooling: Literal["mean", "max", "first", "last"] = option("mean", "over tokens; first is BERT's [CLS]")
-    precision: Precision = option("float32", "")
+    precision: PrecisionOrInt8 = option("float32", "")
 
     @field_validator("pooling", mode="before")
     @classmethod
@@ -54,11 +56,21 @@ class Transformer(HubExtractor, TokenExtractor):
         self.longest = limit if limit < 10**6 else _USUAL_LENGTH
         vectors, layers, _ = self._encode(["a"])
         self.width, self.layers_to_mix = vectors.shape[1], len(layers)
+        if options.precision == "int8":
+            from scmm.extractors.text.int8 import use_int8
+
+            use_int8(self.model, self.extract, options, device)
 
     def extract(self, batch: list[str]) -> np.ndarray:
-        return self._encode(batch)[0]
+        return np.stack(self._in_passes(lambda texts: self._encode(texts)[0], batch))
 
     def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+        return self._in_passes(self._with_tokens, batch)
+
+    def _in_passes(self, run: Callable[[list[str]], Any], batch: list[str]) -> Any:
+        return by_token_count(run, batch, self.tokenizer) if self.options.precision == "int8" else run(batch)
+
+    def _with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         vectors, layers, lengths = self._encode(batch)
         layers = [states.cpu().numpy() for states in layers]
         return [(vectors[row], np.hstack([one[row, :length] for one in layers])) for row, length in enumerate(lengths)]

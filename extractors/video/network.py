@@ -1,31 +1,46 @@
 """What all image networks share: the weights' own preprocessing, and a fast forward pass."""
 
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
+from scmm.errors import ScmmError
 from scmm.extractors.contract import Extractor
-from scmm.extractors.inference import inference
+from scmm.extractors.inference import check_int8_device, check_int8_fidelity, denormals_as_zero, inference, int8_refusal
+from scmm.extractors.video.leaves import dead_leaves
+
+EXPORT_VERSION = 1
+_FRAMES_AT_ONCE = 64  # on a GPU
+_CALIBRATING, _HELD_OUT = range(12), range(12, 16)  # seeds of made-up pictures
+_ROUNDING = 1e-4  # of a vector's length
 
 
 class ImageNetwork(Extractor):
     """Gives each frame the pooled features that enter a network's classifier."""
+
+    forward: Callable[[list[np.ndarray]], np.ndarray] | None = None
 
     def adopt(self, network: Any, geometry: list[Any], mean: Any, std: Any) -> None:
         """Take a loaded network, and the torchvision transforms that resize and crop as its weights expect."""
         import torch
         from torchvision.transforms import Compose, Resize, v2
 
+        check_int8_device(self.options, self.device)
         # The same filter as Pillow's, which v2 runs on bytes in an eighth of the time.
         self.fit_image = Compose(
             [v2.Resize(step.size, step.interpolation) if type(step) is Resize else step for step in geometry]
         )
-        self.network = made_fast(network, self.device, self.options.precision)
+        self.network = network.eval().to(self.device)
         self.mean, self.std = (
             255 * torch.tensor(values, device=self.device).view(1, 3, 1, 1) for values in (mean, std)
         )
-        self.batch_size = 8 if self.device == "cpu" else 64
-        self.width = self.extract([self.preprocess(np.zeros((32, 32, 3), np.uint8))]).shape[1]
+        self.copies = None if self.device == "cpu" else torch.cuda.Stream(self.device)
+        self.batch_size = 8 if self.device == "cpu" else 4 * _FRAMES_AT_ONCE
+        self.examples = self._made_up(_HELD_OUT if self.options.precision == "int8" else _HELD_OUT[:1])
+        self.expected = self._on_pytorch(self.examples)
+        self.width = self.expected.shape[1]
 
     def preprocess(self, item: np.ndarray) -> np.ndarray:
         import torch
@@ -34,35 +49,85 @@ class ImageNetwork(Extractor):
         return self.fit_image(image).permute(1, 2, 0).contiguous().numpy()
 
     def extract(self, batch: list[np.ndarray]) -> np.ndarray:
+        if not self.forward:
+            self.start()
+        assert self.forward
+        return self.forward(batch)
+
+    @property
+    def suits_the_engine(self) -> bool:
+        from scmm.extractors.video.native import beats_the_engine
+
+        precision = self.options.precision
+        return (
+            self.device == "cpu"
+            and precision != "bfloat16"
+            and (precision == "int8" or not beats_the_engine(self.network))
+        )
+
+    def start(self, earlier_export: bytes = b"") -> tuple[bytes, str]:
+        """Settles what runs the network. It returns any new export, and why the engine failed, if it did."""
+        from scmm.extractors.video.native import made_fast
+
+        failure = ""
+        if self.suits_the_engine:
+            with suppress(Exception):  # there is none, or it is damaged
+                self._use_engine(earlier_export)
+                return b"", ""
+            try:
+                with denormals_as_zero():
+                    self._use_engine(exported := self._export())
+                return exported, ""
+            except (MemoryError, OSError, ImportError, ScmmError):
+                raise
+            except Exception as error:  # the exporter and the engine have no common kind
+                failure = " ".join(str(error).split())[:200]
+            if self.options.precision == "int8":
+                raise int8_refusal(self.options, f"it does not export to ONNX ({failure})")
+        self.network, self.forward = made_fast(self.network, self.device, self.options.precision), self._on_pytorch
+        return b"", failure
+
+    def _export(self) -> bytes:
+        from scmm.extractors.video.engine import export
+        from scmm.extractors.video.int8 import in_int8
+
+        model = export(self.network, self._normalised(self.examples).contiguous().numpy()[0])
+        if self.options.precision != "int8":
+            return model
+        return in_int8(model, self._normalised(self._made_up(_CALIBRATING)).contiguous().numpy())
+
+    def _use_engine(self, exported: bytes) -> None:
+        """Only if it gives what PyTorch does, since the engine is not in a vector's key."""
+        from scmm.extractors.video.engine import Engine
+
+        engine = Engine(exported)
+
+        def forward(batch: list[np.ndarray]) -> np.ndarray:
+            return engine(self._normalised(batch).contiguous().numpy())
+
+        found = forward(self.examples)
+        if self.options.precision == "int8":
+            check_int8_fidelity(self.options, found, self.expected)
+        elif not np.linalg.norm(found - self.expected) <= _ROUNDING * np.linalg.norm(self.expected):
+            raise ValueError("the export gives other vectors")
+        self.network, self.forward = None, forward
+
+    def _on_pytorch(self, batch: list[np.ndarray]) -> np.ndarray:
+        """A GPU works on one part of the batch while the next is copied to it."""
         import torch
 
-        pixels = torch.from_numpy(np.stack(batch)).to(self.device).permute(0, 3, 1, 2)
-        with inference(self.device, self.options.precision):
-            return self.network((pixels - self.mean) / self.std).float().cpu().numpy()
+        with inference(self.device, self.options.precision), denormals_as_zero():
+            parts = (batch[first : first + _FRAMES_AT_ONCE] for first in range(0, len(batch), _FRAMES_AT_ONCE))
+            return torch.cat([self.network(self._normalised(part)) for part in parts]).float().cpu().numpy()
 
+    def _normalised(self, batch: list[np.ndarray]) -> Any:
+        import torch
 
-def made_fast(network: Any, device: str, precision: str) -> Any:
-    """The same function, to within rounding."""
-    import torch
+        with torch.cuda.stream(self.copies) if self.copies else nullcontext():  # waits for the copy, not the network
+            pixels = torch.from_numpy(np.stack(batch)).to(self.device)
+        if self.copies:  # or the next copy could take its memory before the network has read it
+            pixels.record_stream(torch.cuda.current_stream(self.device))
+        return (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
 
-    from scmm.extractors.winograd import use_winograd
-
-    network.eval()
-    if type(network).__name__ == "ResNet":  # elsewhere, the order of the children may not be that of the data
-        _fold_batch_norm(network)
-        if (device, precision, torch.backends.cpu.get_cpu_capability()) == ("cpu", "float32", "AVX2"):
-            use_winograd(network)
-    return network.to(device, memory_format=torch.channels_last)
-
-
-def _fold_batch_norm(network: Any) -> None:
-    """Merge each batch norm into the convolution before it, which saves a pass over memory."""
-    from torch import nn
-    from torch.nn.utils.fusion import fuse_conv_bn_eval
-
-    for parent in list(network.modules()):
-        children = list(parent.named_children())
-        for (conv_name, conv), (norm_name, norm) in zip(children, children[1:], strict=False):  # noqa: RUF007
-            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
-                setattr(parent, norm_name, nn.Identity())
+    def _made_up(self, seeds: Iterable[int]) -> list[np.ndarray]:
+        return [self.preprocess(dead_leaves(seed)) for seed in seeds]

@@ -6,7 +6,7 @@ from typing import Any
 
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.hub import HubExtractor, HubOptions
-from scmm.extractors.inference import Precision
+from scmm.extractors.inference import PrecisionOrInt8
 from scmm.extractors.video.network import ImageNetwork
 from scmm.extractors.weights import load_weights
 from scmm.options import option
@@ -14,7 +14,7 @@ from scmm.options import option
 
 class TimmOptions(HubOptions):
     model: str = option("resnet50.a1_in1k", "any timm model, as architecture.tag")
-    precision: Precision = option("float32", "")
+    precision: PrecisionOrInt8 = option("float32", "")
 
 
 class Timm(HubExtractor, ImageNetwork):

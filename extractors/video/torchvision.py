@@ -6,7 +6,7 @@ from typing import Any
 
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.download import fetch
-from scmm.extractors.inference import Precision
+from scmm.extractors.inference import PrecisionOrInt8
 from scmm.extractors.video.network import ImageNetwork
 from scmm.extractors.weights import load_weights
 from scmm.options import Options, option
@@ -18,7 +18,7 @@ class TorchvisionOptions(Options):
     model: str = option("resnet50", "any torchvision classification network")
     variant: str = option("IMAGENET1K_V1", "torchvision's name for the weights, which sets the preprocessing")
     weights: Path | None = option(None, "a local copy, used in place of the download")
-    precision: Precision = option("float32", "")
+    precision: PrecisionOrInt8 = option("float32", "")
 
 
 class Torchvision(ImageNetwork):

@@ -68,6 +68,10 @@ class Choice:
         return issubclass(self.kind, FittedExtractor)
 
     @property
+    def is_in_int8(self) -> bool:
+        return not self.plugin and getattr(self.options, "precision", None) == "int8"
+
+    @property
     def reads_dialogues(self) -> bool:
         return issubclass(self.kind, DialogueExtractor)
 
@@ -85,7 +89,8 @@ class Choice:
     def software(self) -> dict[str, Any]:
         # A plugin has no golden test, so its file's content stands in for its version.
         own = {"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}
-        return own | decoding_software(self.modality, self.faces, self.kind.libraries)
+        quantiser = ["onnxruntime"] * (self.is_in_int8 and self.modality == "video")
+        return own | decoding_software(self.modality, self.faces, [*self.kind.libraries, *quantiser])
 
     @cached_property
     def identity(self) -> dict[str, Any]:

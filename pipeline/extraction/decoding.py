@@ -64,7 +64,8 @@ class Decoder:
             elif content is not None:
                 content = followers[key].crop(content) if detector else content
                 for item in self._windows(content) if self.modality == "audio" else [content]:
-                    yield Piece(key, counts[key], self.extractor.preprocess(item))
+                    seconds = len(item) / self.extractor.sample_rate if self.modality == "audio" else 0
+                    yield Piece(key, counts[key], self.extractor.preprocess(item), seconds)
                     counts[key] += 1
 
     def _windows(self, waveform: np.ndarray) -> list[np.ndarray]:

@@ -13,6 +13,8 @@ from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.extraction.messages import Outcome, Piece
 from scmm.pipeline.extraction.step_counts import StepSpool
 
+_SECONDS_ON_CPU, _SECONDS_ON_GPU = 30, 240  # of sound in a batch, whose memory grows with it
+
 
 class Encoder:
     """Holds one batch and a running summary of each open clip, however long the clips are."""
@@ -27,7 +29,8 @@ class Encoder:
         self.queue.append(message)
         if isinstance(message, Piece):
             self.batch.append(message.item)
-        return self.flush() if len(self.batch) >= self.extractor.batch_size or not self.batch else []
+        is_full = len(self.batch) >= self.extractor.batch_size or self._holds_enough_sound(message)
+        return self.flush() if is_full or not self.batch else []
 
     def flush(self) -> list[Outcome]:
         outputs = self._extract()
@@ -43,6 +46,12 @@ class Encoder:
             outcomes.append(pooled if pooled.problem else replace(pooled, tracks=message.tracks, note=message.note))
         self.queue, self.batch = [], []
         return outcomes
+
+    def _holds_enough_sound(self, latest: Piece | Outcome) -> bool:
+        if not (isinstance(latest, Piece) and latest.seconds):
+            return False
+        most = _SECONDS_ON_CPU if self.extractor.device == "cpu" else _SECONDS_ON_GPU
+        return sum(message.seconds for message in self.queue if isinstance(message, Piece)) >= most
 
     def _extract(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each piece, what is pooled and what is kept."""

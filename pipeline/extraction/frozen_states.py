@@ -25,6 +25,8 @@ from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.storage.store import Store
 
 _STATES, _PROBLEM = b"s", b"p"
+_WINDOWS_AT_ONCE = 32
+_STEPS_A_SECOND = 50  # in Whisper and wav2vec 2.0
 
 
 @contextmanager
@@ -62,8 +64,13 @@ class StateCache:
     def put(self, key: str, windows: list[np.ndarray]) -> None:
         self._keep(_outcome(key, windows))
 
-    def fill(self, keys: Sequence[str], compute: Callable[[str], list[np.ndarray]]) -> None:
-        self._fill(keys, lambda missing: ([_outcome(key, compute(key))] for key in missing))
+    def fill(self, keys: Sequence[str], compute: Callable[[list[str]], list[np.ndarray]]) -> None:
+        def in_batches(missing: list[str]) -> Outcomes:
+            for first in range(0, len(missing), _WINDOWS_AT_ONCE):
+                some = missing[first : first + _WINDOWS_AT_ONCE]
+                yield [_outcome(key, [states]) for key, states in zip(some, compute(some), strict=True)]
+
+        self._fill(keys, in_batches)
 
     def fill_from_clips(self, keys: Sequence[str], clips: Clips, load: Callable[[], LocalRunner]) -> None:
         def compute(missing: list[str]) -> Outcomes:
@@ -91,7 +98,7 @@ class StateCache:
         encoder = Encoder(extractor, self.choice.pooling, self.choice.steps)
         for key in keys:
             for number, states in enumerate(windows := self.get(key) or []):
-                yield encoder.feed(Piece(key, number, Cached(states)))
+                yield encoder.feed(Piece(key, number, Cached(states), len(states) / _STEPS_A_SECOND))
             if windows or key in self.problems:
                 yield encoder.feed(self.problems.get(key, Outcome(key)))
         yield encoder.flush()
@@ -137,9 +144,13 @@ class _FrozenEncoder(Encoder):
         self.run_frozen = extractor.run_frozen
         self.windows: dict[str, list[np.ndarray]] = defaultdict(list)
 
-    def feed(self, message: Piece | Outcome) -> list[Outcome]:
-        if isinstance(message, Piece):
-            self.windows[message.key][message.number :] = [self.run_frozen(message.item)]
-            return []
-        windows = self.windows.pop(message.key, [])
-        return [message if message.problem or not windows else _outcome(message.key, windows)]
+    def flush(self) -> list[Outcome]:
+        states, outcomes = iter(self.run_frozen(self.batch)), []
+        for message in self.queue:
+            if isinstance(message, Piece):
+                self.windows[message.key][message.number :] = [next(states)]
+            else:
+                windows = self.windows.pop(message.key, [])
+                outcomes.append(message if message.problem or not windows else _outcome(message.key, windows))
+        self.queue, self.batch = [], []
+        return outcomes

@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder, with_steps
+from scmm.pipeline.extraction.exports import start_network
 from scmm.pipeline.extraction.messages import Outcome, Outcomes, Piece, TextJob
 from scmm.pipeline.extraction.pool import Pool
 from scmm.pipeline.extraction.step_counts import averaged_down
@@ -32,6 +35,8 @@ class LocalRunner:
 
     def run(self, jobs: Iterable[Any]) -> Outcomes:
         """On every core: clips in a pool of workers, and texts on PyTorch's threads."""
+        if isinstance(self.extractor, ImageNetwork) and not self.extractor.forward:
+            start_network(self.choice, self.extractor)
         if self.decoder:
             return Pool(self.decoder, self._encoder(), worker_count(), self.choice.section.timeout).run(jobs)
         if torch := sys.modules.get("torch"):
@@ -39,23 +44,25 @@ class LocalRunner:
         return self.run_in_process(jobs)
 
     def run_in_process(self, jobs: Iterable[Any]) -> Outcomes:
+        if self.choice.reads_dialogues:
+            remaining = iter(jobs)
+            yield from map(self._read_dialogues, iter(lambda: list(islice(remaining, self.extractor.batch_size)), []))
+            return
         encoder = self._encoder()
         for job in jobs:
             if self.decoder:
                 yield from map(encoder.feed, self.decoder.pieces(self.decoder.read(job)))
-            elif self.choice.reads_dialogues:
-                yield self._read_dialogue(job)
             else:
                 (key,) = job.keys
                 yield encoder.feed(Piece(key, 0, self.extractor.preprocess(job.content))) + encoder.feed(Outcome(key))
         yield encoder.flush()
 
-    def _read_dialogue(self, job: TextJob) -> list[Outcome]:
+    def _read_dialogues(self, jobs: list[TextJob]) -> list[Outcome]:
+        dialogues, keys = [job.content for job in jobs], [key for job in jobs for key in job.keys]
         if not (most := self.choice.steps):
-            (vectors,) = self.extractor.extract([job.content])
-            return [Outcome(key, vector) for key, vector in zip(job.keys, vectors, strict=True)]
-        ((vectors, tokens),) = self.extractor.extract_with_tokens([job.content])
-        turns = zip(job.keys, vectors, tokens, strict=True)
+            return list(starmap(Outcome, zip(keys, chain(*self.extractor.extract(dialogues)), strict=True)))
+        vectors, tokens = zip(*self.extractor.extract_with_tokens(dialogues), strict=True)
+        turns = zip(keys, chain(*vectors), chain(*tokens), strict=True)
         return [with_steps(key, vector, averaged_down([some], len(some), most)) for key, vector, some in turns]
 
     def _encoder(self) -> Encoder:

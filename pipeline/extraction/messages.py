@@ -48,6 +48,7 @@ class Piece:
     key: str
     number: int
     item: Any
+    seconds: float = 0  # of sound
 
 
 @dataclass(frozen=True, slots=True)

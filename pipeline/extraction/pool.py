@@ -7,6 +7,7 @@ stream results out of a long file.
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import time
 from collections import Counter, deque
@@ -18,7 +19,8 @@ from pathlib import Path
 from scmm.errors import ScmmError
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job, Outcome, Outcomes, Piece
+from scmm.pipeline.extraction.handover import Handover, Parcel
+from scmm.pipeline.extraction.messages import Job, Outcome, Outcomes
 from scmm.pipeline.extraction.worker import READY, Decoded, Failure, serve
 
 _FORK = multiprocessing.get_context("fork")  # the libraries and weights are loaded once, and shared
@@ -27,10 +29,13 @@ _MAX_FAULTS_PER_FILE = 3
 # Reaching a clip an hour into a file takes a while, but far less than a tenth of an hour.
 _SLOWEST_DECODING = 10
 _PAUSE = 2  # seconds between two looks at the workers that mean the whole job was suspended, as by Ctrl-Z
+# While the parent runs a GPU it answers no worker, so each has jobs in hand. They are small, or sending would block.
+_JOBS_AHEAD, _SMALL_JOB_BYTES = 4, 4096
 
 
 class _Worker:
-    def __init__(self, decoder: Decoder, encoder: Encoder | None) -> None:
+    def __init__(self, decoder: Decoder, encoder: Encoder | Handover) -> None:
+        self.encoder = encoder
         self.pipe, theirs = _FORK.Pipe()
         self.stalled_since = _FORK.RawValue("d", 0)
         self.process = _FORK.Process(
@@ -39,11 +44,14 @@ class _Worker:
         self.process.start()
         theirs.close()
         self.unfinished: dict[str, Job] = {}  # by key
-        self.decoding: dict[str, Job] = {}  # those of them that are not decoded yet
+        self.decoding: dict[str, Job] = {}  # those of them that are not decoded yet, in order
+        self.ahead = 0  # jobs sent before it asked for them
 
     def assign(self, job: Job | None) -> None:
-        self.decoding = dict.fromkeys(job.spans, job) if job else {}
-        self.unfinished |= self.decoding
+        if job:
+            self.decoding |= dict.fromkeys(job.spans, job)
+            self.unfinished |= dict.fromkeys(job.spans, job)
+        self.ahead += 1
         with suppress(ConnectionError):  # it has just died, which the next read shows
             self.pipe.send(job)
 
@@ -79,7 +87,7 @@ class Pool:
         try:
             while self.jobs or self.workers:
                 for _ in range(min(len(self.jobs), self.size - len(self.workers))):
-                    self.workers.append(_Worker(self.decoder, None if self.feeds_device else self.encoder))
+                    self.workers.append(_Worker(self.decoder, Handover() if self.feeds_device else self.encoder))
                 ready = wait([worker.pipe for worker in self.workers], timeout=0.5)
                 before, now = now, time.monotonic()
                 watched_since = now if now - before > _PAUSE else watched_since
@@ -108,14 +116,27 @@ class Pool:
             raise RuntimeError(message.message) if message.is_bug else ScmmError(message.message)
         if isinstance(message, Decoded):
             del worker.decoding[message.key]
-        elif isinstance(message, Piece):
-            return self.encoder.feed(message)
+        elif isinstance(message, Parcel) and isinstance(worker.encoder, Handover):
+            unpacked = worker.encoder.unpack(message)
+            if isinstance(unpacked[-1], Outcome):
+                del worker.unfinished[unpacked[-1].key]
+            return [outcome for one in unpacked for outcome in self.encoder.feed(one)]
         elif isinstance(message, Outcome):
             del worker.unfinished[message.key]
-            return self.encoder.feed(message) if self.feeds_device else [message]
+            return [message]
         elif message == READY:
-            worker.assign(self.jobs.popleft() if self.jobs else None)
+            self._supply(worker)
         return []
+
+    def _supply(self, worker: _Worker) -> None:
+        """The last jobs go to whoever asks, so that all finish together."""
+        if not worker.ahead:
+            worker.assign(self.jobs.popleft() if self.jobs else None)
+        worker.ahead -= 1
+        while self.feeds_device and worker.ahead < min(_JOBS_AHEAD, len(self.jobs) // (2 * self.size)):
+            if len(pickle.dumps(self.jobs[0])) > _SMALL_JOB_BYTES:
+                break
+            worker.assign(self.jobs.popleft())
 
     def _retire(self, worker: _Worker, fault: str | None) -> list[Outcome]:
         """Blames `fault` on the clip being decoded, and hands the worker's other clips to the next."""
@@ -123,9 +144,10 @@ class Pool:
         self.workers.remove(worker)
         blamed: list[str] = []
         if fault:
-            path = next(iter(worker.decoding.values())).path
-            self.faults[path] += 1
-            blamed = list(worker.decoding)[: 1 if self.faults[path] < _MAX_FAULTS_PER_FILE else None]
+            current = next(iter(worker.decoding.values()))
+            self.faults[current.path] += 1
+            remaining = [key for key, job in worker.decoding.items() if job is current]
+            blamed = remaining[: 1 if self.faults[current.path] < _MAX_FAULTS_PER_FILE else None]
         elif worker.unfinished or worker.process.exitcode:
             self._count_loss(worker)
         left, begun = worker.unfinished.keys() - blamed, {id(job): job for job in worker.unfinished.values()}

@@ -21,6 +21,8 @@ _TOLERANCE = 0.02  # of the vector's length; well above what another device roun
 
 def take_probe(choice: Choice, run: Callable[[list[Any]], Iterable[list[Outcome]]]) -> np.ndarray | None:
     """None for an extractor that is random, or that cannot read made-up input."""
+    if choice.is_in_int8:  # another processor's rounding moves its vectors past the tolerance
+        return None
     try:
         first, second = (next(filter(None, list(run([_job(choice)]))))[0].vector for _ in range(2))
     except MemoryError:

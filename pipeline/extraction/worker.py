@@ -1,10 +1,6 @@
 """The process that decodes clips, and on the CPU also runs the extractor."""
 
-import ctypes
-import os
-import signal
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Iterator
@@ -17,10 +13,11 @@ from threadpoolctl import threadpool_limits
 from scmm.errors import explain
 from scmm.pipeline.extraction.decoding import Decoder
 from scmm.pipeline.extraction.encoding import Encoder
+from scmm.pipeline.extraction.handover import Handover
 from scmm.pipeline.extraction.messages import Outcome
+from scmm.pipeline.runtime.processes import serve_only
 
 READY = "ready"
-_PR_SET_PDEATHSIG = 1
 T = TypeVar("T")
 
 
@@ -37,10 +34,9 @@ class Failure:
     is_bug: bool
 
 
-def serve(pipe: Connection, stalled_since: Any, parent: int, decoder: Decoder, encoder: Encoder | None) -> None:
-    """Asks for jobs until it gets None. Without an encoder it sends the pieces themselves."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    _die_with(parent)
+def serve(pipe: Connection, stalled_since: Any, parent: int, decoder: Decoder, encoder: Encoder | Handover) -> None:
+    """Asks for jobs until it gets None."""
+    serve_only(parent)
     _use_one_thread()
     try:
         while True:
@@ -50,9 +46,9 @@ def serve(pipe: Connection, stalled_since: Any, parent: int, decoder: Decoder, e
             for message in decoder.pieces(_timed(decoder.read(job), stalled_since)):
                 if isinstance(message, Outcome):
                     pipe.send(Decoded(message.key))
-                for result in encoder.feed(message) if encoder else [message]:
+                for result in encoder.feed(message):
                     pipe.send(result)
-        for result in encoder.flush() if encoder else ():
+        for result in encoder.flush():
             pipe.send(result)
     except Exception as error:
         explanation = explain(error)
@@ -67,21 +63,6 @@ def _timed(steps: Iterator[T], stalled_since: Any) -> Iterator[T]:
         yield step
         stalled_since.value = time.monotonic()
     stalled_since.value = 0
-
-
-def _die_with(parent: int) -> None:
-    if sys.platform == "linux":  # the kernel does it, even to a worker that hangs in C
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
-            os._exit(1)
-    else:
-
-        def watch() -> None:
-            while os.getppid() == parent:
-                time.sleep(0.5)
-            os._exit(1)
-
-        threading.Thread(target=watch, daemon=True).start()
 
 
 def _use_one_thread() -> None:

@@ -1,11 +1,18 @@
-"""Runs a program so that none of its processes outlives this one."""
+"""Sees that no process which this one starts outlives it."""
 
+import ctypes
+import os
 import signal
 import subprocess
+import sys
+import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 
 import psutil
+
+_PR_SET_PDEATHSIG = 1
 
 
 def run_to_end(command: list[str], environment: Mapping[str, str]) -> int:
@@ -24,6 +31,23 @@ def run_to_end(command: list[str], environment: Mapping[str, str]) -> int:
         finally:
             for number in heeded:
                 signal.signal(number, signal.SIG_DFL)
+
+
+def serve_only(parent: int) -> None:
+    """For a forked worker: it dies with its parent, which also answers Ctrl-C for it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":  # the kernel does it, even to a worker that hangs in C
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+    else:
+
+        def watch() -> None:
+            while os.getppid() == parent:
+                time.sleep(0.5)
+            os._exit(1)
+
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _kill_tree(process: psutil.Process) -> None:

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
+from functools import lru_cache, partial
 from itertools import product
 
 from torch import Tensor
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.blueprint import Blueprint, relevance_links
-from scmm.pipeline.artifacts.features import Features, read_features
+from scmm.pipeline.artifacts.features import read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.artifacts.model_folder import Run, new_model
@@ -23,6 +25,9 @@ from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.reliance import overconfidence
 from scmm.pipeline.training.runs import train_run
 from scmm.pipeline.training.screening import train_screened
+from scmm.pipeline.training.side_by_side import side_by_side
+
+Trained = tuple[Run, dict[str, Tensor]]
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -34,8 +39,8 @@ def run(config: Config, folders: Folders) -> None:
         model.write({name: folders.extractor(name) for name in blueprint.widths})
 
 
-def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tuple[Run, dict[str, Tensor]]]]:
-    """Each run is trained when it is asked for, and comes with its weights. Only the cache is written to."""
+def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Trained]]:
+    """The runs are trained once the first is asked for, and come with their weights. Only the cache is written to."""
     device, settings = repeatable_device(), config.train
     manifest = read_manifest(folders.manifest)
     ids = [row.id for row in manifest.utterances]
@@ -60,34 +65,42 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[tup
     )
     check_settings(settings, blueprint.tasks)
 
-    def trained(features: dict[str, Features]) -> Iterator[tuple[Run, dict[str, Tensor]]]:
-        for fold in range(manifest.fold_count):
-            if fold:
-                features = {name: read_features(folders.features(name), ids, fold) for name in widths}
-            columns = [link.column for link in blueprint.links]
-            dataset = Dataset(manifest, features, settings.tasks, columns, fold, device, settings.centre_by)
-            left_out: dict[tuple[str, ...], tuple[str, ...]] = {}  # the first seed settles them for the others
-            for seed, tasks in product(settings.seeds, blueprint.task_groups):
-                where = f", fold {fold}" * (manifest.fold_count > 1)
-                say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
-                training = Run(fold, seed, tasks, _text_swap(config, dataset, tasks), left_out.get(tasks, ()))
-                if tasks not in left_out and _is_screened(config):
-                    training, weights = train_screened(blueprint, dataset, training)
-                else:
-                    weights = train_run(blueprint, dataset, training)
-                left_out[tasks] = training.left_out
-                yield training, weights
-                say(
-                    f"  Kept epoch {training.best_epoch} of {len(training.history)}. {training.parameters:,} "
-                    f"parameters, {training.seconds / len(training.history):.2f} s an epoch."
-                )
+    @lru_cache(1)
+    def dataset_of(fold: int) -> Dataset:
+        own = {name: read_features(folders.features(name), ids, fold) for name in widths} if fold else features
+        columns = [link.column for link in blueprint.links]
+        return Dataset(manifest, own, settings.tasks, columns, fold, device, settings.centre_by)
 
-    return blueprint, trained(features)
+    def train(fold: int, seed: int, tasks: tuple[str, ...], left_out: tuple[str, ...] | None) -> Trained:
+        """`left_out` is None for a first seed, which settles it for the others."""
+        where, dataset = f", fold {fold}" * (manifest.fold_count > 1), dataset_of(fold)
+        say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
+        training = Run(fold, seed, tasks, _text_swap(config, dataset, tasks), left_out or ())
+        if left_out is None and _can_be_screened(config):
+            training, weights = train_screened(blueprint, dataset, training)
+        else:
+            weights = train_run(blueprint, dataset, training)
+        say(
+            f"  Kept epoch {training.best_epoch} of {len(training.history)}. {training.parameters:,} "
+            f"parameters, {training.seconds / len(training.history):.2f} s an epoch."
+        )
+        return training, weights
+
+    def trained() -> Iterator[Trained]:
+        runs = list(product(range(manifest.fold_count), settings.seeds, blueprint.task_groups))
+        may_screen = settings.screen_modalities and len(config.modalities) > 1
+        firsts = [run for run in runs if may_screen and run[1] == settings.seeds[0]]
+        dataset_of(0)  # so that the processes share it
+        settled = dict(zip(firsts, side_by_side([partial(train, *run, None) for run in firsts]), strict=True))
+        left_out = {(fold, tasks): training.left_out for (fold, _, tasks), (training, _) in settled.items()}
+        jobs = [partial(train, *run, left_out.get((run[0], run[2]), ())) for run in runs if run not in settled]
+        with closing(side_by_side(jobs)) as others:
+            yield from (settled.pop(run) if run in settled else next(others) for run in runs)
+
+    return blueprint, trained()
 
 
-def _is_screened(config: Config) -> bool:
-    if not config.train.screen_modalities or len(config.modalities) == 1:
-        return False
+def _can_be_screened(config: Config) -> bool:
     for name in filter(config.sees_train_labels, config.modalities):
         say(f"  No modality is screened: the {name} extractor has seen the train labels, so train cannot judge them.")
         return False

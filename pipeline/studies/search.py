@@ -1,4 +1,4 @@
-"""Searches each variant's ranges on dev, in this process.
+"""Searches each variant's ranges on dev, with trials side by side where none waits for another's score.
 
 No score is stored. The sampler is seeded and a finished training is in the cache, so a search that is run again
 replays its trials at little cost and goes on from there, and whatever changes a training also changes its score.
@@ -6,11 +6,15 @@ replays its trials at little cost and goes on from there, and whatever changes a
 
 import io
 import math
-from collections.abc import Iterator
-from contextlib import redirect_stdout
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import optuna
@@ -27,8 +31,10 @@ from scmm.pipeline.studies.plan import Plan, Trial, spelt
 from scmm.pipeline.studies.ranges import Range, Search, at_point, feature_settings
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.selection import selection_name
+from scmm.pipeline.training.side_by_side import side_by_side
 
 _RANDOM_TRIALS = 10  # before TPE takes over. It must not depend on the number of trials, which may be raised
+Configured = TypeVar("Configured", Trial, "_Drawn")
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,7 @@ class Scorer:
         self.extracted: tuple[str, ...] = ()
 
     def score(self, config: Config) -> tuple[str, float | None, str]:
-        """The measure, and the first seed's mean over folds and tasks or else why there is none."""
-        self._extract(config)
+        """After `extract`: the measure, and the first seed's mean over folds and tasks or else why there is none."""
         train = config.train.model_copy(update={"seeds": config.train.seeds[:1]})
         blueprint, trained = trainings(config.model_copy(update={"train": train}), self.folders)
         measure = selection_name(blueprint.tasks, train.select_by)
@@ -68,7 +73,7 @@ class Scorer:
         score = float(np.mean(scores))
         return (measure, score, "") if math.isfinite(score) else (measure, None, "The dev score is not finite.")
 
-    def _extract(self, config: Config) -> None:
+    def extract(self, config: Config) -> None:
         if (wanted := feature_settings(config)) != self.extracted:
             with redirect_stdout(io.StringIO()):
                 run_stage("prepare", config, self.folders)
@@ -82,12 +87,14 @@ def run_search(plan: Plan, folders: Folders, listing: Path) -> Plan:
     search = plan.study.search
     assert search
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    scorer, attempts, winners, notes = Scorer(folders), [], [], list(plan.notes)
+    scorer, winners, notes = Scorer(folders), [], list(plan.notes)
+    attempts: dict[str, list[Attempt]] = {trial.variant: [] for trial in plan.trials}
+    for alike in _by_features(plan.trials):
+        for attempt in _attempts(alike, search, scorer):
+            insort(attempts[attempt.variant], attempt, key=lambda attempt: attempt.number)
+            _write_trials(listing, list(chain(*attempts.values())))
     for trial in plan.trials:
-        for attempt in _attempts(trial, search, scorer):
-            attempts.append(attempt)
-            _write_trials(listing, attempts)
-        own = attempts[-search.trials :]
+        own = attempts[trial.variant]
         best, failed = max(own, key=lambda attempt: attempt.merit), sum(one.dev is None for one in own)
         if best.dev is not None:
             say(f'"{trial.variant}" is best in trial {best.number}: {spelt(best.point)}')
@@ -103,20 +110,54 @@ def run_search(plan: Plan, folders: Folders, listing: Path) -> Plan:
     return replace(plan, trials=winners, notes=notes)
 
 
-def _attempts(trial: Trial, search: Search, scorer: Scorer) -> Iterator[Attempt]:
-    sampler = optuna.samplers.TPESampler(seed=search.seed, n_startup_trials=_RANDOM_TRIALS)
-    study, ranges = optuna.create_study(sampler=sampler, direction="maximize"), search.ranges_of(trial.variant)
-    for number in range(1, search.trials + 1):
-        asked, name = study.ask(), f'"{trial.variant}", trial {number} of {search.trials}'
-        point = {key: _draw(asked, key, one) for key, one in ranges.items()}
-        say(f"{name}: {spelt(point)}")
+def _attempts(variants: list[Trial], search: Search, scorer: Scorer) -> Iterator[Attempt]:
+    """In waves: all the random trials, and then one more of each variant at a time."""
+    samplers = (optuna.samplers.TPESampler(seed=search.seed, n_startup_trials=_RANDOM_TRIALS) for _ in variants)
+    studies = [optuna.create_study(sampler=sampler, direction="maximize") for sampler in samplers]
+    numbers = range(1, search.trials + 1)
+    for wave in [numbers[:_RANDOM_TRIALS], *([number] for number in numbers[_RANDOM_TRIALS:])]:
+        drawn = [_Drawn(trial, study, search) for trial, study in zip(variants, studies, strict=True) for _ in wave]
+        scored = []
+        for alike in _by_features(drawn):
+            with alike[0].blamed():
+                scorer.extract(alike[0].config)
+            for one, attempt in zip(alike, side_by_side([partial(one.attempt, scorer) for one in alike]), strict=True):
+                scored.append((one, attempt))
+                yield attempt
+        for one, attempt in scored:
+            one.study.tell(one.asked, attempt.merit)
+
+
+class _Drawn:
+    """A variant's next trial."""
+
+    def __init__(self, trial: Trial, study: optuna.Study, search: Search) -> None:
+        self.variant, self.study, self.asked = trial.variant, study, study.ask()
+        self.point = {key: _draw(self.asked, key, one) for key, one in search.ranges_of(trial.variant).items()}
+        self.name = f'"{trial.variant}", trial {self.asked.number + 1} of {search.trials}'
+        with self.blamed():
+            self.config = at_point(trial.config, self.point, "the search")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
         try:
-            attempt = Attempt(trial.variant, number, point, *scorer.score(at_point(trial.config, point, "the search")))
+            yield
         except ScmmError as error:
-            raise ScmmError(f"In {name} ({spelt(point)}): {error}") from error
+            raise ScmmError(f"In {self.name} ({spelt(self.point)}): {error}") from error
+
+    def attempt(self, scorer: Scorer) -> Attempt:
+        say(f"{self.name}: {spelt(self.point)}")
+        with self.blamed():
+            attempt = Attempt(self.variant, self.asked.number + 1, self.point, *scorer.score(self.config))
         say(f"  Failed. {attempt.failure}" if attempt.dev is None else f"  dev {attempt.measure} {attempt.dev:.4f}")
-        study.tell(asked, attempt.merit)
-        yield attempt
+        return attempt
+
+
+def _by_features(trials: Iterable[Configured]) -> list[list[Configured]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[feature_settings(trial.config)].append(trial)
+    return list(groups.values())
 
 
 def _draw(asked: optuna.Trial, key: str, within: Range) -> Any:
