@@ -26,7 +26,7 @@ text:
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
     prompt: null                # put before each text, as E5's 'query: '; null: the model's default, if any
-    precision: float32          # float32, bfloat16
+    precision: float32          # float32, bfloat16, int8
   bilstm:                       # a BiLSTM over words, trained on the train split
     tasks: null                 # the labels that it learns from; null: train.tasks
     seed: 0
@@ -61,7 +61,7 @@ text:
     weights: null               # a local copy, used in place of the download
     layer: -1                   # 0: the embeddings; -1: the last; all: a learned mix
     pooling: mean               # mean, max, first, last: over tokens; first is BERT's [CLS]
-    precision: float32          # float32, bfloat16
+    precision: float32          # float32, bfloat16, int8
   precomputed:                  # vectors from a file, joined by id
     file: null                  # .npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle
     key: null                   # which array or field; default: the modality's
@@ -142,27 +142,27 @@ video:
     model: resnet18             # resnet18, resnet50, or any timm ResNet as architecture.tag
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    precision: float32          # float32, bfloat16
+    precision: float32          # float32, bfloat16, int8
   densenet:                     # DenseNet trained on ImageNet
     model: densenet121          # densenet121, or any timm DenseNet as architecture.tag
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    precision: float32          # float32, bfloat16
+    precision: float32          # float32, bfloat16, int8
   efficientnet:                 # EfficientNet trained on ImageNet
     model: efficientnet_b0      # efficientnet_b0, or any timm EfficientNet as architecture.tag
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    precision: float32          # float32, bfloat16
+    precision: float32          # float32, bfloat16, int8
   timm:                         # any timm network
     model: resnet50.a1_in1k     # any timm model, as architecture.tag
     revision: null              # commit, tag or branch; null: the commit that scmm pins
     weights: null               # a local copy, used in place of the download
-    precision: float32          # float32, bfloat16
+    precision: float32          # float32, bfloat16, int8
   torchvision:                  # any torchvision classification network
     model: resnet50             # any torchvision classification network
     variant: IMAGENET1K_V1      # torchvision's name for the weights, which sets the preprocessing
     weights: null               # a local copy, used in place of the download
-    precision: float32          # float32, bfloat16
+    precision: float32          # float32, bfloat16, int8
   precomputed:                  # vectors from a file, joined by id
     file: null                  # .npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle
     key: null                   # which array or field; default: the modality's

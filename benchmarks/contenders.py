@@ -1,4 +1,7 @@
-"""What the stages are compared with. Each is run as a process: `python -m benchmarks.contenders NAME FOLDER`."""
+"""What the stages are compared with. Each is run as a process.
+
+python -m benchmarks.contenders NAME FOLDER EXTRACTOR
+"""
 
 import multiprocessing
 import subprocess
@@ -19,7 +22,8 @@ def plain_video(clips: list[Path]) -> list[np.ndarray]:
     import torch
     from PIL import Image
 
-    network = _resnet()
+    kind = _image_extractor()
+    network = timm.create_model(f"local-dir:{kind.locate(kind.Options())}", pretrained=True, num_classes=0).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     vectors = []
     for clip in clips:
@@ -55,10 +59,10 @@ def floor_video(clips: list[Path]) -> list[np.ndarray]:
     """The least decoding that reaches the frames, and the network on blank input: no colours, scaling or cache."""
     import torch
 
-    from scmm.extractors.video.native import made_fast
-
     torch.set_num_threads(1)
-    _SHARED["network"] = made_fast(_resnet(), "cpu", "float32")
+    kind = _image_extractor()
+    _SHARED["network"] = kind(kind.Options(), "cpu")
+    _SHARED["network"].start()
     return _spread(_decode_and_run, clips)
 
 
@@ -74,12 +78,10 @@ def floor_audio(clips: list[Path]) -> list[np.ndarray]:
 _SHARED: dict[str, Any] = {}
 
 
-def _resnet() -> Any:
-    import timm
+def _image_extractor() -> Any:
+    from scmm.extractors.catalog import built_in
 
-    from scmm.extractors.video.resnet import ResNet
-
-    return timm.create_model(f"local-dir:{ResNet.locate(ResNet.Options())}", pretrained=True, num_classes=0).eval()
+    return built_in("video")[sys.argv[3]]
 
 
 def _spread(work: Any, clips: list[Path]) -> list[np.ndarray]:
@@ -90,7 +92,6 @@ def _spread(work: Any, clips: list[Path]) -> list[np.ndarray]:
 
 
 def _decode_and_run(clip: Path) -> np.ndarray:
-    import torch
 
     from scmm.extractors.media import picture
     from scmm.extractors.media.container import read_media
@@ -101,9 +102,7 @@ def _decode_and_run(clip: Path) -> np.ndarray:
         index = picture._read_index(reader, reader.packets(stream), np.inf)
         wanted = set(picture._choose_frames(index, Span(), FPS))
         count = sum(1 for _ in picture._decode(stream, index.held or (), index, wanted))
-    with torch.inference_mode():
-        blank = torch.zeros(count, 224, 224, 3).permute(0, 3, 1, 2)
-        return torch.cat([_SHARED["network"](batch) for batch in blank.split(8)]).mean(0).numpy()
+    return _SHARED["network"].extract([np.zeros((224, 224, 3), np.uint8)] * count).mean(0)
 
 
 def _decode_and_describe(clip: Path) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The extraction stages beside the plain loop and the floor, each cold and as a whole process.
+"""The extraction stages beside the plain loop, the floor and the first release, each cold and as a whole process.
 
 python -m benchmarks.extraction FOLDER_OF_MP4_CLIPS
 """
@@ -14,15 +14,13 @@ import av
 import numpy as np
 from safetensors.numpy import load_file
 
-from benchmarks.measuring import Cost, measure
-from scmm.pipeline.storage.files import write_csv, write_json
+from benchmarks.measuring import CHECKOUT, RELEASE, Cost, check_out_release, measure
+from scmm.pipeline.storage.files import remove, write_csv, write_json
 
 COPIES = 3
-# The name, and the contender or else the stage's precision.
-CONTENDERS = {
-    "video": {"plain loop": "plain", "floor": "floor", "scmm": "float32", "scmm, bfloat16": "bfloat16"},
-    "audio": {"plain loop": "plain", "floor": "floor", "scmm": "float32"},
-}
+EXTRACTORS = {"resnet": "video", "densenet": "video", "efficientnet": "video", "opensmile": "audio"}
+PLAIN, FLOOR, PRESENT = "plain loop", "floor", "scmm"
+AGAIN = ", export cached"
 
 
 def make_corpus(source: Path, corpus: Path) -> int:
@@ -44,20 +42,24 @@ def make_corpus(source: Path, corpus: Path) -> int:
     return len(clips)
 
 
-def run(work: Path, modality: str, way: str) -> tuple[Cost, np.ndarray]:
-    if way in ("plain", "floor"):
-        command = [sys.executable, "-m", "benchmarks.contenders", f"{way}_{modality}", str(work / "corpus")]
-        return measure(command, work), np.load(work / f"{way}_{modality}.npy")
-    settings = {
-        "corpus": {"format": "table", "root": "corpus"},
-        "text": {"extractor": "none"},
-        "video": {"resnet": {"precision": way}},
-    }
-    write_json(work / "params.yaml", settings)
-    stage = [sys.executable, "-m", "scmm", "stage"]
-    environment = {"SCMM_CACHE": str(work / "cache"), "SCMM_DEVICE": "cpu"}
+def run(work: Path, extractor: str, way: str) -> tuple[Cost, np.ndarray]:
+    modality = EXTRACTORS[extractor]
+    if way in (PLAIN, FLOOR):
+        name = f"{way.split()[0]}_{modality}"
+        command = [sys.executable, "-m", "benchmarks.contenders", name, str(work / "corpus"), extractor]
+        return measure(command, work), np.load(work / f"{name}.npy")
+    precision = way.removesuffix(AGAIN).partition(", ")[2]
+    section = {"extractor": extractor} | ({extractor: {"precision": precision}} if precision else {})
+    write_json(
+        work / "params.yaml",
+        {"corpus": {"format": "table", "root": "corpus"}, "text": {"extractor": "none"}, modality: section},
+    )
+    stage, source = [sys.executable, "-m", "scmm", "stage"], work / "release" if way == RELEASE else CHECKOUT
+    environment = {"SCMM_CACHE": str(work / "cache"), "SCMM_DEVICE": "cpu", "PYTHONPATH": str(source)}
     measure([*stage, "prepare"], work, **environment)
-    shutil.rmtree(work / "cache")  # so that the stage also pays for hashing the media
+    for entry in (work / "cache").glob("*/*"):  # so that the stage also pays for hashing the media
+        if entry.name != "exports" or not way.endswith(AGAIN):
+            remove(entry)
     cost = measure([*stage, f"extract_{modality}"], work, **environment)
     return cost, load_file(work / f"data/features/{modality}.safetensors")["features"]
 
@@ -66,40 +68,47 @@ def lowest_cosine(first: np.ndarray, second: np.ndarray) -> float:
     return float(((first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)).min())
 
 
-def compare(work: Path, modality: str, rounds: int, bfloat16: bool) -> None:
-    ways = {name: way for name, way in CONTENDERS[modality].items() if bfloat16 or way != "bfloat16"}
-    costs: dict[str, list[Cost]] = {name: [] for name in ways}
+def compare(work: Path, extractor: str, rounds: int, precisions: list[str], floor: bool) -> None:
+    is_video = EXTRACTORS[extractor] == "video"
+    others = [f"{PRESENT}, {precision}{again}" for precision in precisions * is_video for again in ("", AGAIN)]
+    ways = [PLAIN, *[FLOOR] * floor, RELEASE, PRESENT, *(way for way in others if "int8" in way or AGAIN not in way)]
+    costs: dict[str, list[Cost]] = {way: [] for way in ways}
     vectors = {}
     for _ in range(rounds):  # in turn, so that a slow minute hits them all
-        for name, way in ways.items():
-            cost, vectors[name] = run(work, modality, way)
-            costs[name].append(cost)
-            print(f"{modality}, {name}: {cost.seconds:.1f} s", file=sys.stderr)
-    seconds = {name: statistics.median(cost.seconds for cost in some) for name, some in costs.items()}
-    print(f"\n| {modality} | seconds | × the plain loop | time ÷ the floor's | peak GB |\n|---|--:|--:|--:|--:|")
-    for name, time in seconds.items():
-        peak = max(cost.peak_bytes for cost in costs[name]) / 1e9
-        ratios = f"{seconds['plain loop'] / time:.2f} | {time / seconds['floor']:.2f}"
-        print(f"| {name} | {time:.1f} | {ratios} | {peak:.2f} |")
-    for other in [name for name in ways if modality == "video" and name not in ("floor", "scmm")]:
-        print(f"Lowest cosine of scmm to {other}: {lowest_cosine(vectors['scmm'], vectors[other]):.4f}")
+        for way in ways:
+            cost, vectors[way] = run(work, extractor, way)
+            costs[way].append(cost)
+            print(f"{extractor}, {way}: {cost.seconds:.1f} s", file=sys.stderr)
+    seconds = {way: statistics.median(cost.seconds for cost in some) for way, some in costs.items()}
+    print(f"\n| {extractor} | seconds | × the plain loop | × {RELEASE} | peak GB | lowest cosine to scmm |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for way, time in seconds.items():
+        peak = max(cost.peak_bytes for cost in costs[way]) / 1e9
+        cosine = f"{lowest_cosine(vectors[PRESENT], vectors[way]):.4f}" if is_video and way != FLOOR else ""
+        ratios = f"{seconds[PLAIN] / time:.2f} | {seconds[RELEASE] / time:.2f}"
+        print(f"| {way} | {time:.1f} | {ratios} | {peak:.2f} | {cosine} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", type=Path, help="a folder of .mp4 files")
     parser.add_argument("--rounds", type=int, default=3, help="times are the median of this many")
-    parser.add_argument("--only", choices=CONTENDERS)
+    parser.add_argument("--only", nargs="+", choices=[*EXTRACTORS, "video", "audio"], default=list(EXTRACTORS))
+    parser.add_argument("--floor", action="store_true", help="also time the floor")
     parser.add_argument("--bfloat16", action="store_true", help="also in that precision, for a processor that has it")
+    parser.add_argument("--int8", action="store_true", help="also in that precision, which EfficientNet lacks")
     options = parser.parse_args()
-    if options.only != "video" and not shutil.which("ffmpeg"):
+    extractors = [name for name, modality in EXTRACTORS.items() if {name, modality} & set(options.only)]
+    if "opensmile" in extractors and not shutil.which("ffmpeg"):
         parser.error("the plain audio loop needs the ffmpeg program. Install it, or pass --only video")
     with tempfile.TemporaryDirectory() as folder:
         if not (count := make_corpus(options.clips, Path(folder, "corpus"))):
             parser.error(f"{options.clips} has no .mp4 file")
         print(f"{count} clips")
-        for modality in [options.only] if options.only else CONTENDERS:
-            compare(Path(folder), modality, options.rounds, options.bfloat16)
+        check_out_release(Path(folder, "release"))
+        for name in extractors:
+            precisions = ["bfloat16"] * options.bfloat16 + ["int8"] * (options.int8 and name != "efficientnet")
+            compare(Path(folder), name, options.rounds, precisions, options.floor)
 
 
 if __name__ == "__main__":

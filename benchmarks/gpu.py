@@ -25,6 +25,7 @@ PARTS = {
     "Training": ["benchmarks.gpu_parts", "training"],
     "Fine-tuning": ["benchmarks.gpu_parts", "finetuning"],
     "Image networks": ["benchmarks.gpu_parts", "images"],
+    "Speech encoders": ["benchmarks.gpu_parts", "speech"],
 }
 
 

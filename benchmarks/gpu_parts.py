@@ -3,15 +3,19 @@
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from benchmarks.training import CLASSES, IEMOCAP, LARGEST, MELD, compare_models, time_epoch, time_largest
+from scmm.extractors.audio.wav2vec2 import Wav2Vec2
+from scmm.extractors.audio.whisper import Whisper
 from scmm.extractors.fitted import Examples, Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
 from scmm.extractors.video.timm import Timm, TimmOptions
@@ -55,7 +59,31 @@ def random_image_network(name: str, folder: Path, device: str, precision: str) -
 
     torch.manual_seed(0)
     torch.save(timm.create_model(name).state_dict(), weights := folder / f"{name}.pth")
-    return Timm(TimmOptions(model=name, weights=weights, precision=precision), device)
+    return on_pytorch(Timm(TimmOptions(model=name, weights=weights, precision=precision), device))
+
+
+def on_pytorch(network: Any) -> Any:
+    """Even on a CPU, so that a rehearsal takes the GPU's path and needs no ONNX Runtime."""
+    with patch("scmm.extractors.video.native.beats_the_engine", return_value=True):
+        network.start()
+    return network
+
+
+def random_speech_encoders(folder: Path, device: str) -> Iterator[Any]:
+    """As large as whisper-base and wav2vec2-base, but on a CPU one layer deep."""
+    import transformers
+
+    transformers.utils.logging.disable_progress_bar()
+    sizes = {"d_model": 512, "encoder_attention_heads": 8, "decoder_attention_heads": 8, "encoder_ffn_dim": 2_048}
+    whisper = transformers.WhisperConfig(**sizes, encoder_layers=1 if device == "cpu" else 6, decoder_layers=1)
+    wav2vec2 = transformers.Wav2Vec2Config(num_hidden_layers=1 if device == "cpu" else 12)
+    for kind, config, front_end in (
+        (Whisper, whisper, transformers.WhisperFeatureExtractor),
+        (Wav2Vec2, wav2vec2, transformers.Wav2Vec2FeatureExtractor),
+    ):
+        for part in (transformers.AutoModel.from_config(config), front_end()):
+            part.save_pretrained(folder / kind.name)
+        yield kind(kind.Options(weights=folder / kind.name), device)
 
 
 def training(device: str, folder: Path) -> None:
@@ -95,6 +123,25 @@ def images(device: str, folder: Path) -> None:
             batch = [network.preprocess(frame)] * (batch_size or network.batch_size)
             extracted = len(batch) * _calls_per_second(partial(network.extract, batch), seconds)
             print(f"| {name} | {precision} | {extracted:,.1f} | {resized:,.0f} | {extracted / resized:.1f} |")
+
+
+def speech(device: str, folder: Path) -> None:
+    """Clips of 1 to 6 s, as in a conversation."""
+    random, (count, seconds) = np.random.default_rng(0), (2, 0.1) if device == "cpu" else (64, 3)
+    waveforms = [random.normal(0, 0.1, length).astype(np.float32) for length in random.integers(16_000, 96_000, count)]
+    print("| encoder | clips a second, one at a time | batched by length | ratio |\n|---|--:|--:|--:|")
+    for encoder in random_speech_encoders(folder, device):
+        batch = list(map(encoder.preprocess, waveforms))
+        alone, together = (
+            count * _calls_per_second(partial(_extract_all, encoder, batches), seconds)
+            for batches in ([[clip] for clip in batch], [batch])
+        )
+        print(f"| {encoder.name} | {alone:,.1f} | {together:,.1f} | {together / alone:.2f} |")
+
+
+def _extract_all(encoder: Any, batches: list[list[Any]]) -> None:
+    for batch in batches:
+        encoder.extract(batch)
 
 
 def _calls_per_second(work: Callable[[], object], seconds: float) -> float:

@@ -1,7 +1,10 @@
 """Times a command as a whole process, and watches the memory of its process tree."""
 
+import compileall
+import io
 import os
 import subprocess
+import tarfile
 import tempfile
 import time
 from contextlib import suppress
@@ -11,12 +14,14 @@ from pathlib import Path
 import psutil
 
 CHECKOUT = Path(__file__).parents[1]
+RELEASE = "d1e402e"
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     peak_bytes: int
+    output: str
 
 
 def measure(command: list[str], folder: Path, **environment: str) -> Cost:
@@ -32,10 +37,22 @@ def measure(command: list[str], folder: Path, **environment: str) -> Cost:
             deadline = time.perf_counter() + 1
             while process.poll() is None and time.perf_counter() < deadline:
                 time.sleep(0.01)
-        if process.returncode:
-            log.seek(0)
-            raise SystemExit(f"{' '.join(command)} failed:\n{log.read().decode()}")
-    return Cost(time.perf_counter() - started, peak)
+        log.seek(0)
+        cost = Cost(time.perf_counter() - started, peak, log.read().decode())
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{cost.output}")
+    return cost
+
+
+def check_out_release(folder: Path) -> Path:
+    """The first release, from git, as a folder for PYTHONPATH."""
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    for package in ("extractors", "models", "pipeline"):
+        (folder / package).rename(folder / "scmm" / package)
+    compileall.compile_dir(folder, quiet=1)  # as an installation does
+    return folder
 
 
 def _size(process: psutil.Process) -> int:

@@ -4,17 +4,14 @@ python -m benchmarks.recognition MELD_FOLDER [--split dev] [--whisper MODEL]
 """
 
 import argparse
-import io
 import re
-import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
 import jiwer
 
-from benchmarks.measuring import CHECKOUT, measure
+from benchmarks.measuring import CHECKOUT, RELEASE, check_out_release, measure
 from scmm.extractors.media.joining import joined_sound
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.corpus_section import CorpusSection
@@ -23,7 +20,6 @@ from scmm.pipeline.speech.whisper import DEFAULT_MODEL
 from scmm.pipeline.storage.files import remove
 from tests.media import write_media
 
-RELEASE = "d1e402e"
 _SCRIPT = """
 import sys
 from pathlib import Path
@@ -45,16 +41,6 @@ def word_errors(said: list[str], heard: list[str]) -> jiwer.WordOutput:
             for texts in (said, heard)
         )
     )
-
-
-def check_out_release(folder: Path) -> Path:
-    """A folder for PYTHONPATH."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True, check=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    for package in ("extractors", "models", "pipeline"):
-        (folder / package).rename(folder / "scmm" / package)
-    return folder
 
 
 def main() -> None:

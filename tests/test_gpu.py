@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.gpu_parts import PRECISIONS, SMALL, SMALL_BERT, random_bert, random_examples
+from benchmarks.gpu_parts import PRECISIONS, SMALL, SMALL_BERT, on_pytorch, random_bert, random_examples
 from benchmarks.training import Size, make_blueprint, random_dataset
+from scmm.errors import ScmmError
 from scmm.extractors.audio.finetuned import FinetunedSound, FinetunedSoundOptions
 from scmm.extractors.text.bilstm import BiLstm, BiLstmOptions
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
@@ -23,6 +24,7 @@ from scmm.pipeline.training.inference import infer
 from scmm.pipeline.training.loop import Trainer
 from scmm.pipeline.training.runs import train_run
 from tests.extractors import tiny
+from tests.extractors.loading import load
 
 DEVICE = choose_device()
 SIZE, TASKS = Size(SMALL, 3, {"text": 7, "audio": 6, "video": 5}), ("emotion",)
@@ -149,14 +151,38 @@ def test_an_interrupted_fit_resumes_to_exactly_the_same_weights(tmp_path, monkey
     torch.testing.assert_close(fitted("resumed", interrupted=1), whole, rtol=0, atol=0)
 
 
-def test_an_image_network_gives_the_vectors_that_it_does_on_the_cpu(tmp_path):
+def test_an_image_network_gives_the_vectors_that_it_does_on_the_cpu(tmp_path, monkeypatch):
     import timm
 
     options = ResNetOptions(weights=tiny.saved(tiny.lively(timm.create_model("resnet18")), tmp_path))
-    frames = np.random.default_rng(0).integers(256, size=(3, 6, 8, 3), dtype=np.uint8)
-    networks = (ResNet(options, device) for device in (DEVICE, "cpu"))
-    vectors = [network.extract([network.preprocess(frame) for frame in frames]) for network in networks]
-    np.testing.assert_allclose(*vectors, atol=1e-4, rtol=1e-4)
+    frames = np.random.default_rng(0).integers(256, size=(7, 6, 8, 3), dtype=np.uint8)
+    on_device, on_cpu = (on_pytorch(ResNet(options, device)) for device in (DEVICE, "cpu"))
+    expected = on_cpu.extract(batch := list(map(on_cpu.preprocess, frames)))
+    monkeypatch.setattr("scmm.extractors.video.network._FRAMES_AT_ONCE", 2)  # so that copies overlap the network
+    np.testing.assert_allclose(on_device.extract(batch), expected, atol=1e-4, rtol=1e-4)
+
+
+@needs_cuda
+def test_int8_is_refused_on_a_gpu(tmp_path):
+    with pytest.raises(ScmmError, match="runs only on a CPU"):
+        load("text", "transformer", DEVICE, weights=tiny.bert(tmp_path, ["a"]), precision="int8")
+
+
+@pytest.mark.parametrize("name", ["whisper", "wav2vec2"])
+def test_a_batch_of_speech_gives_what_each_clip_alone_does_on_the_cpu(tmp_path, name):
+    weights, random = getattr(tiny, name)(tmp_path), np.random.default_rng(0)
+    on_device, on_cpu = (load("audio", name, device, weights=weights, layer="all") for device in (DEVICE, "cpu"))
+    batch = [on_cpu.preprocess(random.normal(0, 0.1, count).astype(np.float32)) for count in (9_000, 9_700, 8_500)]
+    for clip, found in zip(batch, on_device.extract(batch), strict=True):
+        np.testing.assert_allclose(found, on_cpu.extract([clip])[0], atol=1e-4, rtol=1e-4)
+
+
+def test_a_batch_of_dialogues_gives_what_each_alone_does_on_the_cpu(tmp_path):
+    options = FinetunedOptions(window=64, frozen_layers=1, cache_frozen=True)
+    on_device, on_cpu = (Finetuned(options, one, random_bert(tmp_path, **SMALL_BERT)) for one in (DEVICE, "cpu"))
+    dialogues = random_examples(4, 20).dialogues
+    for dialogue, found in zip(dialogues, on_device.extract(dialogues), strict=True):
+        np.testing.assert_allclose(found, on_cpu.extract([dialogue])[0], atol=1e-3)
 
 
 def test_workers_feed_the_device_the_frames_that_the_cpu_gets(tmp_path, cache, monkeypatch, capsys):
@@ -169,6 +195,7 @@ def test_workers_feed_the_device_the_frames_that_the_cpu_gets(tmp_path, cache, m
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SCMM_WORKERS", "2")
+    monkeypatch.setattr("scmm.extractors.video.native.beats_the_engine", lambda _: True)
     generate_demo(tmp_path / "demo", {"train": 8, "dev": 4, "test": 4})
     weights = tiny.saved(tiny.lively(timm.create_model("resnet18")), tmp_path)
     video = {"extractor": "resnet", "resnet.weights": str(weights)}

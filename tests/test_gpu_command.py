@@ -22,5 +22,6 @@ def test_it_refuses_without_a_gpu():
 
 def test_its_tests_and_benchmarks_load_without_the_packages_that_it_does_not_ask_for():
     absent = ["av", "soxr", "dvc", "hypothesis", "ruamel", "chardet", "ftfy", "pooch", "ray", "torch_geometric"]
+    absent += ["onnx", "onnxruntime"]
     done = python("-c", f"import sys; sys.modules.update(dict.fromkeys({absent})); import tests.test_gpu")
     assert done.returncode == 0, done.stderr
