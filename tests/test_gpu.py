@@ -186,7 +186,7 @@ def test_a_batch_of_dialogues_gives_what_each_alone_does_on_the_cpu(tmp_path):
 
 
 def test_workers_feed_the_device_the_frames_that_the_cpu_gets(tmp_path, cache, monkeypatch, capsys):
-    for module in ("av", "soxr", "ruamel.yaml", "chardet", "ftfy"):
+    for module in ("av", "soxr", "psutil", "threadpoolctl", "ruamel.yaml", "chardet", "ftfy"):
         pytest.importorskip(module)
     import timm
 
