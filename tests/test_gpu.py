@@ -195,7 +195,7 @@ def test_workers_feed_the_device_the_frames_that_the_cpu_gets(tmp_path, cache, m
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SCMM_WORKERS", "2")
-    monkeypatch.setattr("scmm.extractors.video.native.beats_the_engine", lambda _: True)
+    monkeypatch.setattr("scmm.extractors.acceleration.native.beats_the_engine", lambda _: True)
     generate_demo(tmp_path / "demo", {"train": 8, "dev": 4, "test": 4})
     weights = tiny.saved(tiny.lively(timm.create_model("resnet18")), tmp_path)
     video = {"extractor": "resnet", "resnet.weights": str(weights)}

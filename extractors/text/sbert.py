@@ -34,7 +34,7 @@ class Sbert(HubExtractor, TokenExtractor):
         self.model = self.load(options, device, "float32").float()  # `dtype` does not reach static embeddings
         self.width = self.model.get_embedding_dimension()
         if options.precision == "int8":
-            from scmm.extractors.text.int8 import use_int8
+            from scmm.extractors.acceleration.text_int8 import use_int8
 
             use_int8(self.model, self.extract, options, device)
 

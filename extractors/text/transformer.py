@@ -57,7 +57,7 @@ class Transformer(HubExtractor, TokenExtractor):
         vectors, layers, _ = self._encode(["a"])
         self.width, self.layers_to_mix = vectors.shape[1], len(layers)
         if options.precision == "int8":
-            from scmm.extractors.text.int8 import use_int8
+            from scmm.extractors.acceleration.text_int8 import use_int8
 
             use_int8(self.model, self.extract, options, device)
 

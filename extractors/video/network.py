@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.extractors.acceleration.leaves import dead_leaves
 from scmm.extractors.contract import Extractor
 from scmm.extractors.inference import check_int8_device, check_int8_fidelity, denormals_as_zero, inference, int8_refusal
-from scmm.extractors.video.leaves import dead_leaves
 
 EXPORT_VERSION = 1
 _FRAMES_AT_ONCE = 64  # on a GPU
@@ -56,7 +56,7 @@ class ImageNetwork(Extractor):
 
     @property
     def suits_the_engine(self) -> bool:
-        from scmm.extractors.video.native import beats_the_engine
+        from scmm.extractors.acceleration.native import beats_the_engine
 
         precision = self.options.precision
         return (
@@ -67,7 +67,7 @@ class ImageNetwork(Extractor):
 
     def start(self, earlier_export: bytes = b"") -> tuple[bytes, str]:
         """Settles what runs the network. It returns any new export, and why the engine failed, if it did."""
-        from scmm.extractors.video.native import made_fast
+        from scmm.extractors.acceleration.native import made_fast
 
         failure = ""
         if self.suits_the_engine:
@@ -88,8 +88,8 @@ class ImageNetwork(Extractor):
         return b"", failure
 
     def _export(self) -> bytes:
-        from scmm.extractors.video.engine import export
-        from scmm.extractors.video.int8 import in_int8
+        from scmm.extractors.acceleration.engine import export
+        from scmm.extractors.acceleration.image_int8 import in_int8
 
         model = export(self.network, self._normalised(self.examples).contiguous().numpy()[0])
         if self.options.precision != "int8":
@@ -98,7 +98,7 @@ class ImageNetwork(Extractor):
 
     def _use_engine(self, exported: bytes) -> None:
         """Only if it gives what PyTorch does, since the engine is not in a vector's key."""
-        from scmm.extractors.video.engine import Engine
+        from scmm.extractors.acceleration.engine import Engine
 
         engine = Engine(exported)
 

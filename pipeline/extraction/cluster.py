@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError, explain
+from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.extraction.choice import Choice, choose_extractor
 from scmm.pipeline.extraction.local import LocalRunner
@@ -104,7 +105,10 @@ class _Actor:
         )
         if choice.software != settings.software:  # its vectors would be cached under the driver's key
             raise ScmmError("scmm or a library differs from the driver's. Install the same versions everywhere.")
-        return LocalRunner(choice, settings.fitted)
+        runner = LocalRunner(choice, settings.fitted)
+        if isinstance(runner.extractor, ImageNetwork):
+            runner.extractor.start()  # with an export of its own, since only the driver has the cache
+        return runner
 
 
 def _connect(address: str) -> Any:

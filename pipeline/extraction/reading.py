@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from scmm.extractors.media import picture, sound
 from scmm.extractors.media.joining import joined_picture, joined_sound
-from scmm.extractors.media.picture import decode_picture
-from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Excerpt, SpanEnd, UnusableMedia
 from scmm.pipeline.extraction.messages import Job
 
@@ -19,7 +18,7 @@ def sounds_of(job: Job, rate: int) -> Contents:
         yield from enumerate([joined_sound(_excerpts(job), rate)])
         yield 0, SpanEnd()
 
-    return _by_key(job, joined() if job.then else decode_sound(job.path, list(job.spans.values()), rate))
+    return _by_key(job, joined() if job.then else sound.decode_sound(job.path, list(job.spans.values()), rate))
 
 
 def frames_of(job: Job, fps: float, picks: Sequence[Sequence[int]] = ()) -> Contents:
@@ -29,7 +28,9 @@ def frames_of(job: Job, fps: float, picks: Sequence[Sequence[int]] = ()) -> Cont
         yield from ((0, frame) for frame in joined_picture(_excerpts(job), fps, *picks))
         yield 0, SpanEnd()
 
-    return _by_key(job, joined() if job.then else decode_picture(job.path, list(job.spans.values()), fps, picks))
+    return _by_key(
+        job, joined() if job.then else picture.decode_picture(job.path, list(job.spans.values()), fps, picks)
+    )
 
 
 def _excerpts(job: Job) -> list[Excerpt]:

@@ -68,6 +68,8 @@ class Transcriber:
             windows = (window for n in fresh for window in packed(self._stretches(paths[n], n, found[n].speech)))
             for stretch, segments in self.recogniser.hear(windows):
                 number, offset, first, last = stretch.owner
+                if not segments:  # Whisper may skip what repeats the stretch before it in the window
+                    ((_, segments),) = self.recogniser.hear([[stretch]])
                 found[number].segments += _within_speech(segments, offset, first, last)
                 on_progress(number, last)
             now = file_digests(paths)

@@ -7,10 +7,10 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from scmm import ScmmError
+from scmm.extractors.acceleration.winograd import WinogradConv
 from scmm.extractors.catalog import built_in
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
-from scmm.extractors.winograd import WinogradConv
 from tests.extractors.loading import load, vectors
 from tests.media import tone
 

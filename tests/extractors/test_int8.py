@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from scmm import ScmmError
+from scmm.extractors.acceleration.leaves import dead_leaves
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
-from scmm.extractors.video.leaves import dead_leaves
 from tests.extractors import tiny
 from tests.extractors.loading import load, vectors
 from tests.workspace import read_csv
@@ -35,7 +35,7 @@ def test_real_utterances(shared):
 
 
 def test_a_network_that_does_not_survive_the_rounding_is_refused(monkeypatch):
-    monkeypatch.setattr("scmm.extractors.text.int8._LARGEST_WEIGHT", 1)
+    monkeypatch.setattr("scmm.extractors.acceleration.text_int8._LARGEST_WEIGHT", 1)
     with pytest.raises(ScmmError, match=r"cannot run in int8, since .* cosine of only 0\.\d+ .* float32"):
         load("text", "sbert", precision="int8")
 

@@ -172,8 +172,9 @@ def test_meld_fairs_own_table_on_the_sample(workspace, shared):
     rows = (
         workspace.set({"corpus": {"root": str(shared / "meld-sample"), "corrections": str(table)}}).run("prepare").rows
     )
+    del expected["train/dia125_utt3"], expected["dev/dia110_utt7"]  # the sample lacks the clips of their pieces
     found = {
         name: [(file.partition("/")[2], *times) for file, *times in places(rows[name].clips["video"])]
         for name in expected
     }
-    assert found == expected and (len(rows), workspace.manifest.corrections.moved) == (606, 602)
+    assert found == expected and (len(rows), workspace.manifest.corrections.moved) == (606, 600)

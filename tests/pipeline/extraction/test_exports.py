@@ -20,7 +20,7 @@ MODEL = "test_resnet.r160_in1k"
 def prepared(workspace, small_demo, monkeypatch):
     import timm
 
-    monkeypatch.setattr("scmm.extractors.video.native.beats_the_engine", lambda _: False)
+    monkeypatch.setattr("scmm.extractors.acceleration.native.beats_the_engine", lambda _: False)
     weights = tiny.saved(tiny.lively(timm.create_model(MODEL)), workspace.root)
     video = {"extractor": "timm", "fps": 0.5, "timm": {"model": MODEL, "weights": str(weights)}}
     return workspace.set({"corpus.root": str(small_demo), "video": video}).run("prepare")
@@ -70,5 +70,5 @@ def test_a_network_whose_export_has_a_fault_stays_on_pytorch_and_says_so(prepare
 def test_telemetry_is_off_before_the_engine_is_imported(tmp_path):
     (tmp_path / "onnxruntime.py").write_text("import os; print(os.environ['ORT_DISABLE_TELEMETRY'])")
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
-    command = [sys.executable, "-c", "import scmm.extractors.video.int8"]
+    command = [sys.executable, "-c", "import scmm.extractors.acceleration.image_int8"]
     assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True) == "1\n"

@@ -127,6 +127,7 @@ def test_only_each_variants_best_trial_on_dev_is_run_over_the_seeds_and_scored_o
 
 def test_a_search_that_was_killed_and_extended_equals_an_unbroken_one(corpus, cache, monkeypatch):
     monkeypatch.setattr(search, "_RANDOM_TRIALS", 2)  # so that scores steer the later trials
+    monkeypatch.setenv("SCMM_WORKERS", "1")  # so that the epochs are counted in this process
     unbroken, epochs, train_epoch = searched(corpus, 4), [], Trainer.train_epoch
     shutil.rmtree(cache / "v1/trainings")
 

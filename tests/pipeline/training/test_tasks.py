@@ -46,7 +46,9 @@ def test_ram_without_a_relevance_column_is_refused(workspace):
         workspace.table(text_rows()).set({**BOTH, "train.multitask": "ram"}).run()
 
 
-def test_stl_equals_training_each_task_alone(workspace, cache):
+def test_stl_equals_training_each_task_alone(workspace, cache, monkeypatch):
+    monkeypatch.setenv("SCMM_WORKERS", "1")  # the same threads for both, so that they round alike
+
     def mood_lines():
         return [(line["id"], line["p.good"]) for line in workspace.run().predictions if line["task"] == "mood"]
 

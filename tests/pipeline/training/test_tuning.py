@@ -108,10 +108,13 @@ def test_a_text_encoder_is_cut_without_changing_its_vectors_or_is_refused(bert, 
 
 
 def test_frozen_text_layers_run_once_for_all_epochs_folds_and_settings(workspace, bert, monkeypatch):
+    def whole_dialogues():  # the other windows are the probe's
+        return sum(len(window.turns) == 4 for (windows,) in calls for window in windows)
+
     calls = count_calls(monkeypatch, DialogueReader, "run_frozen")
     text(workspace, bert, context="past").set({"corpus.split.folds": 2}).run(*TEXT)
     workspace.set({"text.finetuned.learning_rate": 0.02, "train.tasks": ["mood"]}).run(*TEXT)
-    assert len([window for (window,) in calls if len(window.turns) == 4]) == 12  # the others are the probe
+    assert whole_dialogues() == 12
     options, saved = workspace.config.text.finetuned, workspace.folders.extractor("text") / "fold1"
     turns = [Turn(row.speaker, row.text) for row in workspace.manifest.utterances[:4]]
     staged = workspace.features("text", 1).vectors[:4]
@@ -120,7 +123,7 @@ def test_frozen_text_layers_run_once_for_all_epochs_folds_and_settings(workspace
     np.testing.assert_allclose(plain.extract([turns])[0], staged, atol=0.01)
     calls.clear()
     workspace.set({"text.finetuned.context": "all"}).run(*TEXT)
-    assert len([window for (window,) in calls if len(window.turns) == 4]) == 12
+    assert whole_dialogues() == 12
 
 
 def test_lora_is_merged_into_a_plain_encoder_that_differs_by_its_rank(workspace, bert, monkeypatch):

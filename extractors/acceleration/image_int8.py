@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scmm.extractors.video.engine import INPUT  # first, since it turns ONNX Runtime's telemetry off
+from scmm.extractors.acceleration.engine import INPUT  # first, since it turns ONNX Runtime's telemetry off
 
 # Real frames reach further than the made-up ones, and a clipped value costs more than a coarser step.
 _HEADROOM = 1.25

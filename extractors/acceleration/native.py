@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from scmm.extractors.winograd import use_winograd
+from scmm.extractors.acceleration.winograd import use_winograd
 
 _MOST_PARAMETERS = 64e6  # a larger network is mostly matrix products, and takes long to export
 
