@@ -52,6 +52,11 @@ def padded(sequences: Sequence[Any], device: str) -> tuple[Any, Any]:
     return whole.to(device), real.to(device)
 
 
+def attention_bias(real: Any, dtype: Any) -> Any:
+    """What hides the padding from a transformers layer. Its eager attention would add a mask of booleans as 0 and 1."""
+    return real.to(dtype).log()[:, None, None]
+
+
 def unpadded(layers: Sequence[Any], real: Any) -> list[Any]:
     """From each layer's B × steps × width to each input's array of steps × all their widths."""
     import torch

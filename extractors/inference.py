@@ -10,6 +10,7 @@ from scmm.errors import ScmmError
 
 Precision = Literal["float32", "bfloat16"]
 PrecisionOrInt8 = Literal["float32", "bfloat16", "int8"]
+INT8_VERSION = 1  # in the key of such vectors and exports: raise it when a network is rounded otherwise
 _LEAST_COSINE = 0.985  # on made-up input, which leaves a margin for 0.98 on real input
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scmm.extractors.batching import by_length, padded, unpadded
+from scmm.extractors.batching import attention_bias, by_length, padded, unpadded
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision, inference
 from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
@@ -63,5 +63,5 @@ class Whisper(HubExtractor):
             for layer in encoder.layers:
                 if self.options.layer == "all":
                     below.append(states)
-                states = layer(states, real[:, None, None])
+                states = layer(states, attention_bias(real, states.dtype))
             return unpadded([*below, encoder.layer_norm(states)], real)

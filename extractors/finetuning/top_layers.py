@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from scmm.errors import ScmmError
+from scmm.extractors.batching import attention_bias
 from scmm.extractors.pretrained import check_layer, load_pretrained, load_processor
 
 
@@ -48,5 +49,5 @@ class TopLayers(nn.Module):
                 with warnings.catch_warnings(action="ignore"):  # of the two kinds of mask that it mixes
                     states, biases = layer(states, attention_mask=real, position_bias=biases)
             else:
-                states = layer(states, None if real is None else real[:, None, None])
+                states = layer(states, None if real is None else attention_bias(real, states.dtype))
         return self.norm(states)

@@ -11,7 +11,6 @@ from scmm.extractors.acceleration.leaves import dead_leaves
 from scmm.extractors.contract import Extractor
 from scmm.extractors.inference import check_int8_device, check_int8_fidelity, denormals_as_zero, inference, int8_refusal
 
-EXPORT_VERSION = 1
 _FRAMES_AT_ONCE = 64  # on a GPU
 _CALIBRATING, _HELD_OUT = range(12), range(12, 16)  # seeds of made-up pictures
 _ROUNDING = 1e-4  # of a vector's length
@@ -28,6 +27,8 @@ class ImageNetwork(Extractor):
         from torchvision.transforms import Compose, Resize, v2
 
         check_int8_device(self.options, self.device)
+        if self.options.precision == "int8" and not _is_mostly_convolutions(network):
+            raise int8_refusal(self.options, "most of its weights are not in convolutions, which alone are rounded")
         # The same filter as Pillow's, which v2 runs on bytes in an eighth of the time.
         self.fit_image = Compose(
             [v2.Resize(step.size, step.interpolation) if type(step) is Resize else step for step in geometry]
@@ -131,3 +132,9 @@ class ImageNetwork(Extractor):
 
     def _made_up(self, seeds: Iterable[int]) -> list[np.ndarray]:
         return [self.preprocess(dead_leaves(seed)) for seed in seeds]
+
+
+def _is_mostly_convolutions(network: Any) -> bool:
+    weights = list(network.parameters())
+    kernels = [weight for weight in weights if weight.dim() == 4][1:]  # the first stays in float32
+    return 2 * sum(kernel.numel() for kernel in kernels) > sum(weight.numel() for weight in weights)

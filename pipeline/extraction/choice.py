@@ -18,6 +18,7 @@ from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.faces.speaker import SPEAKER_VERSION
 from scmm.extractors.faces.tracking import TRACK_VERSION, locate_speaking_weights
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
+from scmm.extractors.inference import INT8_VERSION
 from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.pipeline.artifacts.integrity import blaming
 from scmm.pipeline.config.loading import make_config
@@ -88,7 +89,8 @@ class Choice:
     @cached_property
     def software(self) -> dict[str, Any]:
         # A plugin has no golden test, so its file's content stands in for its version.
-        own = {"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}
+        own: dict[str, Any] = {"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}
+        own |= {"int8": INT8_VERSION} if self.is_in_int8 else {}
         quantiser = ["onnxruntime"] * (self.is_in_int8 and self.modality == "video")
         return own | decoding_software(self.modality, self.faces, [*self.kind.libraries, *quantiser])
 
@@ -208,7 +210,7 @@ def restore_extractor(modality: str, folder: Path) -> Choice:
             block = {"file": plugin, "name": about["class"], "options": block}
         config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
     choice = choose_extractor(modality, config.section(modality))
-    if any(about.get(part, 1) != choice.software.get(part, 1) for part in ("version", "faces", "speaker")):
+    if any(about.get(part, 1) != choice.software.get(part, 1) for part in ("version", "int8", "faces", "speaker")):
         say(f"The model was trained with another version of {choice.label}. Its vectors may differ.")
     for library, trained in libraries:
         if (version := choice.software["libraries"].get(library, trained)) != trained:

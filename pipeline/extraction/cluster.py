@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError, explain
-from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.extraction.choice import Choice, choose_extractor
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.extraction.messages import Outcome, Outcomes
+from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import ray_address, requested_device
 
 _RETRIES = 3
@@ -67,9 +67,13 @@ class ClusterRunner:
             max_restarts=_RETRIES,
             max_task_retries=_RETRIES,
         )
+        told: set[str] = set()
         try:
             for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
-                for result in map(pickle.loads, batch["result"]):
+                for result, notices in map(pickle.loads, batch["result"]):
+                    for notice in set(notices) - told:
+                        say(notice)
+                    told.update(notices)
                     if isinstance(result, str):
                         raise ScmmError(f"On a Ray node: {result}")
                     yield result
@@ -84,9 +88,10 @@ class _Actor:
     def __init__(self, settings: _ActorSettings) -> None:
         self.settings = settings
         self.runner: LocalRunner | None = None  # loaded by the first task, whose failure reaches the driver
+        self.notices: list[str] = []
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[bytes]]:
-        return {"result": [pickle.dumps(self._attempt(pickle.loads(jobs))) for jobs in batch["jobs"]]}
+        return {"result": [pickle.dumps((self._attempt(pickle.loads(jobs)), self.notices)) for jobs in batch["jobs"]]}
 
     def _attempt(self, jobs: list[Any]) -> list[Outcome] | str:
         try:
@@ -106,8 +111,7 @@ class _Actor:
         if choice.software != settings.software:  # its vectors would be cached under the driver's key
             raise ScmmError("scmm or a library differs from the driver's. Install the same versions everywhere.")
         runner = LocalRunner(choice, settings.fitted)
-        if isinstance(runner.extractor, ImageNetwork):
-            runner.extractor.start()  # with an export of its own, since only the driver has the cache
+        runner.start(uses_cache=False, tell=self.notices.append)  # only the driver has the cache and the console
         return runner
 
 

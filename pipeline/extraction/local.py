@@ -1,7 +1,7 @@
 """Computes vectors on this machine."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from scmm.pipeline.extraction.exports import start_network
 from scmm.pipeline.extraction.messages import Outcome, Outcomes, Piece, TextJob
 from scmm.pipeline.extraction.pool import Pool
 from scmm.pipeline.extraction.step_counts import averaged_down
+from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device, requested_device, worker_count
 
 
@@ -33,10 +34,15 @@ class LocalRunner:
             raise ScmmError(f"{kind.__name__}.layers_to_mix is {layers!r}. Give a count that divides its `width`.")
         self.decoder = None if choice.modality == "text" else Decoder(choice.modality, choice.section, self.extractor)
 
+    def start(self, uses_cache: bool, tell: Callable[[str], object] = say) -> None:
+        """Settles what runs an image network, once."""
+        is_waiting = isinstance(self.extractor, ImageNetwork) and not self.extractor.forward
+        if is_waiting and (notice := start_network(self.choice, self.extractor, uses_cache)):
+            tell(notice)
+
     def run(self, jobs: Iterable[Any]) -> Outcomes:
         """On every core: clips in a pool of workers, and texts on PyTorch's threads."""
-        if isinstance(self.extractor, ImageNetwork) and not self.extractor.forward:
-            start_network(self.choice, self.extractor)
+        self.start(uses_cache=True)  # before the workers fork, so that they share what it makes
         if self.decoder:
             return Pool(self.decoder, self._encoder(), worker_count(), self.choice.section.timeout).run(jobs)
         if torch := sys.modules.get("torch"):

@@ -43,6 +43,7 @@ class Conversation:
                 member.runner(run.fold)
         with redirect_stdout(sys.stderr):
             for member in labeller.members:
+                member.runner().start(uses_cache=False)
                 labeller.compare_probe(member, take_probe(member.choice, member.runner().run_in_process))
 
     def add(

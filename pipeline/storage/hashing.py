@@ -21,7 +21,8 @@ from scmm.pipeline.storage.walking import walk
 
 # What researchers edit to change a result, and what no golden test can hold. An edit there trains or evaluates again.
 _WATCHED = re.compile(
-    r"scmm\.(models|extractors\.trainable|pipeline\.(targets|training|evaluation|report|artifacts\.blueprint))\b"
+    r"scmm\.(models|dropout|extractors\.trainable"
+    r"|pipeline\.(targets|training|evaluation|report|artifacts\.blueprint))\b"
 )
 
 

@@ -1,5 +1,6 @@
 """The dialogue model's network, batches and loss. It reads the train and dev splits alone."""
 
+import random
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +39,7 @@ class DialogueTraining(Trainable):
             **options.model_dump(include={"epochs", "select_by", "patience", "clip_norm", "averaging"}),
         )
         torch.manual_seed(seed)
+        random.seed(seed)  # for a plugin, since a forked process starts this generator anew
         self.module, rows = blueprint.build(tasks, left_out), dataset.rows("train")
         dataset.fit_standardisers(self.module.standardisers, self.module.step_standardisers)
         train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}

@@ -1,5 +1,6 @@
 """Runs trainings in forked processes. A small network gains little from more threads, but several gain in full."""
 
+import atexit
 import io
 import multiprocessing
 import os
@@ -54,6 +55,7 @@ class _Child:
         self.pipe, theirs = _FORK.Pipe(duplex=False)
         self.process = _FORK.Process(target=_work, name=_NAME, args=(job, threads, theirs, os.getpid()))
         self.process.start()
+        atexit.register(self.stop)  # a traceback can keep the generator open, and Python would then wait for the child
         theirs.close()
         self.printed, self.pickled, self.has_ended = "", b"", False
 
@@ -84,6 +86,7 @@ class _Child:
         return outcome
 
     def stop(self) -> None:
+        atexit.unregister(self.stop)
         self.has_ended = True
         self.process.kill()
         self.process.join()

@@ -1,5 +1,7 @@
 """Speech and dialogue encoders give an input the same vectors in a padded batch as alone."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,9 +48,11 @@ def test_passes_keep_the_order_and_bound_their_size_and_padding(lengths):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("attention", [{}, {"attn_implementation": "eager"}])
 @pytest.mark.parametrize(("family", "settings"), FAMILIES)
-def test_speech(tmp_path, family, settings):
+def test_speech(tmp_path, family, settings, attention):
     weights = weights_of(family, settings, tmp_path)
+    (weights / "config.json").write_text(json.dumps(json.loads((weights / "config.json").read_text()) | attention))
     frozen = load("audio", "whisper" if family == "whisper" else "wav2vec2", weights=weights, layer="all")
     encoder, batch = getattr(frozen, "model", frozen).encoder, list(map(frozen.preprocess, CLIPS))
     assert passes_through(encoder.layers[0], frozen, batch) == [4]

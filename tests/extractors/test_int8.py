@@ -48,6 +48,14 @@ def test_a_model_with_nothing_to_round_is_refused(tmp_path):
         load("text", "transformer", weights=tmp_path, precision="int8")
 
 
+def test_a_vision_transformer_is_refused(tmp_path):
+    import timm
+
+    weights = tiny.saved(timm.create_model("test_vit.r160_in1k"), tmp_path)
+    with pytest.raises(ScmmError, match="not in convolutions"):
+        load("video", "timm", model="test_vit.r160_in1k", weights=weights, precision="int8")
+
+
 def test_the_pictures_that_set_the_ranges_never_change():
-    """If they must, raise each image extractor's version."""
+    """If they must, raise INT8_VERSION."""
     assert [dead_leaves(seed).mean() for seed in (0, 11)] == pytest.approx([105.71, 36.24], abs=0.01)

@@ -19,6 +19,7 @@ from tests.workspace import read_csv
 
 QUICK = ["bilstm", "plugin"]
 WORKSPACES = [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in ("finetuned", "sbert", "transformer"))]
+OTHER_DROPOUT = ("bilstm", "finetuned")  # SCMM draws its masks otherwise now, so it retrains as with another seed
 
 
 @pytest.fixture
@@ -63,11 +64,14 @@ def test_the_stored_manifest_features_and_model_give_the_stored_results(released
 @pytest.mark.parametrize("released", WORKSPACES, indirect=True)
 def test_a_workspace_gives_its_old_results_with_no_text_recomputed(released, capsys):
     expected, text = probabilities(released), load_file("data/features/text.safetensors")["features"]
-    assert [main(["stage", stage]) for stage in STAGES] == [0] * len(STAGES)
+    assert {main(["stage", stage]) for stage in STAGES if stage != "train"} == {0}
     printed = capsys.readouterr().out
     assert re.search(r"^text .*: [1-9]\d* cached, 0 to compute", printed, re.MULTILINE) and ": fitting" not in printed
     np.testing.assert_array_equal(load_file("data/features/text.safetensors")["features"], text)
-    np.testing.assert_allclose(probabilities(released), expected, atol=2e-3)  # trained again, on any processor
+    np.testing.assert_allclose(probabilities(released), expected, atol=2e-3)
+    assert main(["stage", "train"]) == 0 and main(["stage", "evaluate"]) == 0
+    if released.name not in OTHER_DROPOUT:
+        np.testing.assert_allclose(probabilities(released), expected, atol=2e-3)  # trained again, on any processor
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from scmm import ScmmError
-from scmm.extractors.video import engine
+from scmm.extractors.acceleration import engine
 from tests.extractors import tiny
 
 pytestmark = pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 import scmm
 from scmm.extractors.catalog import built_in
 from scmm.pipeline.cli import main
+from tests.extractors import tiny
 
 pytestmark = pytest.mark.slow
 PLUGIN = """
@@ -44,6 +45,17 @@ def test_a_moved_output_is_pointed_out_by_predict_score_and_online_use(recorded,
         assert use() and capsys.readouterr().err.count(warning) == 1
     assert main(["score", "corpus", "--model", "data/model", "--output", "out"]) == 0
     assert warning in (recorded.root / "out/metrics_by_seed.json").read_text()
+
+
+def test_online_use_starts_an_image_network_at_once_and_says_if_it_stays_on_pytorch(recorded, monkeypatch, capsys):
+    import timm
+
+    weights = tiny.saved(tiny.lively(timm.create_model(model := "test_resnet.r160_in1k")), recorded.root)
+    monkeypatch.setattr("scmm.extractors.acceleration.native.beats_the_engine", lambda _: False)
+    monkeypatch.setattr("scmm.extractors.acceleration.engine.export", lambda *_: 1 / 0)
+    video = {"extractor": "timm", "timm": {"model": model, "weights": str(weights)}}
+    recorded.set({"video": video, "train.causal": True}).run(), capsys.readouterr()
+    assert scmm.Predictor("data/model").online() and "stays on PyTorch" in capsys.readouterr().err
 
 
 def test_another_width_is_refused(recorded, cache, monkeypatch):

@@ -2,6 +2,8 @@ import os
 import re
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from functools import partial
 
@@ -67,6 +69,20 @@ def test_a_failure_is_raised_and_ends_the_other_jobs(job, kind, message):
     with pytest.raises(kind, match=message):
         list(side_by_side([job, partial(time.sleep, 600)]))
     assert set(psutil.Process().children()) <= set(before)
+
+
+@pytest.mark.slow
+def test_a_bug_in_the_caller_ends_the_program_although_a_job_still_runs():
+    program = """
+import time, torch
+from scmm.pipeline.training.side_by_side import side_by_side
+torch.set_num_threads(2)
+results = side_by_side([int, lambda: time.sleep(600)])
+1 / next(results)
+"""
+    assert (
+        b"ZeroDivisionError" in subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120).stderr
+    )
 
 
 @pytest.mark.slow
