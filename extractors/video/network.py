@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -91,10 +92,12 @@ class ImageNetwork(Extractor):
     def _export(self) -> bytes:
         from scmm.extractors.acceleration.engine import export
         from scmm.extractors.acceleration.image_int8 import in_int8
+        from scmm.extractors.acceleration.winograd import RowWinogradConv, use_winograd
 
-        model = export(self.network, self._normalised(self.examples).contiguous().numpy()[0])
+        example = self._normalised(self.examples).contiguous().numpy()[0]
         if self.options.precision != "int8":
-            return model
+            return export(use_winograd(deepcopy(self.network), RowWinogradConv), example)
+        model = export(self.network, example)
         return in_int8(model, self._normalised(self._made_up(_CALIBRATING)).contiguous().numpy())
 
     def _use_engine(self, exported: bytes) -> None:

@@ -7,7 +7,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from scmm import ScmmError
-from scmm.extractors.acceleration.winograd import WinogradConv
+from scmm.extractors.acceleration.winograd import RowWinogradConv, WinogradConv
 from scmm.extractors.catalog import built_in
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
@@ -152,3 +152,10 @@ def test_winograds_convolution_equals_pytorchs(size, bias):
     torch.manual_seed(0)
     conv, images = torch.nn.Conv2d(5, 3, 3, padding=1, bias=bias), torch.randn(2, 5, *size)
     torch.testing.assert_close(WinogradConv(conv)(images), conv(images), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("size", "bias"), [((4, 1), True), ((12, 7), False), ((7, 8), True)])
+def test_winograds_convolution_down_the_rows_equals_pytorchs(size, bias):
+    torch.manual_seed(0)
+    conv, image = torch.nn.Conv2d(5, 3, 3, padding=1, bias=bias), torch.randn(1, 5, *size)
+    torch.testing.assert_close(RowWinogradConv(conv)(image), conv(image), atol=1e-5, rtol=0)
