@@ -1,9 +1,10 @@
 """`precision: int8` beside float32: the speed, the cosine, and what a linear classifier loses.
 
     python -m benchmarks.int8 MELD text sbert [MODEL]
-    python -m benchmarks.int8 MELD video densenet [MODEL] --task speaker
+    python -m benchmarks.int8 MELD video densenet [MODEL]
 
-The classifier is cross-validated over the dialogues of train and dev. It never reads test.
+The classifier is cross-validated over the dialogues of train and dev. It never reads test. Pictures say little
+of emotion, so for video it also tells the commonest speakers apart.
 """
 
 import argparse
@@ -11,13 +12,13 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -29,7 +30,7 @@ from scmm.pipeline.storage.files import write_json
 
 PENALTIES, FOLDS = (10, 100, 1_000), 5
 ROWS = 20_000  # the folds are drawn again until this many predictions are made, or a small corpus would be all luck
-SPEAKERS = 6
+SPEAKERS, RESAMPLES = 6, 1_000
 
 
 def extract(work: Path, options: argparse.Namespace, precision: str) -> tuple[float, np.ndarray]:
@@ -43,17 +44,38 @@ def extract(work: Path, options: argparse.Namespace, precision: str) -> tuple[fl
     return cost.seconds, load_file(work / f"data/features/{options.modality}.safetensors")["features"]
 
 
-def linear_score(vectors: np.ndarray, labels: np.ndarray, dialogues: np.ndarray) -> float:
-    """Weighted F1, at the best penalty."""
+def confusions(vectors: np.ndarray, labels: np.ndarray, dialogues: np.ndarray) -> np.ndarray:
+    """Dialogues × true × predicted, at the best penalty. Labels and dialogues are numbers from 0."""
 
-    def score(penalty: float, seed: int) -> float:
-        model = make_pipeline(StandardScaler(), LogisticRegression(C=1 / penalty, max_iter=100))
-        folds = GroupKFold(FOLDS, shuffle=True, random_state=seed)
-        predicted = cross_val_predict(model, vectors, labels, groups=dialogues, cv=folds)
-        return f1_score(labels, predicted, average="weighted")
+    def count(penalty: float) -> np.ndarray:
+        counts = np.zeros((dialogues.max() + 1, labels.max() + 1, labels.max() + 1))
+        for seed in range(min(10, max(1, ROWS // len(labels)))):
+            model = make_pipeline(StandardScaler(), LogisticRegression(C=1 / penalty, max_iter=100))
+            folds = GroupKFold(FOLDS, shuffle=True, random_state=seed)
+            predicted = cross_val_predict(model, vectors, labels, groups=dialogues, cv=folds)
+            np.add.at(counts, (dialogues, labels, predicted), 1)
+        return counts
 
-    seeds = range(min(10, max(1, ROWS // len(labels))))
-    return 100 * max(float(np.mean([score(penalty, seed) for seed in seeds])) for penalty in PENALTIES)
+    return max(map(count, PENALTIES), key=weighted_f1)
+
+
+def weighted_f1(by_dialogue: np.ndarray) -> float:
+    counts = by_dialogue.sum(0)
+    true, predicted = counts.sum(1), counts.sum(0)
+    return 100 * float(np.average(2 * counts.diagonal() / np.maximum(true + predicted, 1), weights=true))
+
+
+def compare_scores(
+    task: str, exact: np.ndarray, rounded: np.ndarray, labels: np.ndarray, dialogues: np.ndarray
+) -> None:
+    numbers = [np.unique(names, return_inverse=True)[1] for names in (labels, dialogues)]
+    before, after = (confusions(vectors, *numbers) for vectors in (exact, rounded))
+    resamples = np.random.default_rng(0).integers(len(before), size=(RESAMPLES, len(before)))
+    low, high = np.percentile([weighted_f1(after[some]) - weighted_f1(before[some]) for some in resamples], (2.5, 97.5))
+    scores = f"{weighted_f1(before):.2f} in float32, {weighted_f1(after):.2f} in int8"
+    print(
+        f"Weighted F1 for {task}, on {len(labels):,} rows: {scores}. 95% CI of the change: {low:+.2f} to {high:+.2f}."
+    )
 
 
 def main() -> None:
@@ -62,21 +84,21 @@ def main() -> None:
     parser.add_argument("modality", choices=("text", "video"))
     parser.add_argument("extractor")
     parser.add_argument("model", nargs="?")
-    parser.add_argument("--task", choices=("emotion", "speaker"), default="emotion")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     with tempfile.TemporaryDirectory() as name:
         (slow, exact), (fast, rounded) = (extract(Path(name), options, one) for one in ("float32", "int8"))
         rows = read_manifest(Path(name, "data/manifest.parquet")).utterances
-    labels = np.array([row.speaker if options.task == "speaker" else row.labels["emotion"] for row in rows])
-    common = [label for label, _ in Counter(labels).most_common(SPEAKERS if options.task == "speaker" else None)]
-    kept = exact.any(1) & np.isin(labels, common) & np.array([row.split != "test" for row in rows])
-    exact, rounded, dialogues = exact[kept], rounded[kept], np.array([row.dialogue for row in rows])[kept]
+    kept = exact.any(1) & np.array([row.split != "test" for row in rows])
+    exact, rounded, rows = exact[kept], rounded[kept], list(compress(rows, kept))
     cosines = (exact * rounded).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(rounded, axis=1)
-    scores = (linear_score(vectors, labels[kept], dialogues) for vectors in (exact, rounded))
-    print(f"{kept.sum():,} rows. float32 took {slow:.0f} s, and int8 {fast:.0f} s: {slow / fast:.2f}×.")
+    print(f"float32 took {slow:.0f} s, and int8 {fast:.0f} s: {slow / fast:.2f}×.")
     print(f"Cosine: mean {cosines.mean():.4f}, lowest {cosines.min():.4f}, {np.mean(cosines < 0.98):.2%} < 0.98.")
-    print("Weighted F1 for {}: {:.2f} in float32, {:.2f} in int8.".format(options.task, *scores))
+    dialogues, speakers = np.array([row.dialogue for row in rows]), np.array([row.speaker for row in rows])
+    compare_scores("emotion", exact, rounded, np.array([row.labels["emotion"] for row in rows]), dialogues)
+    if options.modality == "video":
+        common = np.isin(speakers, [name for name, _ in Counter(speakers).most_common(SPEAKERS)])
+        compare_scores("speaker", exact[common], rounded[common], speakers[common], dialogues[common])
 
 
 if __name__ == "__main__":

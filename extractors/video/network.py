@@ -92,11 +92,12 @@ class ImageNetwork(Extractor):
     def _export(self) -> bytes:
         from scmm.extractors.acceleration.engine import export
         from scmm.extractors.acceleration.image_int8 import in_int8
+        from scmm.extractors.acceleration.pooling_first import pool_first
         from scmm.extractors.acceleration.winograd import RowWinogradConv, use_winograd
 
         example = self._normalised(self.examples).contiguous().numpy()[0]
         if self.options.precision != "int8":
-            return export(use_winograd(deepcopy(self.network), RowWinogradConv), example)
+            return export(use_winograd(pool_first(deepcopy(self.network)), RowWinogradConv), example)
         model = export(self.network, example)
         return in_int8(model, self._normalised(self._made_up(_CALIBRATING)).contiguous().numpy())
 

@@ -20,7 +20,7 @@ from scmm.pipeline.training.centring import centred
 from scmm.pipeline.training.steps import deviation_and_mean, padded_steps, steps_digest
 
 # Dialogues are sorted by length within a bucket: little padding, yet batches that vary.
-_BATCHES_PER_BUCKET = 8
+_BATCHES_PER_BUCKET = 32
 # Attention and the contrastive loss grow with the square of a batch's turns, so long dialogues get smaller batches.
 _TURN_BUDGET_PER_DIALOGUE = 128
 _MIN_TURN_BUDGET = 2_048

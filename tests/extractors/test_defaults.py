@@ -7,6 +7,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from scmm import ScmmError
+from scmm.extractors.acceleration.pooling_first import pool_first
 from scmm.extractors.acceleration.winograd import RowWinogradConv, WinogradConv
 from scmm.extractors.catalog import built_in
 from scmm.extractors.media.picture import decode_picture
@@ -159,3 +160,12 @@ def test_winograds_convolution_down_the_rows_equals_pytorchs(size, bias):
     torch.manual_seed(0)
     conv, image = torch.nn.Conv2d(5, 3, 3, padding=1, bias=bias), torch.randn(1, 5, *size)
     torch.testing.assert_close(RowWinogradConv(conv)(image), conv(image), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("kernel", "padding", "swapped"), [(1, 0, True), (3, 0, False), (1, 1, False)])
+def test_an_average_goes_before_a_convolution_only_where_that_changes_nothing(kernel, padding, swapped):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Conv2d(5, 3, kernel), torch.nn.AvgPool2d(2, padding=padding))
+    expected = network(images := torch.randn(2, 5, 9, 8))
+    torch.testing.assert_close(pool_first(network)(images), expected)
+    assert isinstance(network[0], torch.nn.AvgPool2d) == swapped
