@@ -1,5 +1,6 @@
 """The process that decodes clips, and on the CPU also runs the extractor."""
 
+import gc
 import sys
 import time
 import traceback
@@ -38,6 +39,7 @@ def serve(pipe: Connection, stalled_since: Any, parent: int, decoder: Decoder, e
     """Asks for jobs until it gets None."""
     serve_only(parent)
     _use_one_thread()
+    gc.set_threshold(700)  # Python's own. The command line sweeps rarely, and openSMILE's buffers would pile up
     try:
         while True:
             pipe.send(READY)
