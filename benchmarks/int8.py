@@ -27,6 +27,7 @@ from benchmarks.measuring import measure
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.storage.files import write_json
+from scmm.pipeline.targets.measures import class_scores, weighted_f1
 
 PENALTIES, FOLDS = (10, 100, 1_000), 5
 ROWS = 20_000  # the folds are drawn again until this many predictions are made, or a small corpus would be all luck
@@ -56,13 +57,12 @@ def confusions(vectors: np.ndarray, labels: np.ndarray, dialogues: np.ndarray) -
             np.add.at(counts, (dialogues, labels, predicted), 1)
         return counts
 
-    return max(map(count, PENALTIES), key=weighted_f1)
+    return max(map(count, PENALTIES), key=score)
 
 
-def weighted_f1(by_dialogue: np.ndarray) -> float:
+def score(by_dialogue: np.ndarray) -> float:
     counts = by_dialogue.sum(0)
-    true, predicted = counts.sum(1), counts.sum(0)
-    return 100 * float(np.average(2 * counts.diagonal() / np.maximum(true + predicted, 1), weights=true))
+    return 100 * float(weighted_f1(class_scores(counts.diagonal(), counts.sum(1), counts.sum(0))))
 
 
 def compare_scores(
@@ -71,8 +71,8 @@ def compare_scores(
     numbers = [np.unique(names, return_inverse=True)[1] for names in (labels, dialogues)]
     before, after = (confusions(vectors, *numbers) for vectors in (exact, rounded))
     resamples = np.random.default_rng(0).integers(len(before), size=(RESAMPLES, len(before)))
-    low, high = np.percentile([weighted_f1(after[some]) - weighted_f1(before[some]) for some in resamples], (2.5, 97.5))
-    scores = f"{weighted_f1(before):.2f} in float32, {weighted_f1(after):.2f} in int8"
+    low, high = np.percentile([score(after[some]) - score(before[some]) for some in resamples], (2.5, 97.5))
+    scores = f"{score(before):.2f} in float32, {score(after):.2f} in int8"
     print(
         f"Weighted F1 for {task}, on {len(labels):,} rows: {scores}. 95% CI of the change: {low:+.2f} to {high:+.2f}."
     )

@@ -59,9 +59,9 @@ class Whisper(HubExtractor):
             # The second convolution must find zeros after a clip's end, and has a stride of 2.
             states, real = gelu(encoder.conv2(gelu(encoder.conv1(bands.mT)) * real[:, None])).mT, real[:, ::2]
             states = states + encoder.embed_positions.weight[: states.shape[1]]
-            below = []
+            below, mask = [], attention_bias(real, states.dtype)
             for layer in encoder.layers:
                 if self.options.layer == "all":
                     below.append(states)
-                states = layer(states, attention_bias(real, states.dtype))
+                states = layer(states, mask)
             return unpadded([*below, encoder.layer_norm(states)], real)

@@ -44,10 +44,11 @@ class TopLayers(nn.Module):
         """`real`, B × steps, is False for padding."""
         (count, steps, _), first = states.shape, self.first_attention
         biases = first.compute_bias(steps, steps).repeat(count, 1, 1) if first else None
+        mask = None if real is None else attention_bias(real, states.dtype)
         for layer in self.layers:
             if self.family == "wavlm":
                 with warnings.catch_warnings(action="ignore"):  # of the two kinds of mask that it mixes
                     states, biases = layer(states, attention_mask=real, position_bias=biases)
             else:
-                states = layer(states, None if real is None else attention_bias(real, states.dtype))
+                states = layer(states, mask)
         return self.norm(states)
