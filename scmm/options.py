@@ -30,3 +30,8 @@ class Options(BaseModel):
 def option(default: Any, comment: str, **limits: Any) -> Any:
     """An option with its default, its comment in params.yaml, and pydantic's limits such as `ge=0`."""
     return Field(default, description=comment, **limits)
+
+
+def recorded(default: Any, comment: str) -> Any:
+    """An option that params.yaml does not offer. A model folder has it, if it was trained with another value."""
+    return Field(default, description=comment, json_schema_extra={"recorded": True})

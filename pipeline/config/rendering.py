@@ -25,6 +25,8 @@ def _lines(options: BaseModel, depth: int) -> Iterator[str]:
     plain = options.model_dump(mode="json")
     for name, field in type(options).model_fields.items():
         value = getattr(options, name)
+        if field.json_schema_extra and value == field.default:  # a `recorded` option
+            continue
         is_block = isinstance(value, BaseModel) and bool(plain[name])
         choices = ", ".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else ""
         comment = ": ".join(filter(None, (choices, field.description)))
