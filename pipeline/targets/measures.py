@@ -44,5 +44,13 @@ def class_scores(hits: np.ndarray, support: np.ndarray, predicted: np.ndarray) -
     }
 
 
+def macro(by_class: dict[str, np.ndarray], measure: str) -> np.ndarray:
+    """The mean over the classes that the scored rows have, so that every system divides by the same number.
+
+    A class without rows scores 0 and adds nothing. To answer it is still wrong: the row's own class is missed.
+    """
+    return by_class[measure].sum(-1) / np.maximum((by_class["support"] > 0).sum(-1), 1)
+
+
 def weighted_f1(by_class: dict[str, np.ndarray]) -> np.ndarray:
     return (by_class["f1"] * by_class["support"]).sum(-1) / np.maximum(by_class["support"].sum(-1), 1)

@@ -14,7 +14,7 @@ from scmm.pipeline.formats.values import is_blank, plain
 from scmm.pipeline.targets.calibration import best_temperature
 from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
 from scmm.pipeline.targets.class_names import settle_classes
-from scmm.pipeline.targets.measures import class_scores, weighted_f1
+from scmm.pipeline.targets.measures import class_scores, macro, weighted_f1
 from scmm.pipeline.targets.task import Cell, Task
 from scmm.pipeline.targets.wording import worded
 
@@ -155,12 +155,12 @@ class MultiLabel(Task):
         return class_scores(*np.split(totals[..., :-2], 3, axis=-1))
 
     def scores(self, totals: np.ndarray) -> dict[str, np.ndarray]:
-        """As in scikit-learn, a macro average is over all classes, and accuracy asks for a row's whole set."""
+        """As in scikit-learn, accuracy asks for a row's whole set."""
         by_class = self.class_scores(totals)
         micro = class_scores(*(counts.sum(-1) for counts in np.split(totals[..., :-2], 3, axis=-1)))
         return {
             "micro_f1": micro["f1"],
-            "macro_f1": by_class["f1"].mean(-1),
+            "macro_f1": macro(by_class, "f1"),
             "weighted_f1": weighted_f1(by_class),
             "accuracy": totals[..., -2] / np.maximum(totals[..., -1], 1),
             "micro_precision": micro["precision"],

@@ -9,7 +9,7 @@ from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.targets.calibration import best_temperature
 from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
 from scmm.pipeline.targets.class_names import settle_classes
-from scmm.pipeline.targets.measures import class_scores, weighted_f1
+from scmm.pipeline.targets.measures import class_scores, macro, weighted_f1
 from scmm.pipeline.targets.task import Cell, Task
 
 if TYPE_CHECKING:
@@ -93,15 +93,13 @@ class SingleLabel(Task):
         return class_scores(*np.split(totals, 3, axis=-1))
 
     def scores(self, totals: np.ndarray) -> dict[str, np.ndarray]:
-        """As in scikit-learn, a macro average is over the classes that occur as a label or as a prediction."""
-        (hits, support, predicted), by_class = np.split(totals, 3, axis=-1), self.class_scores(totals)
-        occurring = np.maximum((support + predicted > 0).sum(-1), 1)
+        (hits, support, _), by_class = np.split(totals, 3, axis=-1), self.class_scores(totals)
         return {
             "weighted_f1": weighted_f1(by_class),
-            "macro_f1": by_class["f1"].sum(-1) / occurring,
+            "macro_f1": macro(by_class, "f1"),
             "accuracy": hits.sum(-1) / np.maximum(support.sum(-1), 1),
-            "macro_precision": by_class["precision"].sum(-1) / occurring,
-            "macro_recall": by_class["recall"].sum(-1) / occurring,
+            "macro_precision": macro(by_class, "precision"),
+            "macro_recall": macro(by_class, "recall"),
         }
 
     def baseline(self, train: np.ndarray) -> Any:

@@ -10,6 +10,7 @@ from sklearn import metrics
 from scmm.pipeline.targets.continuous import Continuous
 from scmm.pipeline.targets.kinds import kind_of
 from scmm.pipeline.targets.multi_label import MultiLabel
+from scmm.pipeline.targets.single_label import SingleLabel
 
 SEEDS = st.integers(0, 10**6)
 EMOTIONS = MultiLabel("emotions", ("joy", "fear", "anger"))
@@ -46,12 +47,33 @@ def test_sentiment_score_has_the_accuracies_of_mosei():
 
 
 @given(SEEDS)
+def test_a_macro_average_is_over_the_classes_that_the_rows_have(seed):
+    task, random = SingleLabel("emotion", tuple("abcdef")), np.random.default_rng(seed)
+    pairs = [(random.integers(0, classes, 9), random.integers(0, 6, 9)) for classes in (2, 5)]
+    found = task.scores(np.array([[task.totals(*pair)] for pair in pairs]))
+    for place, (labels, predicted) in enumerate(pairs):
+        expected = metrics.precision_recall_fscore_support(
+            labels, predicted, labels=np.unique(labels), average="macro", zero_division=0
+        )
+        assert [found[f"macro_{name}"][place, 0] for name in ("precision", "recall", "f1")] == pytest.approx(
+            expected[:3]
+        )
+
+
+def test_a_class_that_no_row_has_leaves_a_perfect_macro_score():
+    labels = EMOTIONS.encode(["joy", "joy; fear", "none"])
+    assert scores(EMOTIONS, labels, labels)["macro_f1"] == 1
+
+
+@given(SEEDS)
 def test_multi_label_measures(seed):
     labels, predicted = np.random.default_rng(seed).random((2, 12, 3)) < [0.5, 0.3, 0.05]
     expected = {
         f"{mean}_f1": metrics.f1_score(labels, predicted, average=mean, zero_division=0)
-        for mean in ("micro", "macro", "weighted")
+        for mean in ("micro", "weighted")
     }
+    present = np.flatnonzero(labels.any(0))
+    expected["macro_f1"] = metrics.f1_score(labels, predicted, labels=present, average="macro", zero_division=0)
     expected["accuracy"] = metrics.accuracy_score(labels, predicted)
     expected["micro_precision"], expected["micro_recall"], *_ = metrics.precision_recall_fscore_support(
         labels, predicted, average="micro", zero_division=0
