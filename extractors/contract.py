@@ -2,11 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from scmm.options import Options as BaseOptions
+
+
+class TokenCount(NamedTuple):
+    """Of a text's own tokens, without special tokens, a prompt or its speaker's name."""
+
+    total: int
+    unknown: int
+    fits: bool  # it is read in one part, with all of those
 
 
 class Extractor(ABC):
@@ -33,6 +41,9 @@ class Extractor(ABC):
     uses_device: ClassVar[bool] = True
     """False where the work is always on the CPU, so that it is spread over the cores even beside a GPU."""
 
+    counts_tokens: ClassVar[bool] = False
+    """Whether `count_tokens` gives counts."""
+
     width: int
     batch_size: int = 8
     sample_rate: int = 16_000
@@ -54,6 +65,11 @@ class Extractor(ABC):
     @classmethod
     def download(cls, options: Any) -> None:
         """Fetch the weights without loading them."""
+
+    @classmethod
+    def count_tokens(cls, options: Any, texts: Sequence[str], speakers: Sequence[str]) -> list[TokenCount] | None:
+        """Without loading weights, and before any fit. None where the vocabulary is not fixed."""
+        return None
 
     def preprocess(self, item: Any) -> Any:
         """CPU work on one input. It runs in the decoding workers, so it must not touch the device."""

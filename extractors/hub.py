@@ -50,12 +50,12 @@ class HubExtractor(Extractor):
         cls.locate(options)
 
     @classmethod
-    def locate(cls, options: Any) -> Path:
-        """The user's copy of the weights, or else the folder that they are downloaded to."""
+    def locate(cls, options: Any, with_weights: bool = True) -> Path:
+        """The user's copy of the model, or else the folder that it is downloaded to."""
         if options.weights:
             return options.weights
         try:
-            return _snapshot(cls.repository(options), cls.pin(options).revision)
+            return _snapshot(cls.repository(options), cls.pin(options).revision, with_weights)
         except ScmmError:
             raise
         except Exception as error:
@@ -105,7 +105,7 @@ def _commit_of(repository: str, revision: str | None) -> str:
     return Path(config).parent.name
 
 
-def _snapshot(repository: str, commit: str) -> Path:
+def _snapshot(repository: str, commit: str, with_weights: bool) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -117,7 +117,7 @@ def _snapshot(repository: str, commit: str) -> Path:
 
     fetch = partial(snapshot_download, repository, revision=commit, ignore_patterns=_OTHER_RUNTIMES, tqdm_class=LateBar)
     root = Path(fetch(allow_patterns=_SMALL_FILES))
-    for folder in dict.fromkeys([root, *_module_folders(root)]):
+    for folder in dict.fromkeys([root, *_module_folders(root)]) if with_weights else ():
         for checkpoint in _checkpoints(folder):
             # With the small files again, since the client warns when nothing matches.
             names = [glob.escape(file.relative_to(root).as_posix()) for file in checkpoint]

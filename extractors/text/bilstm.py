@@ -10,7 +10,7 @@ from scmm.extractors.contract import TokenExtractor
 from scmm.extractors.fitted import Examples, FittedExtractor, FittedOptions
 from scmm.extractors.inference import inference
 from scmm.extractors.weights import load_weights
-from scmm.options import option
+from scmm.options import option, recorded
 
 
 class BiLstmOptions(FittedOptions):
@@ -19,6 +19,7 @@ class BiLstmOptions(FittedOptions):
     dropout: float = option(0.5, "", ge=0, lt=1)
     learning_rate: float = option(2e-3, "", gt=0)
     epochs: int = option(20, "at most; the one with the lowest dev loss is kept", ge=1)
+    truncate: bool = recorded(False, "cut a text at 512 words")
 
 
 class BiLstm(FittedExtractor, TokenExtractor):

@@ -7,10 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from scmm.extractors.batching import by_length
+from scmm.extractors.contract import TokenCount
 from scmm.extractors.finetuning.tuned import TunedExtractor, TunedOptions
 from scmm.extractors.fitted import DialogueExtractor, Examples, Turn
 from scmm.extractors.inference import inference
-from scmm.options import option
+from scmm.extractors.text.encoders import empty_encoder, load_tokenizer
+from scmm.extractors.text.tokens import PretrainedText, TokenCounter, Vocabulary
+from scmm.options import option, recorded
 
 
 class FinetunedOptions(TunedOptions):
@@ -19,13 +22,15 @@ class FinetunedOptions(TunedOptions):
     speakers: bool = option(True, "write each speaker's name before the turn")
     window: int = option(512, "tokens read at once, at most the model's limit", ge=16)
     cache_frozen: bool = option(False, "run frozen_layers only once, without dropout, and keep their states on disk")
+    truncate: bool = recorded(False, "cut a turn at the window's end")
+    sliding_window: bool = recorded(True, "with context: past, sliding layers keep their window")
 
     @property
     def cached_layers(self) -> int | None:
         return self.frozen_layers if self.cache_frozen and self.frozen_layers else None
 
 
-class Finetuned(DialogueExtractor, TunedExtractor):
+class Finetuned(DialogueExtractor, TunedExtractor, PretrainedText):
     name = "finetuned"
     summary = "an encoder that reads the dialogue, fine-tuned on the train split"
     widths = "768 (base models)"
@@ -62,6 +67,15 @@ class Finetuned(DialogueExtractor, TunedExtractor):
 
     def still_needed(self, turns: list[Turn]) -> list[Turn]:
         return turns[len(turns) - len(self.reader.windows(turns)[-1].turns) :]
+
+    @classmethod
+    def token_counter(cls, options: FinetunedOptions) -> TokenCounter:
+        folder = cls.locate(options, with_weights=False)
+        from scmm.extractors.finetuning.windows import WindowCutter
+
+        cutter = WindowCutter(empty_encoder(folder, options.model), load_tokenizer(folder, options.model), options)
+        vocabulary = Vocabulary(cutter.tokenizer)
+        return lambda text, speaker: TokenCount(*vocabulary.count(text), cutter.fits(Turn(speaker, text)))
 
     @classmethod
     def trainable(cls, options: FinetunedOptions, train: Examples, dev: Examples, device: str) -> Any:

@@ -1,25 +1,29 @@
 """Sentence embeddings (Reimers and Gurevych 2019), the SCMM paper's text features."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from scmm.extractors.batching import by_token_count
-from scmm.extractors.contract import TokenExtractor
-from scmm.extractors.hub import HubExtractor, HubOptions
+from scmm.extractors.contract import TokenCount, TokenExtractor
+from scmm.extractors.hub import HubOptions
 from scmm.extractors.inference import PrecisionOrInt8, inference
 from scmm.extractors.pretrained import LOCAL_ONLY, loading, refuse_missing
-from scmm.options import option
+from scmm.extractors.text.encoders import position_count
+from scmm.extractors.text.tokens import PretrainedText, TextLimit, TokenCounter, Vocabulary
+from scmm.options import option, recorded
 
 
 class SbertOptions(HubOptions):
     model: str = option("sentence-transformers/all-MiniLM-L6-v2", "any sentence-transformers model")
     prompt: str | None = option(None, "put before each text, as E5's 'query: '; null: the model's default, if any")
     precision: PrecisionOrInt8 = option("float32", "")
+    truncate: bool = recorded(False, "cut a text at the model's limit")
 
 
-class Sbert(HubExtractor, TokenExtractor):
+class Sbert(PretrainedText, TokenExtractor):
     name = "sbert"
     summary = "sentence-transformers"
     widths = "384 (MiniLM), 768 (mpnet)"
@@ -53,6 +57,13 @@ class Sbert(HubExtractor, TokenExtractor):
         refuse_missing((key for key, one in weights if not hasattr(one, "_is_hf_initialized")), name, ("pooler.",))
         return model.to(device)
 
+    @classmethod
+    def token_counter(cls, options: SbertOptions) -> TokenCounter:
+        # Only the library knows what a model puts around a text. The weights' file is mapped as it is, and let go.
+        limit = _limit(cls.load(options, "meta", "auto"), options)
+        vocabulary = Vocabulary(limit.tokenizer)
+        return lambda text, _: TokenCount(*vocabulary.count(text), limit.fits(text))
+
     def extract(self, batch: list[str]) -> np.ndarray:
         import torch
 
@@ -74,3 +85,19 @@ class Sbert(HubExtractor, TokenExtractor):
             if self.options.precision == "int8" and callable(self.model.tokenizer):
                 return by_token_count(encode, batch, self.model.tokenizer)
             return encode(batch)
+
+
+def _limit(model: Any, options: SbertOptions) -> TextLimit:
+    from transformers import PreTrainedTokenizerFast
+
+    prompt = model.prompts.get(model.default_prompt_name) if options.prompt is None else options.prompt
+    if model.transformers_model is None:
+        longest = (model.tokenizer.truncation or {}).get("max_length", math.inf)
+        model.tokenizer.no_truncation()
+        tokenizer = PreTrainedTokenizerFast(tokenizer_object=model.tokenizer)
+    else:
+        tokenizer, longest = model.tokenizer, min(model.max_seq_length, position_count(model.transformers_model))
+    whole = {"text": {"truncation": False, "padding": False}}
+    return TextLimit(
+        tokenizer, longest, lambda text: model.preprocess([text], prompt, processing_kwargs=whole)["input_ids"].numel()
+    )

@@ -8,11 +8,13 @@ from pydantic import field_validator
 
 from scmm.errors import ScmmError
 from scmm.extractors.batching import by_token_count
-from scmm.extractors.contract import TokenExtractor
-from scmm.extractors.hub import HubExtractor, HubOptions
+from scmm.extractors.contract import TokenCount, TokenExtractor
+from scmm.extractors.hub import HubOptions
 from scmm.extractors.inference import PrecisionOrInt8, inference
 from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
-from scmm.options import option
+from scmm.extractors.text.encoders import empty_encoder, load_tokenizer, position_count
+from scmm.extractors.text.tokens import PretrainedText, TextLimit, TokenCounter, Vocabulary
+from scmm.options import option, recorded
 
 _USUAL_LENGTH = 512  # tokens, for a model that states no limit
 
@@ -22,6 +24,7 @@ class TransformerOptions(HubOptions):
     layer: Layer = option(-1, "0: the embeddings; -1: the last; all: a learned mix")
     pooling: Literal["mean", "max", "first", "last"] = option("mean", "over tokens; first is BERT's [CLS]")
     precision: PrecisionOrInt8 = option("float32", "")
+    truncate: bool = recorded(False, "cut a text at the model's limit")
 
     @field_validator("pooling", mode="before")
     @classmethod
@@ -31,7 +34,7 @@ class TransformerOptions(HubOptions):
         return given
 
 
-class Transformer(HubExtractor, TokenExtractor):
+class Transformer(PretrainedText, TokenExtractor):
     name = "transformer"
     summary = "BERT, RoBERTa, GPT-2 and their kin"
     widths = "768 (base models)"
@@ -60,6 +63,13 @@ class Transformer(HubExtractor, TokenExtractor):
             from scmm.extractors.acceleration.text_int8 import use_int8
 
             use_int8(self.model, self.extract, options, device)
+
+    @classmethod
+    def token_counter(cls, options: TransformerOptions) -> TokenCounter:
+        folder = cls.locate(options, with_weights=False)
+        limit = _limit(empty_encoder(folder, options.model), load_tokenizer(folder, options.model))
+        vocabulary = Vocabulary(limit.tokenizer)
+        return lambda text, _: TokenCount(*vocabulary.count(text), limit.fits(text))
 
     def extract(self, batch: list[str]) -> np.ndarray:
         return np.stack(self._in_passes(lambda texts: self._encode(texts)[0], batch))
@@ -104,3 +114,11 @@ class Transformer(HubExtractor, TokenExtractor):
             return states[torch.arange(len(batch)), 0 if self.options.pooling == "first" else lengths - 1]
 
         return torch.hstack(list(map(pooled, layers))).cpu().numpy(), layers, [len(one) for one in tokens]
+
+
+def _limit(encoder: Any, tokenizer: Any) -> TextLimit:
+    stated, positions = tokenizer.model_max_length, getattr(encoder.config, "max_position_embeddings", -1)
+    if 0 < positions < stated:
+        stated = positions - 2 * ("roberta" in encoder.config.model_type)  # two more than it was trained to read
+    longest = min(stated if stated < 10**6 else _USUAL_LENGTH, position_count(encoder))
+    return TextLimit(tokenizer, longest, lambda text: len(tokenizer(text, verbose=False)["input_ids"]))
