@@ -8,7 +8,8 @@ import numpy as np
 from tabulate import tabulate
 
 from scmm.pipeline.artifacts.manifest import Manifest
-from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.predictions import Predictions, pooled
+from scmm.pipeline.evaluation.resampling import Answers, Resampled, folds_of, jackknife
 from scmm.pipeline.storage.files import write_csv, write_json
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.task import Task
@@ -28,6 +29,7 @@ class TaskScores:
     support: int  # labelled rows
     repeats: int  # how many folds scored the very same rows, as on another corpus
     marks: dict[str, int] = field(default_factory=dict)  # what every table of these scores must say
+    resampled: dict[str, Resampled] = field(default_factory=dict)  # by measure
 
     @property
     def by_seed(self) -> dict[str, np.ndarray]:
@@ -58,10 +60,21 @@ def score_all(predictions: list[Predictions], manifest: Manifest, centre_by: str
     scores, marks = [], {f"centred_by_{centre_by}": 1} if centre_by else {}
     for (split, task), by_seed in grouped.items():
         totals = np.array([[task.totals(some.labels, some.predicted) for some in folds] for folds in by_seed.values()])
+        resampled = _resampled([some for folds in by_seed.values() for some in folds], manifest)
         repeats = totals.shape[1] if manifest.fold_count == 1 else 1
         support = sum(int(some.labelled.sum()) for some in next(iter(by_seed.values()))) // repeats
-        scores.append(TaskScores(split, task, tuple(by_seed), totals, support, repeats, marks))
+        scores.append(TaskScores(split, task, tuple(by_seed), totals, support, repeats, marks, resampled))
     return scores
+
+
+def _resampled(networks: list[Predictions], manifest: Manifest) -> dict[str, Resampled]:
+    dialogues = [[manifest.utterances[row].dialogue for row in some.rows[some.labelled]] for some in networks]
+    numbers = {name: number for number, name in enumerate(sorted(set().union(*dialogues)))}
+    answers = (
+        Answers(some.seed, some.fold, np.array([numbers[name] for name in names]), *pooled([some]))
+        for some, names in zip(networks, dialogues, strict=True)
+    )
+    return jackknife(networks[0].task, folds_of(networks[0].task, answers), len(numbers))
 
 
 def baseline_scores(scores: TaskScores, manifest: Manifest) -> dict[str, float]:
@@ -137,6 +150,16 @@ def write_metrics(folder: Path, scores: list[TaskScores], ensemble: list[TaskSco
     )
     header = ("split", "task", "class", "precision", "recall", "f1", "support", *(scores[0].marks if scores else ()))
     write_csv(folder / "per_class.csv", header, rows)
+    _write_intervals(folder / "intervals.csv", scores)
+
+
+def _write_intervals(path: Path, scores: list[TaskScores]) -> None:
+    rows = (
+        [one.split, one.task.name, measure, score, *(one.resampled[measure].interval or ("", "")), *one.marks.values()]
+        for one in scores
+        for measure, score in one.means.items()
+    )
+    write_csv(path, ("split", "task", "measure", "score", "low", "high", *(scores[0].marks if scores else ())), rows)
 
 
 def summary_lines(scores: list[TaskScores], ensemble: list[TaskScores]) -> Iterator[str]:

@@ -1,124 +1,234 @@
-"""Confidence intervals and paired tests, by a bootstrap over dialogues and over seeds."""
+"""Intervals and paired tests of any measure, by leaving out one dialogue at a time. docs/method.md has the method."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
-from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.artifacts.result_tables import read_result
+from scmm.pipeline.evaluation.uncertainty import Interval, Uncertainty, Variance, bounded_interval, excess
 from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.targets.measures import range_of
 from scmm.pipeline.targets.task import Task
 
-if TYPE_CHECKING:  # a study's table needs no torch
-    from scmm.pipeline.evaluation.predictions import Predictions
-
+METHOD = "a jackknife over dialogues"
 RESAMPLES = 2_000
-_FEWEST_DIALOGUES = 5  # resamples of fewer say nothing
-_MAX_BATCH_ELEMENTS = 10_000_000  # bounds the memory of a batch of resamples
+_FEWEST_TO_DIFFER = 6  # fewer dialogues all lean one way by chance in over 5% of cases
+_MAX_BATCH_ELEMENTS = 1_000_000  # bounds the memory for many dialogues and classes
+
+
+class Answers(NamedTuple):
+    """One seed's in one fold, for labelled rows. Every seed answers the same rows."""
+
+    seed: int
+    fold: int
+    dialogues: np.ndarray  # a number for each row, from 0
+    labels: np.ndarray
+    predicted: np.ndarray
+
+
+class Fold(NamedTuple):
+    """A fold's answers, summed by dialogue."""
+
+    dialogues: np.ndarray  # their numbers
+    sizes: np.ndarray  # their rows
+    totals: Sequence[Any]  # for each seed, dialogues × the task's statistics, dense or sparse
 
 
 @dataclass(frozen=True)
 class Resampled:
-    scores: np.ndarray  # for each resample, the mean over seeds, tasks and folds
-    rows: str  # a digest of what was scored; two variants are paired only if it is the same
-    limits: tuple[float, float]  # of the measures
+    """A score, which is a mean over seeds and folds, and how it moves with each of them and with each dialogue."""
+
+    by_seed: np.ndarray
+    by_fold: dict[int, float]
+    left_out: np.ndarray  # seeds × dialogues: the score without that dialogue
+    weights: np.ndarray  # each dialogue's share of the score
+    rows: float  # how many equally weighted rows the score rests on
+    limits: Interval  # of the measure
+    scored: str = ""  # a digest of the rows and labels; two scores are paired only if it is the same
 
     @property
-    def interval(self) -> tuple[float, float]:
-        low, high = np.quantile(self.scores, [0.025, 0.975]).clip(*self.limits)  # widening for few seeds can pass them
-        return float(low), float(high)
+    def score(self) -> float:
+        return float(self.by_seed.mean())
+
+    @property
+    def interval(self) -> Interval | None:
+        """At 95%. One dialogue says nothing of how dialogues differ, and so gives none."""
+        if len(self.weights) < 2:
+            return None
+        uncertainty = _uncertainty(self, [self])
+        return bounded_interval(self.score, uncertainty, self.limits, self.rows, _effective_count(self.weights))
 
 
 def resample(predictions: Path, split: str, measures: dict[Task, str]) -> Resampled:
-    """Variants with the same dialogues draw the same ones, which pairs them. Each draws its own seeds."""
+    """The mean of the tasks' measures, from a predictions.csv."""
     columns = ["id", "dialogue", "split", "task", "seed", "fold", "label", "prediction"]
     table = read_result(predictions, columns, lambda column: column in columns)
-    table = table[(table.split == split) & (table.label != "")]
-    tasks = {task.name: (task, measure) for task, measure in measures.items()}
-    table["dialogue_number"], dialogues = pd.factorize(table.dialogue, sort=True)
-    by_seed = [
-        [
-            _bootstrap(rows, len(dialogues), *tasks[name])
-            for (name, _), rows in of_seed.groupby(["task", "fold"], sort=False)
+    table = table[(table.split == split) & (table.label != "") & table.task.isin([task.name for task in measures])]
+    table["number"], dialogues = pd.factorize(table.dialogue, sort=True)
+    table["seed"], table["fold"] = pd.factorize(table.seed, sort=True)[0], table.fold.astype(int)
+    of_tasks = []
+    for task, measure in measures.items():
+        networks: Any = table[table.task == task.name].groupby(["seed", "fold"])
+        answers = [
+            Answers(seed, fold, rows.number.to_numpy(), task.encode(rows.label), task.encode(rows.prediction))
+            for (seed, fold), rows in networks
         ]
-        for _, of_seed in table.groupby("seed", sort=False)
-    ]
-    widened = _over_seeds(np.mean(by_seed, axis=1), np.random.default_rng(int(digest(table.prediction.tolist()), 16)))
+        if answers:
+            of_tasks.append(jackknife(task, folds_of(task, answers), len(dialogues))[measure])
     scored = table[["id", "dialogue", "task", "label"]].drop_duplicates()
-    lows, highs = zip(*map(range_of, measures.values()), strict=True)
-    return Resampled(widened, digest(sorted(scored.to_numpy().tolist())), (min(lows), max(highs)))
+    return replace(_mean_over_tasks(of_tasks), scored=digest(sorted(scored.to_numpy().tolist())))
 
 
-def _bootstrap(rows: pd.DataFrame, dialogues: int, task: Task, measure: str) -> np.ndarray:
-    """The score of each resample of the dialogues."""
-    statistics = task.statistics(task.encode(rows.label), task.encode(rows.prediction))
-    return _scores([_by_dialogue(statistics, rows.dialogue_number.to_numpy(), dialogues)], task, measure)[0]
+def folds_of(task: Task, answers: Iterable[Answers]) -> dict[int, Fold]:
+    folds: dict[int, Fold] = {}
+    for some in sorted(answers, key=lambda some: (some.fold, some.seed)):
+        dialogues, places, sizes = np.unique(some.dialogues, return_inverse=True, return_counts=True)
+        membership = csr_array((np.ones(len(places)), (places, np.arange(len(places)))))
+        earlier = folds[some.fold].totals if some.fold in folds else ()
+        folds[some.fold] = Fold(dialogues, sizes, [*earlier, membership @ task.statistics(some.labels, some.predicted)])
+    return folds
 
 
-def _by_dialogue(statistics: Any, numbers: np.ndarray, dialogues: int) -> Any:
-    """Sums of the rows that have each number."""
-    return (
-        csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers)))), (dialogues, len(numbers))) @ statistics
+def jackknife(task: Task, folds: dict[int, Fold], dialogues: int) -> dict[str, Resampled]:
+    """For each of the task's measures. A dialogue leaves all its folds at once, and an emptied fold leaves the mean."""
+    seeds = len(next(iter(folds.values())).totals)
+    scores: dict[str, list[np.ndarray]] = defaultdict(list)
+    changes: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((seeds, dialogues)))
+    remaining, weights, sizes = np.full(dialogues, len(folds)), np.zeros(dialogues), np.ones(dialogues)
+    evenness = []
+    for fold in folds.values():
+        whole = np.array([own.sum(0) for own in fold.totals])
+        of_whole, is_emptied = task.scores(whole), len(fold.dialogues) == 1
+        for measure, without in _scores_without_each(task, whole, fold).items():
+            scores[measure].append(of_whole[measure])
+            changes[measure][:, fold.dialogues] += (0 if is_emptied else without) - of_whole[measure][:, None]
+        remaining[fold.dialogues] -= is_emptied
+        weights[fold.dialogues] += fold.sizes / fold.sizes.sum() / len(folds)
+        sizes[fold.dialogues] = np.maximum(sizes[fold.dialogues], fold.sizes)
+        evenness.append(_evenness(task, whole[0], fold.sizes.sum()))
+    rows, found = 1 / (weights**2 / sizes).sum(), {}
+    for measure, of_folds in scores.items():
+        by_network = np.array(of_folds)  # folds × seeds
+        found[measure] = Resampled(
+            by_seed=by_network.mean(0),
+            by_fold=dict(zip(folds, by_network.mean(1).tolist(), strict=True)),
+            left_out=(by_network.sum(0)[:, None] + changes[measure]) / np.maximum(remaining, 1),
+            weights=weights,
+            rows=rows * float(np.mean([of_fold.get(measure.partition("_")[0], 1) for of_fold in evenness])),
+            limits=range_of(measure),
+        )
+    return found
+
+
+def _scores_without_each(task: Task, whole: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
+    """Seeds × the fold's dialogues, for each measure."""
+    batch_size, batches = max(1, _MAX_BATCH_ELEMENTS // whole.size), []
+    for start in range(0, len(fold.dialogues), batch_size):
+        left = [own[start : start + batch_size] for own in fold.totals]
+        dense = np.array([one.toarray() if issparse(one) else one for one in left])
+        batches.append(task.scores(whole[:, None] - dense))
+    return {measure: np.hstack([batch[measure] for batch in batches]) for measure in batches[0]}
+
+
+def _evenness(task: Task, totals: np.ndarray, rows: int) -> dict[str, float]:
+    """By kind of average, the share of the rows that it is worth. A macro average rests on its rarest classes."""
+    support = task.class_scores(totals).get("support", np.zeros(0))
+    if not (support := support[support > 0]).size:
+        return {}
+    pooled = min(1, support.sum() / rows)
+    return {"macro": min(1, len(support) ** 2 / (1 / support).sum() / rows), "micro": pooled, "weighted": pooled}
+
+
+def _mean_over_tasks(tasks: Sequence[Resampled]) -> Resampled:
+    def mean(name: str) -> np.ndarray:
+        return np.mean([getattr(one, name) for one in tasks], 0)
+
+    folds, (low, high) = sorted({fold for one in tasks for fold in one.by_fold}), mean("limits").tolist()
+    return Resampled(
+        by_seed=mean("by_seed"),
+        by_fold={fold: float(np.mean([one.by_fold.get(fold, one.score) for one in tasks])) for fold in folds},
+        left_out=mean("left_out"),
+        weights=mean("weights"),
+        rows=len(tasks) ** 2 / sum(1 / one.rows for one in tasks),
+        limits=(low, high),
     )
 
 
-def _scores(totals: Sequence[Any], task: Task, measure: str) -> np.ndarray:
-    """Each network's × resamples, from its totals by dialogue. All networks get the same dialogues."""
-    random, dialogues, scores = np.random.default_rng(0), totals[0].shape[0], []
-    batch_size = max(1, _MAX_BATCH_ELEMENTS // max(totals[0].shape))
-    for done in range(0, RESAMPLES, batch_size):
-        draws = random.integers(dialogues, size=(min(batch_size, RESAMPLES - done), dialogues))
-        counts = np.array([np.bincount(draw, minlength=dialogues) for draw in draws])
-        scores.append([task.scores(counts @ own)[measure] for own in totals])
-    return np.hstack(scores)
-
-
-def _over_seeds(scores: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """From seeds × resamples to each resample's mean over a draw of the seeds."""
-    drawn = np.take_along_axis(scores, random.integers(len(scores), size=scores.shape), axis=0)
-    # Drawing from n seeds understates their variance by (n - 1) / n.
-    return scores.mean(0) + (drawn.mean(0) - scores.mean(0)) * np.sqrt(len(scores) / max(1, len(scores) - 1))
-
-
-def difference_intervals(
-    reference: "Sequence[Predictions]", others: "Sequence[Sequence[Predictions]]", manifest: Manifest, measure: str
-) -> np.ndarray | None:
-    """Others × 2: the 95% interval of the reference's score less each other's. None for too few dialogues.
-
-    All are the same networks' answers for one task and split, by fold and seed, so both seeds and dialogues are paired.
-    """
-    names = [[manifest.utterances[row].dialogue for row in some.rows[some.labelled]] for some in reference]
-    numbers = {name: number for number, name in enumerate(sorted({name for own in names for name in own}))}
-    if len(numbers) < _FEWEST_DIALOGUES:
-        return None
-    task, seeds = reference[0].task, np.array([some.seed for some in reference])
-    totals = [
-        _by_dialogue(
-            task.statistics(some.labels[some.labelled], some.predicted[some.labelled]),
-            np.array([numbers[name] for name in own]),
-            len(numbers),
-        )
-        for variant in (reference, *others)
-        for some, own in zip(variant, names, strict=True)
-    ]
-    scores = _scores(totals, task, measure).reshape(-1, len(seeds), RESAMPLES)
-    by_seed = np.stack([(scores[0] - scores[1:])[:, seeds == seed].mean(1) for seed in np.unique(seeds)], 1)
-    return np.array([np.quantile(_over_seeds(one, np.random.default_rng(0)), [0.025, 0.975]) for one in by_seed])
-
-
 def paired_p_value(variant: Resampled, reference: Resampled) -> float | None:
-    """Two-sided: twice the share of resamples in which the difference has its rarer sign."""
-    if variant.rows != reference.rows:
+    """Two-sided, for two trainings whose seeds are independent. None for different rows, or for one dialogue."""
+    dialogues = len(variant.weights)
+    if variant.scored != reference.scored or dialogues < 2:
         return None
-    difference = variant.scores - reference.scores
-    rarer = min((difference <= 0).sum(), (difference >= 0).sum())
-    return float(min(1, 2 * (rarer + 1) / (RESAMPLES + 1)))
+    difference = _difference(variant, reference)
+    p = _of_difference(difference, [variant, reference]).p_value(difference.score)
+    return max(p, 2.0 ** (1 - dialogues))  # the chance that all dialogues lean one way
+
+
+def difference_interval(first: Resampled, second: Resampled) -> Interval | None:
+    """At 95%, of the first score less the second, where the same networks gave both."""
+    if len(first.weights) < _FEWEST_TO_DIFFER:
+        return None
+    difference = replace(
+        _difference(first, second), by_seed=first.by_seed - second.by_seed, left_out=first.left_out - second.left_out
+    )
+    reach, (lowest, highest) = _of_difference(difference, [difference]).reach, difference.limits
+    return max(lowest, difference.score - reach), min(highest, difference.score + reach)
+
+
+def _difference(first: Resampled, second: Resampled) -> Resampled:
+    """Of the means over seeds."""
+    has_same_folds, span = first.by_fold.keys() == second.by_fold.keys(), first.limits[1] - first.limits[0]
+    return replace(
+        first,
+        by_seed=np.array([first.score - second.score]),
+        by_fold={fold: score - second.by_fold[fold] for fold, score in first.by_fold.items() if has_same_folds},
+        left_out=(first.left_out.mean(0) - second.left_out.mean(0))[None],
+        weights=(first.weights + second.weights) / 2,
+        limits=(-span, span),
+    )
+
+
+def _of_difference(difference: Resampled, trainings: Sequence[Resampled]) -> Uncertainty:
+    """A few dialogues may agree exactly by chance, so allow at least for one that shows no difference."""
+    return _uncertainty(difference, trainings).at_least((difference.score / len(difference.weights)) ** 2)
+
+
+def _uncertainty(of: Resampled, trainings: Sequence[Resampled]) -> Uncertainty:
+    """The dialogues' variance, and what folds and each training's seeds add to it."""
+    left_out = of.left_out.mean(0)
+    degrees = min(_effective_count(of.weights) - 1, _degrees_by_kurtosis(left_out))
+    of_dialogues = float(_jackknife_variance(left_out))
+    parts = [Variance(of_dialogues, max(1, degrees), of_dialogues)]
+    if (folds := len(of.by_fold)) > 1:
+        beyond = max(0, float(np.var(list(of.by_fold.values()), ddof=1)) / folds - of_dialogues)
+        parts.append(Variance(beyond, folds - 1, beyond))
+    for one in trainings:
+        if (seeds := len(one.by_seed)) > 1:
+            # Seeds differ also because each is lucky on other dialogues, which is counted already.
+            counted = _jackknife_variance(one.left_out - one.left_out.mean(0)).sum() / (seeds - 1) / seeds
+            parts.append(excess(one.by_seed.var(ddof=1) / seeds, seeds - 1, counted))
+    return Uncertainty.of_sum(parts)
+
+
+def _jackknife_variance(left_out: np.ndarray) -> np.ndarray:
+    return (left_out.shape[-1] - 1) * left_out.var(-1)
+
+
+def _effective_count(weights: np.ndarray) -> float:
+    """Kish 1965."""
+    return float(1 / (weights**2).sum())
+
+
+def _degrees_by_kurtosis(left_out: np.ndarray) -> float:
+    """A variance that comes from a few dialogues, as with rare classes, is known no better than from those alone."""
+    squares = (left_out - left_out.mean()) ** 2
+    return float(2 * len(squares) * squares.mean() ** 2 / squares.var()) if squares.var() else np.inf
 
 
 def holm(p_values: dict[str, float]) -> dict[str, float]:

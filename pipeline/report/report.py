@@ -65,7 +65,7 @@ def write_report(
         limits={"tasks": _MAX_TASKS, "runs": MAX_RUNS, "terms": MAX_TERMS},
         score_tables=score_tables(scores, manifest),
         ensemble_tables=score_tables(ensemble, manifest),
-        worths=worth_tables([one for one in scores if one.task.name in tasks], predictions, withheld, manifest, model),
+        worths=worth_tables([one for one in scores if one.task.name in tasks], withheld, model),
         tasks=details,
         kept_epochs=[(run_name(model, run), run) for run in model.runs[:MAX_RUNS]],
         curves=curves,

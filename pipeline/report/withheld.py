@@ -3,15 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.artifacts.model_folder import SavedModel
-from scmm.pipeline.evaluation.metrics import TaskScores, score_all
-from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.evaluation.resampling import difference_intervals
+from scmm.pipeline.evaluation.metrics import TaskScores
+from scmm.pipeline.evaluation.resampling import difference_interval
 from scmm.pipeline.report.tables import heading, written
 from scmm.pipeline.targets.measures import merit
 
-Withheld = Mapping[tuple[str, ...], list[Predictions]]  # by the modalities that the networks did not get
+Withheld = Mapping[tuple[str, ...], list[TaskScores]]  # by the modalities that the networks did not get
 
 
 @dataclass(frozen=True)
@@ -24,24 +22,17 @@ class Worth:
 
 
 def worth_tables(
-    scores: Sequence[TaskScores],
-    predictions: list[Predictions],
-    withheld: Withheld,
-    manifest: Manifest,
-    model: SavedModel,
+    scores: Sequence[TaskScores], withheld: Withheld, model: SavedModel
 ) -> list[tuple[TaskScores, str, str, list[Worth]]]:
     """For each of `scores`: its measure's heading, its score with all modalities, and each one's worth."""
     tables = []
     for one in scores if withheld else ():
         measure = one.task.selection_measure(model.blueprint.settings.select_by)
-        whole, *others = (
-            [some for some in given if (some.split, some.task) == (one.split, one.task) and some.labelled.any()]
-            for given in (predictions, *withheld.values())
-        )
-        intervals, lines = difference_intervals(whole, others, manifest, measure), []
-        for number, (names, answers) in enumerate(zip(withheld, others, strict=True)):
-            score, interval = one.means[measure], () if intervals is None else intervals[number]
-            without = score_all(answers, manifest, None)[0].means[measure]
+        score, lines = one.means[measure], []
+        for names, others in withheld.items():
+            other = next(other for other in others if (other.split, other.task) == (one.split, one.task))
+            without = other.means[measure]
+            interval = difference_interval(one.resampled[measure], other.resampled[measure]) or ()
             _, *cells = written(measure, score, without, score - without, *interval)
             is_unread = all(set(names) <= set(run.left_out) for run in model.runs if one.task.name in run.tasks)
             verdict = (

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 from scmm.extractors.catalog import MODALITIES
-from scmm.models.catalog import MODELS
 from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Problem, read_manifest, read_problems, write_problem_table
@@ -19,7 +18,6 @@ from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device
 from scmm.pipeline.storage.files import replacing
-from scmm.pipeline.targets.kinds import doubt_about_classes
 from scmm.pipeline.training.centring import centring_caveats
 from scmm.pipeline.training.screening import screening_caveats
 
@@ -40,7 +38,7 @@ def run(config: Config, folders: Folders) -> None:
     groups: list[tuple[str, ...]] = [MEDIA] * (len(modalities) > len(MEDIA)) + [
         (name,) for name in modalities if len(modalities) > 1
     ]
-    withheld = {names: predict(*names) for names in groups}
+    withheld = {names: scored(predict(*names)) for names in groups}
     scores, caveats = scored(predictions), _caveats(config, manifest, model)
     caveats += [*model.calibration_caveats(), *baseline_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
@@ -49,7 +47,7 @@ def run(config: Config, folders: Folders) -> None:
         write_metrics(results, scores, ensemble, caveats)
         write_predictions(results / "predictions.csv", predictions, manifest)
         write_plots(results / "plots", model, predictions)
-        write_withheld(results / "withheld.csv", {name: scored(withheld[name,]) for name in modalities if withheld})
+        write_withheld(results / "withheld.csv", {name: withheld[name,] for name in modalities if withheld})
         write_problem_table(results / "problems.csv", problems)
         write_report(
             results / "report.html",
@@ -86,16 +84,7 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append(f"The {name} extractor was fitted with one seed, so the spread is that of the model alone.")
     if model.blueprint.settings.centre_by:
         caveats += centring_caveats(manifest, config.evaluate.splits)
-    caveats += screening_caveats(model.runs)
-    entry = MODELS.get(model.blueprint.model.name)
-    if entry and entry.needs_steps and "text" in model.blueprint.step_widths and config.text.columns:
-        caveats.append(f"{model.blueprint.model.name} read the text's steps alone, and so not text.columns.")
-    undeclared = (
-        task
-        for task in model.blueprint.tasks
-        if task.name not in {*manifest.kinds, *config.corpus.targets, *config.corpus.classes}
-    )
-    return caveats + list(filter(None, (doubt_about_classes(task.name, task.classes) for task in undeclared)))
+    return [*caveats, *screening_caveats(model.runs)]
 
 
 def _problems(config: Config, folders: Folders, used: tuple[str, ...]) -> list[Problem]:

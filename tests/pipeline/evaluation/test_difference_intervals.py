@@ -3,8 +3,9 @@ import pytest
 from scipy.stats import bootstrap
 
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.evaluation.metrics import score_all
 from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.evaluation.resampling import difference_intervals
+from scmm.pipeline.evaluation.resampling import difference_interval
 from scmm.pipeline.report.withheld import _verdict
 from scmm.pipeline.targets.single_label import SingleLabel
 
@@ -20,10 +21,14 @@ def test_the_interval_is_scipys_over_whole_dialogues():
     whole = random.random((60, 5)) < 0.8
     without = whole & (random.random((60, 1)) < 0.7)  # whole dialogues go wrong
     manifest = Manifest([Utterance("", "test", f"d{row // 5}", 0) for row in range(300)], {})
-    found, same = difference_intervals(answers(whole), [answers(without), answers(whole)], manifest, "accuracy")
+
+    def interval(*both):
+        return difference_interval(*(score_all(answers(one), manifest, None)[0].resampled["accuracy"] for one in both))
+
+    found, same = interval(whole, without), interval(whole, whole)
     expected = bootstrap([whole.mean(1) - without.mean(1)], np.mean, method="percentile", rng=0).confidence_interval
-    assert found.tolist() == pytest.approx(list(expected), abs=0.012) and same.tolist() == [0, 0]
-    assert difference_intervals(answers(whole[:3]), [answers(without[:3])], manifest, "accuracy") is None
+    assert found == pytest.approx(expected, abs=0.012) and same == (0, 0)
+    assert interval(whole[:3], without[:3]) is None
 
 
 def test_a_lower_error_is_the_better_side():
