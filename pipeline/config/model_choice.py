@@ -10,9 +10,8 @@ from typing import Any
 from scmm.errors import ScmmError
 from scmm.models.catalog import MODELS
 from scmm.models.scmm.options import ScmmOptions
-from scmm.pipeline.config.loading import validated
 from scmm.pipeline.config.named_files import named_files, portable
-from scmm.pipeline.config.plugins import load_class, sibling_digests
+from scmm.pipeline.config.plugins import checked_options, load_class, sibling_digests
 from scmm.pipeline.config.schema import ModelSection
 from scmm.pipeline.storage.hashing import code_digest, path_digest
 
@@ -74,7 +73,7 @@ def choose_model(section: ModelSection) -> ModelChoice:
 
     kind, file = load_class(settings := section.block("plugin"), Model, "model.plugin")
     inherited = _from_scmm_block(kind, file, section.block("scmm")) if issubclass(kind, SCMM) else {}
-    options = validated(kind.Options, inherited | settings.options, "model.plugin.options")
+    options = checked_options(kind, inherited | settings.options, "model.plugin")
     return ModelChoice("plugin", options, file, kind)
 
 

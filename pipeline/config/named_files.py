@@ -24,11 +24,16 @@ def with_found_files(options: Any, block: str) -> Any:
     return _with_paths(options, found)
 
 
+def paths_in(options: Any) -> dict[str, Path]:
+    """By the option's name, and for paths inside an option by `name.0`, `name.1` and so on."""
+    paths: dict[str, Path] = {}
+    _with_paths(options, paths.setdefault)
+    return paths
+
+
 def named_files(options: Any) -> dict[str, Path]:
-    """Those that exist, by the option's name, and for paths inside an option by `name.0`, `name.1` and so on."""
-    files: dict[str, Path] = {}
-    _with_paths(options, files.setdefault)
-    return {key: path for key, path in files.items() if path.exists()}
+    """Those of `paths_in` that exist."""
+    return {key: path for key, path in paths_in(options).items() if path.exists()}
 
 
 def copy_of(key: str, path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Loads a class from a file in the user's workspace, and hashes and copies the sibling files that it imports."""
+"""Loads a class from a file in the user's workspace, and hashes and copies the code that it imports."""
 
 import inspect
 from functools import cache
@@ -11,7 +11,8 @@ from scmm.errors import ScmmError, list_choices
 from scmm.options import Options
 from scmm.pipeline.config.common import PluginOptions
 from scmm.pipeline.config.loading import validated
-from scmm.pipeline.config.plugin_imports import import_plugin, sources_of
+from scmm.pipeline.config.named_files import paths_in
+from scmm.pipeline.config.plugin_imports import allow, import_plugin, sources_of
 from scmm.pipeline.config.siblings import Sources, module_file, names_file, read_sources
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import find_file, in_workspace
@@ -22,7 +23,13 @@ _say_once = cache(say)
 def load_plugin(settings: PluginOptions, base: type, key: str) -> tuple[Any, Options, Path]:
     """The subclass of `base` that the block `key` of params.yaml names, its checked options, and its file."""
     kind, file = load_class(settings, base, key)
-    return kind, validated(kind.Options, settings.options, f"{key}.options"), file
+    return kind, checked_options(kind, settings.options, key), file
+
+
+def checked_options(kind: Any, given: dict[str, Any], key: str) -> Any:
+    options = validated(kind.Options, given, f"{key}.options")
+    allow(kind, (place for path in paths_in(options).values() for place in (path.expanduser(), in_workspace(path))))
+    return options
 
 
 def load_class(settings: PluginOptions, base: type, key: str) -> tuple[Any, Path]:
@@ -32,7 +39,7 @@ def load_class(settings: PluginOptions, base: type, key: str) -> tuple[Any, Path
     sources = read_sources(file)
     if Path.cwd().is_relative_to(in_workspace(Path(".dvc/tmp")).resolve()):
         _check_in_git(sources, settings.file)
-    module = import_plugin(sources)
+    module = import_plugin(sources, is_guarded=not _is_saved_copy(file))
     found = {
         name: member
         for name, member in inspect.getmembers(module, inspect.isclass)
@@ -53,13 +60,18 @@ def load_class(settings: PluginOptions, base: type, key: str) -> tuple[Any, Path
 
 
 def sibling_digests(kind: type) -> dict[str, str]:
-    """The content hashes of the siblings that this class was loaded with, by their path from its plugin's folder."""
+    """The content hashes of the helpers that this class was loaded with, by their path in a copy of its plugin."""
     siblings = sources.siblings if (sources := sources_of(kind)) else {}
     return {path: xxhash.xxh3_128_hexdigest(source) for path, source in siblings.items()}
 
 
+def imported_libraries(kind: type) -> tuple[str, ...]:
+    """The distributions that a plugin and its helpers import, but for scmm and PyTorch."""
+    return tuple(sorted(sources.libraries)) if (sources := sources_of(kind)) else ()
+
+
 def copy_plugin(kind: type, target: Path) -> None:
-    """Writes the plugin to the file `target` and its siblings beside that, as they were when the class was loaded."""
+    """Writes the plugin to the file `target` and its helpers beside that, as they were when the class was loaded."""
     sources = sources_of(kind)
     assert sources, kind
     copies = {target.parent / path: source for path, source in sources.siblings.items()}
@@ -68,6 +80,12 @@ def copy_plugin(kind: type, target: Path) -> None:
     for file, content in (copies | {target: sources.files[sources.file.name]}).items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
+
+
+def _is_saved_copy(file: Path) -> bool:
+    """A model folder's plugin cannot be mended, so nothing that it loads is refused."""
+    is_model = any((folder / "model.json").exists() and (folder / "runs.json").exists() for folder in file.parents[:2])
+    return is_model or (file.match("files/plugin/*") and (file.parents[2] / "extractor.json").exists())
 
 
 def _check_in_git(sources: Sources, given: Path) -> None:
