@@ -1,10 +1,16 @@
 """Settles each task's kind and classes, and checks every label."""
 
+from collections.abc import Collection, Iterator, Sequence
+
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.corpus import Corpus
-from scmm.pipeline.targets.kinds import doubt_about_classes, kind_of
-from scmm.pipeline.targets.task import Cell
+from scmm.pipeline.runtime.console import some
+from scmm.pipeline.targets.class_names import class_name
+from scmm.pipeline.targets.kinds import kind_of
+from scmm.pipeline.targets.multi_label import split_cell
+from scmm.pipeline.targets.task import Cell, Task
+from scmm.pipeline.targets.undeclared import evident_kind, refuse_doubtful_classes
 
 
 def settle_labels(corpus: Corpus, settings: CorpusSection, tasks: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
@@ -27,19 +33,33 @@ def settle_labels(corpus: Corpus, settings: CorpusSection, tasks: tuple[str, ...
 def _settle(corpus: Corpus, settings: CorpusSection, task: str) -> tuple[str, ...]:
     rows, declared = corpus.utterances, settings.classes.get(task, corpus.classes[task])
     cells = [Cell(row.labels.get(task, ""), row.origin, row.split in ("train", "")) for row in rows]
-    doubt = None if declared or task in corpus.kinds else doubt_about_classes(task, (cell.text for cell in cells))
-    try:
-        settled, labels = kind_of(task, corpus.kinds).settle(task, cells, declared, settings.relabel.get(task, {}))
-    except ScmmError as error:
-        if doubt:
-            raise ScmmError(
-                f"{doubt} As classes it cannot be read: {str(error).partition(' The choices')[0]}"
-            ) from error
-        raise
-    corpus.notes += [f"Warning: {doubt}"] if doubt else []
+    relabel, is_told = settings.relabel.get(task, {}), bool(declared) or corpus.kinds.get(task) == "class"
+    if not declared and task not in corpus.kinds:
+        corpus.kinds[task] = evident_kind(task, cells, relabel)
+        if corpus.kinds[task] != "class":
+            corpus.notes.append(f"{task} has many different decimal numbers, so it is read as continuous.")
+    settled, labels = kind_of(task, corpus.kinds).settle(task, cells, declared, relabel)
+    if not is_told:
+        classes = [settled.classes_in(label) for label in labels]
+        refuse_doubtful_classes(task, settled.kind, cells, classes, set(relabel.values()))
+    corpus.notes += _mended(settled, cells, labels, relabel)
     for row, label in zip(rows, labels, strict=True):
         if label:
             row.labels[task] = label
         else:
             row.labels.pop(task, None)
     return settled.classes
+
+
+def _mended(
+    task: Task, cells: Sequence[Cell], labels: Sequence[str | None], relabelled: Collection[str]
+) -> Iterator[str]:
+    """A note on the labels that were not read as they are written."""
+    known = {"", *task.classes, *relabelled}
+    readings = [
+        f'"{text}" as "{label}"'
+        for text, label in dict(zip((cell.text for cell in cells), labels, strict=True)).items()
+        if task.classes_in(label) and class_name(text) not in known and set(map(class_name, split_cell(text))) - known
+    ]
+    if readings:
+        yield f"In {task.name}, these labels were tidied: {some(readings)}."

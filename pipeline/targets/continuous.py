@@ -26,6 +26,14 @@ def _spelt(name: str) -> str:
     return name if (number := parse_number(name)) is None else repr(number)
 
 
+def _may_group_thousands(texts: Sequence[str]) -> bool:
+    """Whether the other cells leave it open that 1,234 is over a thousand."""
+    if any("." in text for text in texts):
+        return True
+    has_decimal_comma = any("," in text and not _COMMA_OR_THOUSANDS.fullmatch(text) for text in texts)
+    return not has_decimal_comma and any(re.fullmatch(r"[+-]?\d{3}", text) for text in texts)
+
+
 class Continuous(Task):
     kind = "continuous"
     selectable = ("pearson", "ccc", "mae")
@@ -47,7 +55,7 @@ class Continuous(Task):
         for theirs in (theirs for theirs in relabel if _spelt(theirs) not in known):
             raise ScmmError(f'params.yaml, corpus.relabel.{name}: no row has "{theirs}". Mend it, or take it out.')
         texts = [renamings.get(one, one) for one in written]
-        has_points = any("." in cell.text for cell in cells)
+        may_group_thousands = _may_group_thousands([plain(cell.text) for cell in cells])
         values: list[str | None] = []
         for cell, text in zip(cells, texts, strict=True):
             value = parse_number(text) if text else None
@@ -56,10 +64,10 @@ class Continuous(Task):
                     f'{cell.origin}: {name} is "{cell.text}", but a continuous task needs a number within '
                     f"±{_LARGEST:g}. Leave the cell empty if it has none."
                 )
-            if has_points and _COMMA_OR_THOUSANDS.fullmatch(plain(cell.text)):
+            if may_group_thousands and _COMMA_OR_THOUSANDS.fullmatch(plain(cell.text)):
                 raise ScmmError(
-                    f'{cell.origin}: {name} is "{cell.text}", where other rows have a decimal point. '
-                    "Write it without the comma."
+                    f'{cell.origin}: {name} is "{cell.text}", where other rows have a decimal point or are '
+                    "in the hundreds. Write it without the comma."
                 )
             values.append(None if value is None else repr(value))
         return cls(name), values

@@ -13,7 +13,7 @@ from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.formats.values import is_blank, plain
 from scmm.pipeline.targets.calibration import best_temperature
 from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
-from scmm.pipeline.targets.class_names import settle_classes
+from scmm.pipeline.targets.class_names import BOTH, SEPARATOR, bare_name, class_name, renaming_of, settle_classes
 from scmm.pipeline.targets.measures import class_scores, macro, weighted_f1
 from scmm.pipeline.targets.task import Cell, Task
 from scmm.pipeline.targets.wording import worded
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from scmm.models.task_heads import TaskHead
 
 _NONE = "none"  # the set without any class; an empty cell is unlabelled
-_SEPARATOR = re.compile("[,;|，；、｜]")
 _BRACKETED = re.compile(r"[\[({](.*)[\])}]", re.DOTALL)
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
 _NUMBERS = re.compile(r"[\d.\s-]+")
@@ -36,7 +35,8 @@ def split_cell(text: str) -> list[str]:
         inner = _NUMPY_NUMBER.sub(r"\1", bracketed[1])
         unquoted = inner.split() if _NUMBERS.fullmatch(inner) else [inner]
         text = ";".join(map(_unquoted, _QUOTED.finditer(inner))) or ";".join(unquoted)
-    return [name for name in map(str.strip, _SEPARATOR.split(text)) if plain(name) not in ("", _NONE, "set()")]
+    names = map(str.strip, SEPARATOR.split(text))
+    return [name for name in names if bare_name(plain(name)) != _NONE and plain(name) not in ("", "set()")]
 
 
 def _unquoted(quoted: re.Match[str]) -> str:
@@ -72,20 +72,22 @@ class MultiLabel(Task):
         if declared:
             declared = tuple(one for one in declared if normal_name(one) != _NONE)
         relabel = {theirs: None if ours == _NONE else ours for theirs, ours in relabel.items()}
-        for one in (one for one in (*(declared or ()), *relabel.values()) if one and _SEPARATOR.search(one)):
+        for one in (one for one in (*(declared or ()), *relabel.values()) if one and SEPARATOR.search(one)):
             raise ScmmError(f'{name} is multi-label, so its class "{one}" cannot have a comma, a semicolon or a bar.')
         written = [split_cell(cell.text) for cell in cells]
         _refuse_flags(name, cells, written)
-        classes, settled = settle_classes(name, cells, written, declared, relabel)
+        classes, settled = settle_classes(name, cells, written, declared, relabel, BOTH)
         places = {one: place for place, one in enumerate(classes)}
         spelt = ("; ".join(sorted(set(some), key=places.__getitem__)) or _NONE for some in settled)
-        return cls(name, classes), [
-            None if is_blank(cell.text) else text for cell, text in zip(cells, spelt, strict=True)
-        ]
+        are_labelled = (class_name(bare_name(cell.text), declared or ()) for cell in cells)
+        return cls(name, classes), [text if known else None for known, text in zip(are_labelled, spelt, strict=True)]
+
+    def classes_in(self, label: str | None) -> list[str]:
+        return label.split("; ") if label and label != _NONE else []
 
     def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
         known = {theirs: ours for theirs, ours in renamings.items() if ours in (*self.classes, "", _NONE)}
-        names = filter(None, (known.get(normal_name(name), name) for name in split_cell(cell)))
+        names = filter(None, (renaming_of(name, known, self.classes) for name in split_cell(cell)))
         return cell if is_blank(cell) else "; ".join(names) or _NONE
 
     def encode(self, cells: Iterable[str | None]) -> np.ndarray:
@@ -94,8 +96,8 @@ class MultiLabel(Task):
         for row, cell in zip(labels, cells, strict=True):
             if not cell:
                 row[:] = np.nan
-            elif cell != _NONE:
-                row[[places[name] for name in cell.split("; ")]] = 1
+            else:
+                row[[places[name] for name in self.classes_in(cell)]] = 1
         return labels
 
     def describe(self, labels: np.ndarray) -> dict[str, str]:

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.targets.calibration import best_temperature
 from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
-from scmm.pipeline.targets.class_names import settle_classes
+from scmm.pipeline.targets.class_names import renaming_of, settle_classes
 from scmm.pipeline.targets.measures import class_scores, macro, weighted_f1
 from scmm.pipeline.targets.task import Cell, Task
 
@@ -29,8 +28,11 @@ class SingleLabel(Task):
         classes, settled = settle_classes(name, cells, [[cell.text] for cell in cells], declared, relabel)
         return cls(name, classes), [some[0] if some else None for some in settled]
 
+    def classes_in(self, label: str | None) -> list[str]:
+        return [label] if label else []
+
     def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
-        return ours if (ours := renamings.get(normal_name(cell), cell)) in (*self.classes, "") else cell
+        return ours if (ours := renaming_of(cell, renamings, self.classes)) in (*self.classes, "") else cell
 
     def encode(self, cells: Iterable[str | None]) -> np.ndarray:
         numbers: dict[str | None, int] = {name: number for number, name in enumerate(self.classes)}

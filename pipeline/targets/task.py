@@ -48,6 +48,10 @@ class Task(ABC):
     ) -> tuple[Self, list[str | None]]:
         """The task, and each cell as the manifest spells it; None where it is unlabelled."""
 
+    def classes_in(self, label: str | None) -> list[str]:
+        """Of a cell as the manifest spells it."""
+        return []
+
     @abstractmethod
     def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
         """Another corpus's cell in this task's terms. A renaming to "" drops the name."""

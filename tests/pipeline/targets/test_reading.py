@@ -40,6 +40,7 @@ def test_a_code_is_dropped_however_it_is_spelt(workspace):
         (["1", "-99"], "continuous", {"corpus.relabel": {"y": {-9: None}}}, 'corpus.relabel.y: no row has "-9"'),
         (["1", "inf"], "continuous", {}, 'y is "inf"'),
         (["1.5", "1,234"], "continuous", {}, "other rows have a decimal point"),
+        (["950", "1,050"], "continuous", {}, 'row 3: y is "1,050", .* in the hundreds'),
         (["2", "2.0"], "continuous", {}, "y is 2 in every train row"),
         (["[0, 1, 0]", "[1, 1, 0]", ""], "multilabel", {}, "row 2: .* a yes or no for each class"),
         (["[0. 1.]", "[1. 0.]"], "multilabel", {}, "a yes or no for each class"),
@@ -90,29 +91,6 @@ def test_any_cell_is_spelt_so_that_it_reads_back(texts):
     task, cells = MultiLabel.settle("y", [Cell(text, "", True) for text in texts], None, {})
     for cell, label in zip(cells, task.encode(cells), strict=True):
         assert cell is None or task.text(label) == cell
-
-
-@pytest.mark.parametrize(
-    ("cells", "advice"),
-    [
-        ([str(number / 4) for number in range(21)], "{y: continuous}"),
-        (["joy", "joy; fear"], "{y: multilabel}"),
-        ([str(number) for number in range(20)], None),
-        (["1,5", "2,5"], None),
-    ],
-)
-def test_an_undeclared_task_that_looks_like_another_kind_is_pointed_out(workspace, capsys, cells, advice):
-    prepared(workspace, cells, "class")
-    assert "corpus.targets" not in capsys.readouterr().out
-    prepared(workspace, cells, None)
-    said = capsys.readouterr().out
-    assert f"Set corpus.targets to {advice}" in said if advice else "corpus.targets" not in said
-
-
-def test_the_advice_comes_first_where_ratings_cannot_be_classes(workspace):
-    workspace.table([row | {"y": number / 7} for number, row in enumerate(text_rows())]).set({"train.tasks": ["y"]})
-    with pytest.raises(ScmmError, match=r"^y has 48 different numbers.*corpus.targets"):
-        workspace.run("prepare")
 
 
 @pytest.mark.parametrize("asked", [("macro_f1", "micro_f1"), ("micro_f1", "macro_f1")])
