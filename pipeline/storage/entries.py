@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -46,7 +47,17 @@ def use_entry(kind: str, key: str, label: str, *, exclusive: bool = False) -> It
                 pass
         folder.mkdir(exist_ok=True)
         (folder / _LABEL).write_text(label, encoding="utf-8")  # its time says when the entry was last used
-        yield folder
+        try:
+            yield folder
+        finally:
+            if exclusive:
+                _open_up(folder)
+
+
+def create_by_umask(file: Path) -> None:
+    """An empty file, unless there is one. SQLite and filelock would make theirs for its owner alone to write."""
+    with suppress(FileExistsError):
+        file.touch(exist_ok=False)  # to open and close an existing one would drop this process's locks on it
 
 
 def rename_entry(kind: str, old_key: str, key: str) -> None:
@@ -85,6 +96,16 @@ def remove_entry(entry: Entry) -> bool:
     return True
 
 
+def _open_up(folder: Path) -> None:
+    """Gives its files the folder's permissions. Libraries save weights through safetensors, which ignores the umask."""
+    with suppress(FileNotFoundError):
+        shared = folder.stat().st_mode & 0o066
+        for file in folder.rglob("*"):
+            if stat.S_ISREG(mode := file.lstat().st_mode) and shared & ~mode:
+                with suppress(PermissionError):  # another member's
+                    file.chmod(mode | shared)
+
+
 def _check_writable(folder: Path) -> None:
     """Even a run that only reads takes a lock, and notes when the entry was used."""
     above = next(parent for parent in folder.parents if os.path.exists(parent))  # noqa: PTH110 - Path's may raise
@@ -92,13 +113,15 @@ def _check_writable(folder: Path) -> None:
         if not (os.access(path, os.W_OK) and above.is_dir()):
             raise ScmmError(
                 f"The cache {cache_root()} cannot be written to, since {path} is read-only or not a folder. "
-                "Set SCMM_CACHE to a folder that you may write to, such as a copy of this one."
+                "Set SCMM_CACHE to a folder that you may write to, such as a copy of this one. To share it in a "
+                "group, its owners run `chmod -R g+rwX` on it, and every member works with `umask 002`."
             )
 
 
 def _lock_of(folder: Path) -> closing[ReadWriteLock]:
     """The system drops it when its holder dies, however it dies."""
-    return closing(ReadWriteLock(folder.with_suffix(".lock"), is_singleton=False))
+    create_by_umask(file := folder.with_suffix(".lock"))
+    return closing(ReadWriteLock(file, is_singleton=False))
 
 
 def _acquire(lock: ReadWriteLock, exclusive: bool) -> bool:

@@ -10,9 +10,11 @@ from typing import Self, TypeVar
 import xxhash
 
 from scmm.pipeline.runtime.console import say
+from scmm.pipeline.storage.entries import create_by_umask
 
 _SECONDS_BETWEEN_COMMITS = 1.0
 _KEYS_PER_QUERY = 500
+_IN_MEMORY = Path(":memory:")
 T = TypeVar("T")
 
 
@@ -21,7 +23,7 @@ class Store:
 
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, it is in memory."""
-        self.path = folder / "store.sqlite" if folder else Path(":memory:")
+        self.path = folder / "store.sqlite" if folder else _IN_MEMORY
         self.connection: sqlite3.Connection | None = None
         self.pending: list[tuple[str, bytes, str]] = []
         self.committed_at = time.monotonic()
@@ -80,6 +82,8 @@ class Store:
 
     def _connect(self) -> sqlite3.Connection:
         if self.connection is None:
+            if self.path != _IN_MEMORY:
+                create_by_umask(self.path)
             # The default journal, since WAL does not work on the network file systems of clusters.
             self.connection = sqlite3.connect(self.path, timeout=300)
             self.connection.text_factory = bytes  # damaged text must fail its checksum, not its decoding
