@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scmm.pipeline.config.named_files import named_files, portable, with_found_files
-from scmm.pipeline.config.plugins import load_plugin, sibling_digests
+from scmm.pipeline.config.plugins import imported_versions, load_plugin, sibling_digests
 from scmm.pipeline.config.train_section import TrainSection
 from scmm.pipeline.storage.hashing import path_digest
 
@@ -26,4 +26,5 @@ def choose_loss(settings: TrainSection) -> LossChoice | None:
     options = with_found_files(options, "train.plugin.options")
     files = {key: path_digest(path) for key, path in named_files(options).items()}
     identity = {"class": kind.__name__, "options": portable(options, files), "files": files, "code": path_digest(file)}
-    return LossChoice(kind, options, identity | {"siblings": sibling_digests(kind)})
+    imported = {"siblings": sibling_digests(kind), "libraries": imported_versions(kind)}
+    return LossChoice(kind, options, identity | imported)

@@ -11,9 +11,11 @@ from scmm.errors import ScmmError
 from scmm.models.catalog import MODELS
 from scmm.models.scmm.options import ScmmOptions
 from scmm.pipeline.config.named_files import named_files, portable
-from scmm.pipeline.config.plugins import checked_options, load_class, sibling_digests
+from scmm.pipeline.config.plugins import checked_options, imported_versions, is_saved_copy, load_class, sibling_digests
 from scmm.pipeline.config.schema import ModelSection
+from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.hashing import code_digest, path_digest
+from scmm.pipeline.storage.walking import walk
 
 PLUGIN_FILE = "plugin.py"
 
@@ -33,14 +35,21 @@ class ModelChoice:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """Of the single files that a plugin's options name, as they were before training."""
-        return {key: path_digest(path) for key, path in named_files(self.options).items() if path.is_file()}
+        """Of what a plugin's options name, as it was before training. DVC would keep no copy of an empty folder."""
+        named = named_files(self.options).items()
+        return {key: path_digest(path) for key, path in named if path.is_file() or any(walk(path))}
 
     @property
     def inputs(self) -> dict[str, Path]:
-        """Those files, less any that the plugin has written to, such as a log."""
+        """The files and folders of `digests`, less any that the plugin has written to, such as a log."""
         named = named_files(self.options)
-        return {key: named[key] for key, was in self.digests.items() if key in named and path_digest(named[key]) == was}
+        same = {key: named[key] for key, was in self.digests.items() if key in named and path_digest(named[key]) == was}
+        for key in self.digests.keys() - same.keys():
+            say(
+                f"What model.plugin.options.{key} names changed during training, so the model folder lacks it, and the "
+                "next run trains again. If the model writes there, give that option the type str."
+            )
+        return same
 
     @property
     def plugin_copy(self) -> str:
@@ -49,20 +58,25 @@ class ModelChoice:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        beyond_its_file = {"siblings": sibling_digests(self.kind), "inherits": self._inherited()} if self.plugin else {}
         return {
             "name": self.name,
             "class": self.plugin_class.__name__ if self.plugin else MODELS[self.name].class_name,
             "options": portable(self.options, self.digests),
             "files": self.digests,
             "code": path_digest(self.plugin) if self.plugin else code_digest(MODELS[self.name].module),
-            **{key: digests for key, digests in beyond_its_file.items() if digests},
+            **{key: digests for key, digests in self._beyond_its_file().items() if digests},
         }
 
-    def _inherited(self) -> dict[str, str]:
-        """The code of the built-in model that a plugin subclasses."""
+    def _beyond_its_file(self) -> dict[str, dict[str, Any]]:
+        """What a plugin imports, and the code of the built-in model that it subclasses."""
+        if not self.plugin:
+            return {}
         modules = {base.__module__ for base in self.kind.__mro__}
-        return {name: code_digest(entry.module) for name, entry in MODELS.items() if entry.module in modules}
+        return {
+            "siblings": sibling_digests(self.kind),
+            "libraries": imported_versions(self.kind),
+            "inherits": {name: code_digest(entry.module) for name, entry in MODELS.items() if entry.module in modules},
+        }
 
 
 def choose_model(section: ModelSection) -> ModelChoice:
@@ -74,7 +88,10 @@ def choose_model(section: ModelSection) -> ModelChoice:
     kind, file = load_class(settings := section.block("plugin"), Model, "model.plugin")
     inherited = _from_scmm_block(kind, file, section.block("scmm")) if issubclass(kind, SCMM) else {}
     options = checked_options(kind, inherited | settings.options, "model.plugin")
-    return ModelChoice("plugin", options, file, kind)
+    choice = ModelChoice("plugin", options, file, kind)
+    if not is_saved_copy(file):
+        _ = choice.digests  # now, before a training in a forked process can write there
+    return choice
 
 
 def _from_scmm_block(kind: Any, file: Path, block: ScmmOptions) -> dict[str, Any]:

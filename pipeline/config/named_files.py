@@ -33,7 +33,8 @@ def paths_in(options: Any) -> dict[str, Path]:
 
 def named_files(options: Any) -> dict[str, Path]:
     """Those of `paths_in` that exist."""
-    return {key: path for key, path in paths_in(options).items() if path.exists()}
+    paths = {key: path.expanduser() for key, path in paths_in(options).items()}
+    return {key: path for key, path in paths.items() if path.exists()}
 
 
 def copy_of(key: str, path: Path) -> str:

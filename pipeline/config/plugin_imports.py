@@ -4,6 +4,7 @@ import builtins
 import importlib
 import sys
 from collections.abc import Iterable
+from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import cache_from_source, resolve_name
@@ -60,11 +61,9 @@ class _Package(MetaPathFinder, Loader):
         self.named_paths: set[Path] = set()
         self.named_libraries: set[str] = set()
         self.main = f"{name}.{sources.file.stem.replace('.', '_')}"
-        if self.main in self._helpers() or sources.file.stem in sources.others - sources.names:
-            self.main += "-main"  # it imports another module of its own name
-        self.importlib = ModuleType("importlib")
-        vars(self.importlib).update(vars(importlib), import_module=self._import_module)
-        vars(self.importlib)["__getattr__"] = lambda member: getattr(importlib, member)
+        if self.main in self._helpers():  # a package of the plugin's own name lies beside it
+            self.main += "-main"
+        self.outside = f"{name}.{OUTSIDE}".replace("/", ".")
 
     def load(self) -> ModuleType:
         """From here on its sources are in a key, so they cannot grow."""
@@ -98,7 +97,8 @@ class _Package(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         if path := self._paths().get(module.__name__):
-            vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+            own_import = partial(self._import, path.startswith(OUTSIDE))
+            vars(module)["__builtins__"] = vars(builtins) | {"__import__": own_import}
             exec(compile(self.sources.files[path], self.sources.origins[path], "exec"), vars(module))
 
     def check_file(self, file: Path) -> None:
@@ -112,36 +112,55 @@ class _Package(MetaPathFinder, Loader):
 
     def _helpers(self) -> dict[str, str]:
         paths = (path for path in self.sources.siblings if path.endswith(".py"))
-        stems = {path.removeprefix(OUTSIDE).removesuffix(".py").removesuffix("/__init__"): path for path in paths}
+        stems = {path.removesuffix(".py").removesuffix("/__init__"): path for path in paths}
         return {f"{self.name}.{stem.replace('/', '.')}": path for stem, path in stems.items()}
 
     def _paths(self) -> dict[str, str]:
         return self._helpers() | {self.main: self.sources.file.name}
 
-    def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        top = name.partition(".")[0]
+    def _import(
+        self,
+        is_outside: bool,
+        /,
+        name: str,
+        globals: Any = None,
+        locals: Any = None,
+        fromlist: Any = (),
+        level: int = 0,
+    ) -> Any:
         by_compiled_code = fromlist == []  # such as pickle, which then looks for the plain name in sys.modules
-        if level or by_compiled_code or not self._is_private(name):
-            module = builtins.__import__(name, globals, locals, fromlist, level)
-            return self.importlib if module is importlib else module
-        module = builtins.__import__(f"{self.name}.{name}", globals, locals, fromlist)
-        return module if fromlist else sys.modules[f"{self.name}.{top}"]
+        prefix = "" if level or by_compiled_code else self._prefix(name, is_outside)
+        module = builtins.__import__(prefix + name, globals, locals, fromlist, level)
+        if module is importlib:
+            return self._importlib(is_outside)
+        return sys.modules[prefix + name.partition(".")[0]] if prefix and not fromlist else module
 
-    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
-        name = resolve_name(name, package).removeprefix(f"{self.name}.")
-        return importlib.import_module(f"{self.name}.{name}" if self._is_private(name) else name)
+    def _importlib(self, is_outside: bool) -> ModuleType:
+        """With an `import_module` that finds what the import statement finds."""
 
-    def _is_private(self, module: str) -> bool:
-        """Whether the module runs in this package. It is recorded while the plugin loads, and checked after that."""
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            name = resolve_name(name, package).removeprefix(self.outside).removeprefix(f"{self.name}.")
+            return importlib.import_module(self._prefix(name, is_outside) + name)
+
+        own = ModuleType("importlib")
+        vars(own).update(vars(importlib), import_module=import_module, __getattr__=partial(getattr, importlib))
+        return own
+
+    def _prefix(self, module: str, is_outside: bool) -> str:
+        """Of the module's name in this package, if it runs here. Code from outside does not see the siblings.
+
+        While the plugin loads, the import is recorded. After that, it is checked.
+        """
         top, sources = module.partition(".")[0], self.sources
-        if not self.is_loaded:
+        if not self.is_loaded and not is_outside:
             sources.add_import(module)
+        if top in sources.names and not is_outside:
+            return f"{self.name}."
+        if not self.is_loaded:
             sources.add_outside(top)
-        if top in sources.names or top in sources.private:
-            return True
         if self.is_guarded and top not in sources.located and not is_never_watched(top):
             self._check_late_import(top)
-        return False
+        return self.outside if top in sources.private else ""
 
     def _check_late_import(self, name: str) -> None:
         location = locate(name)
@@ -166,7 +185,7 @@ def _check_executed_file(event: str, arguments: tuple[Any, ...]) -> None:
         return
     frame: FrameType | None = sys._getframe().f_back
     while frame and _module_of(frame).partition(".")[0] in ("importlib", "runpy", "_frozen_importlib"):
-        if frame.f_code.co_name == "_find_and_load":  # an import by name, which `_is_private` sees
+        if frame.f_code.co_name == "_find_and_load":  # an import by name, which `_prefix` sees
             return
         frame = frame.f_back
     package = _package_of(_module_of(frame)) if frame else None

@@ -16,6 +16,7 @@ from scmm.pipeline.config.plugin_imports import allow, import_plugin, sources_of
 from scmm.pipeline.config.siblings import Sources, module_file, names_file, read_sources
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import find_file, in_workspace
+from scmm.pipeline.storage.hashing import library_versions
 
 _say_once = cache(say)
 
@@ -39,7 +40,7 @@ def load_class(settings: PluginOptions, base: type, key: str) -> tuple[Any, Path
     sources = read_sources(file)
     if Path.cwd().is_relative_to(in_workspace(Path(".dvc/tmp")).resolve()):
         _check_in_git(sources, settings.file)
-    module = import_plugin(sources, is_guarded=not _is_saved_copy(file))
+    module = import_plugin(sources, is_guarded=not is_saved_copy(file))  # a model folder's plugin cannot be mended
     found = {
         name: member
         for name, member in inspect.getmembers(module, inspect.isclass)
@@ -70,6 +71,12 @@ def imported_libraries(kind: type) -> tuple[str, ...]:
     return tuple(sorted(sources.libraries)) if (sources := sources_of(kind)) else ()
 
 
+def imported_versions(kind: type) -> dict[str, str | None]:
+    """What follows a + names the build for a device."""
+    versions = library_versions(imported_libraries(kind))
+    return {name: version and version.partition("+")[0] for name, version in versions.items()}
+
+
 def copy_plugin(kind: type, target: Path) -> None:
     """Writes the plugin to the file `target` and its helpers beside that, as they were when the class was loaded."""
     sources = sources_of(kind)
@@ -82,8 +89,8 @@ def copy_plugin(kind: type, target: Path) -> None:
         file.write_bytes(content)
 
 
-def _is_saved_copy(file: Path) -> bool:
-    """A model folder's plugin cannot be mended, so nothing that it loads is refused."""
+def is_saved_copy(file: Path) -> bool:
+    """Whether the plugin lies in a model folder, as its model or as an extractor."""
     is_model = any((folder / "model.json").exists() and (folder / "runs.json").exists() for folder in file.parents[:2])
     return is_model or (file.match("files/plugin/*") and (file.parents[2] / "extractor.json").exists())
 

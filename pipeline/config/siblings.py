@@ -27,10 +27,19 @@ class Sources:
     names: set[str] = field(default_factory=set)  # the top-level modules that mean siblings
     passed_over: dict[str, Path] = field(default_factory=dict)  # siblings with an installed library's name
     unfound: set[str] = field(default_factory=set)  # modules that are neither beside it nor installed
-    others: set[str] = field(default_factory=set)  # the top-level modules that it imports and that are no siblings
-    located: set[str] = field(default_factory=set)  # those of them that were found
+    others: set[str] = field(
+        default_factory=set
+    )  # the top-level modules that it and its siblings import from elsewhere
+    further: set[str] = field(default_factory=set)  # those that the code from elsewhere imports
+    located: set[str] = field(default_factory=set)  # those of both that were found
     private: set[str] = field(default_factory=set)  # those that run from `files`, as siblings do
     libraries: set[str] = field(default_factory=set)  # the distributions of those that have a version
+
+    def __post_init__(self) -> None:
+        self._add_sibling(self.file)
+        if self.saved is not None:
+            for path, file in Location((self.file.parent / OUTSIDE,), ()).code.items():
+                self._read(path, file)
 
     @property
     def siblings(self) -> dict[str, bytes]:
@@ -47,8 +56,8 @@ class Sources:
             self._follow(one, False, self.file)
 
     def add_outside(self, name: str) -> None:
-        """Looks for a top-level module that is no sibling on `sys.path` as it is now, and for all that it imports."""
-        if name in self.located or name in self.names or is_never_watched(name):
+        """Looks for a top-level module on `sys.path` as it is now, and notes what it imports."""
+        if name in self.located or is_never_watched(name):
             return
         location = locate(name)
         if paths := self._outside_files(name):  # a model folder has it
@@ -63,12 +72,12 @@ class Sources:
             self.private.update([] if location.is_installed or not paths else [name])
         self.located.add(name)
         for path in filter(lambda path: path.endswith(".py"), paths):
-            self.others.update(_top_level_imports(self.files[path]))
+            self.further.update(_top_level_imports(self.files[path]))
 
     def add_all_outside(self) -> None:
-        self.others.update(_top_level_name(path) for path in self.files if path.startswith(OUTSIDE))
+        self.further.update(_top_level_name(path) for path in self.files if path.startswith(OUTSIDE))
         tried: set[str] = set()
-        while waiting := sorted(self.others - tried):
+        while waiting := sorted(((self.others - self.names) | self.further) - tried):
             tried.update(waiting)
             for name in waiting:
                 self.add_outside(name)
@@ -104,7 +113,7 @@ class Sources:
         if top == "scmm":
             return
         if found == importer and not is_relative:  # opensmile.py may well import opensmile
-            self.others.update([top] if _is_installed(top, folder) else [])
+            self.others.add(top)
         elif not is_relative and (_is_installed(top, folder) if self.saved is None else top not in self.saved):
             self.others.add(top)
             if found and found != self.file and self.saved is None:
@@ -130,12 +139,7 @@ def module_file(folder: Path, module: str) -> Path | None:
 def read_sources(plugin: Path) -> Sources:
     """The plugin and its siblings. Other code is added as the plugin loads, since it may change `sys.path` first."""
     saved = names_file(plugin).read_text(encoding="utf-8").split() if names_file(plugin).is_file() else None
-    sources = Sources(plugin, saved)
-    sources._add_sibling(plugin)
-    if saved is not None and (plugin.parent / OUTSIDE).is_dir():
-        for path, file in Location((plugin.parent / OUTSIDE,), ()).code.items():
-            sources._read(path, file)
-    return sources
+    return Sources(plugin, saved)
 
 
 def _imports(source: bytes, file: Path, package: tuple[str, ...]) -> Iterator[tuple[str, bool]]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -74,3 +75,30 @@ def test_a_file_that_the_model_writes_to_stays_out_of_its_folder(workspace, file
     (workspace.root / "log.txt").touch()
     workspace.set({"train.epochs": 1}).run().run("evaluate")
     assert not list(workspace.folders.model.rglob("log.txt"))
+
+
+@pytest.mark.slow
+def test_a_folder_that_an_option_names_is_watched_and_saved(workspace, file):
+    source = file.read_text().replace("hidden: int = 64", 'hidden: int = 64\n        tables: Path = Path("tables")')
+    scaled = 'batch.concatenated() * float((self.options.tables / "a/scale.txt").read_text())'
+    file.write_text("from pathlib import Path\n" + source.replace("batch.concatenated()", scaled))
+    (scale := workspace.root / "tables/a/scale.txt").parent.mkdir(parents=True)
+    scale.write_text("1")
+    weights = workspace.set({"train.epochs": 1}).run().weights
+    scale.write_text("2")
+    assert workspace.run().weights != weights
+    predictions = workspace.predictions
+    shutil.rmtree("tables")
+    assert workspace.run("evaluate").predictions == predictions
+
+
+@pytest.mark.slow
+def test_a_folder_that_trainings_side_by_side_write_to_stays_out_and_that_is_said(workspace, file, capsys):
+    source = file.read_text().replace("hidden: int = 64", 'hidden: int = 64\n        logs: Path = Path("logs")')
+    logging = 'print("step", file=(self.options.logs / "log.txt").open("a"), flush=True)\n        own = self'
+    file.write_text("from pathlib import Path\n" + source.replace("own = self", logging))
+    (workspace.root / "logs").mkdir()
+    (workspace.root / "logs/log.txt").touch()
+    workspace.set({"train.epochs": 1, "train.seeds": [0, 1]}).run()
+    assert not list(workspace.folders.model.rglob("log.txt"))
+    assert "give that option the type str" in capsys.readouterr().out
