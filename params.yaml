@@ -132,6 +132,7 @@ video:
   max_unusable: 0.5             # stop if a larger share of a split's clips is unusable
   timeout: 120.0                # seconds that the decoder may stall on a clip
   fps: 2.0                      # frames sampled a second, and at least one a clip
+  fit: whole                    # whole, centre: what a network sees: all of a frame, or its weights' own crop
   faces:                        # crop each frame to a face
     detector: none              # none, yunet: yunet follows one face; the whole frame where there is none
     weights: null               # a local copy, used in place of the download
@@ -278,7 +279,7 @@ train:
   input_dropout: 0.2            # on the standardised features
   modality_dropout: 0.1         # chance that a dialogue loses a modality, if there are several
   screen_modalities: true       # leave out a modality that adds little on train, unless dev is better with it
-  text_swap: null               # share of rows given another's text vector; null: a fitted extractor's over-confidence
+  text_swap: null               # share of rows given another's text vector; null: as a fitted extractor needs
   centre_by: null               # speaker: subtract each one's own mean; it reads test speakers' other rows, so results are marked
   causal: false                 # no utterance sees a later one, as online use needs
   history: 8                    # with causal: the earlier utterances that each one sees

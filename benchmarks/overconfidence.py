@@ -34,7 +34,7 @@ def main() -> None:
     noisy = np.random.default_rng(0).standard_normal((len(labels), 32), np.float32)
     noisy[labels >= 0, labels[labels >= 0]] += SIGNAL
     both = {"text": text, "audio": Features(noisy, labels >= 0)}
-    share = overconfidence(Dataset(manifest, both, [task], (), 0, device), [task])
+    share = overconfidence(Dataset(manifest, both, [task], (), 0, device), "text", [task])
     cases = {
         "text alone": ({"text": text}, 0, 0),
         "both, no guard": (both, 0, 0),

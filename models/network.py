@@ -57,17 +57,19 @@ class Network(nn.Module):
         attended: Mapping[str, int],
         layouts: Mapping[str, Layout],
         left_out: Collection[str],
+        columns_in_steps: Mapping[str, int],
     ) -> None:
         """With a `history`, an utterance sees that many earlier ones and no later one.
 
         The modalities in `attended` are pooled by attention, and keep that many of their vectors' last values.
         Those in `layouts` have their layers mixed before that, and `widths` counts all layers.
         Those `left_out` are absent from every utterance, or from the model itself if `widths` lacks them.
+        Those in `columns_in_steps` get that many of their vectors' last values beside each step.
         """
         super().__init__()
         self.history, self.attended = history if model.uses_context else None, attended
         self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
-        self.left_out = left_out
+        self.left_out, self.columns_in_steps = left_out, columns_in_steps
         self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
         self.step_standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.steps.items()})
         self.mixes = nn.ModuleDict({name: LayerMix(layout) for name, layout in layouts.items()})
@@ -122,7 +124,14 @@ class Network(nn.Module):
             if name in self.attended:
                 kept = features[name][..., vectors.shape[-1] - self.attended[name] :]
                 features[name] = torch.cat([self.poolings[name](steps[name], lengths[name]), kept], dim=-1)
-        return replace(raw, features=features, steps=steps, lengths=lengths)
+
+        def with_columns(name: str) -> Tensor:
+            if name not in self.columns_in_steps:
+                return steps[name]
+            real = step_mask(lengths[name], steps[name].shape[2])[..., None]
+            return torch.cat([steps[name], features[name][..., None, -self.columns_in_steps[name] :] * real], dim=-1)
+
+        return replace(raw, features=features, steps=OnDemand(steps, with_columns), lengths=lengths)
 
     def _drop(self, features: Tensor, like: Tensor) -> Tensor:
         if not self.training or not self.input_dropout:

@@ -44,7 +44,7 @@ def cache(tmp_path, monkeypatch):
 
 def dialogue_training(name="scmm", **settings):
     blueprint = make_blueprint(name, SIZE, train={"batch_size": 4, **settings})
-    return DialogueTraining(blueprint, random_dataset(SIZE, DEVICE, name), TASKS, 0, text_swap=0.2)
+    return DialogueTraining(blueprint, random_dataset(SIZE, DEVICE, name), TASKS, 0, swaps={"text": 0.2})
 
 
 def text_training(name, folder, **options):

@@ -21,6 +21,7 @@ class ImageNetwork(Extractor):
     """Gives each frame the pooled features that enter a network's classifier."""
 
     forward: Callable[[list[np.ndarray]], np.ndarray] | None = None
+    fit = "whole"  # as `video.fit`
 
     def adopt(self, network: Any, geometry: list[Any], mean: Any, std: Any) -> None:
         """Take a loaded network, and the torchvision transforms that resize and crop as its weights expect."""
@@ -31,7 +32,7 @@ class ImageNetwork(Extractor):
         if self.options.precision == "int8" and not _is_mostly_convolutions(network):
             raise int8_refusal(self.options, "most of its weights are not in convolutions, which alone are rounded")
         # The same filter as Pillow's, which v2 runs on bytes in an eighth of the time.
-        self.fit_image = Compose(
+        self.crop_centre = Compose(
             [v2.Resize(step.size, step.interpolation) if type(step) is Resize else step for step in geometry]
         )
         self.network = network.eval().to(self.device)
@@ -41,14 +42,13 @@ class ImageNetwork(Extractor):
         self.copies = None if self.device == "cpu" else torch.cuda.Stream(self.device)
         self.batch_size = 8 if self.device == "cpu" else 4 * _FRAMES_AT_ONCE
         self.examples = self._made_up(_HELD_OUT if self.options.precision == "int8" else _HELD_OUT[:1])
+        # Squeezed, and not padded, so that the picture keeps all of the network's pixels.
+        self.squeeze = v2.Resize(self.examples[0].shape[:2], geometry[0].interpolation)
         self.expected = self._on_pytorch(self.examples)
         self.width = self.expected.shape[1]
 
     def preprocess(self, item: np.ndarray) -> np.ndarray:
-        import torch
-
-        image = torch.from_numpy(np.require(item, requirements=("C", "W"))).permute(2, 0, 1)
-        return self.fit_image(image).permute(1, 2, 0).contiguous().numpy()
+        return _transformed(item, self.squeeze if self.fit == "whole" else self.crop_centre)
 
     def extract(self, batch: list[np.ndarray]) -> np.ndarray:
         if not self.forward:
@@ -135,7 +135,14 @@ class ImageNetwork(Extractor):
         return (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
 
     def _made_up(self, seeds: Iterable[int]) -> list[np.ndarray]:
-        return [self.preprocess(dead_leaves(seed)) for seed in seeds]
+        return [_transformed(dead_leaves(seed), self.crop_centre) for seed in seeds]
+
+
+def _transformed(frame: np.ndarray, transform: Callable[[Any], Any]) -> np.ndarray:
+    import torch
+
+    image = torch.from_numpy(np.require(frame, requirements=("C", "W"))).permute(2, 0, 1)
+    return transform(image).permute(1, 2, 0).contiguous().numpy()
 
 
 def _is_mostly_convolutions(network: Any) -> bool:

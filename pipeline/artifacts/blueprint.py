@@ -29,6 +29,8 @@ class Blueprint:
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
     loss: LossChoice | None = None  # the user's own, which only training needs
     layouts: dict[str, Layout] = field(default_factory=dict)  # by modality with layers; the widths above count them all
+    # For a model that reads steps alone, by modality: `Features.appended`, which then stand beside each step.
+    columns_in_steps: dict[str, int] = field(default_factory=dict)
 
     def task(self, name: str) -> Task:
         return kind_of(name, self.kinds)(name, self.classes[name])
@@ -52,8 +54,9 @@ class Blueprint:
         return replace(self, **kept)._build(tasks, left_out)
 
     def _build(self, tasks: tuple[str, ...], left_out: tuple[str, ...]) -> Network:
-        seen, attended = self._after_mixing()
+        seen, attended, columns = self._after_mixing()
         seen.update({name: seen.steps[name] + appended for name, appended in attended.items()})
+        seen.steps.update({name: seen.steps[name] + appended for name, appended in columns.items()})
         model = self.model.kind(self.model.options, seen)
         if not isinstance(getattr(model, "width", None), int):
             raise ScmmError(f"{type(model).__name__} must set `width` to the length of its vectors.")
@@ -74,18 +77,20 @@ class Blueprint:
             attended,
             self.layouts,
             left_out,
+            columns,
         )
 
-    def _after_mixing(self) -> tuple[Widths, dict[str, int]]:
-        """The widths, and `attended`, once each stack of layers has become one."""
+    def _after_mixing(self) -> tuple[Widths, dict[str, int], dict[str, int]]:
+        """The widths, `attended` and `columns_in_steps`, once each stack of layers has become one."""
         widths, attended = Widths(self.widths, self.step_widths), dict(self.attended)
+        columns = dict(self.columns_in_steps)
         for name, layout in self.layouts.items():
             widths[name] = mixed_width(layout.vectors + layout.appended)
             if name in widths.steps:
                 widths.steps[name] = mixed_width(layout.steps)
-            if name in attended:
-                attended[name] = mixed_width(layout.appended)
-        return widths, attended
+            for appended in (one for one in (attended, columns) if name in one):
+                appended[name] = mixed_width(layout.appended)
+        return widths, attended, columns
 
 
 def relevance_links(columns: tuple[str, ...], settings: TrainSection) -> tuple[Relevance, ...]:

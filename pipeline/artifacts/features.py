@@ -19,10 +19,10 @@ from safetensors import SafetensorError, safe_open
 
 from scmm.errors import ScmmError
 from scmm.models.layout import Layout
+from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.steps import HalfSteps, Steps, StoredSteps
-from scmm.pipeline.storage.files import check_format, damaged, replacing, require
+from scmm.pipeline.storage.files import damaged, replacing, require
 
-FORMAT = 1
 _BYTES = {"F32": 4, "F16": 2, "I16": 2, "I8": 1, "BOOL": 1}
 
 
@@ -58,8 +58,12 @@ def write_features(
     `folds` has one series of blocks, or one for each fold where the extractor is fitted on the train split.
     """
     rows, numbers = len(ids), range(len(folds))
-    about = {"format": str(FORMAT), "ids": json.dumps(list(ids))} | ({"appended": str(steps.appended)} if steps else {})
-    about |= {"layout": json.dumps(layout.to_json())} if layout else {}
+    about = {
+        "format": str(upgrades.FORMAT),
+        "ids": json.dumps(list(ids)),
+        "appended": str(steps.appended if steps else 0),
+        "layout": json.dumps(layout and layout.to_json()),
+    }
 
     def header(totals: Sequence[int]) -> bytes:
         tensors = [(_name("features", fold), "F32", [rows, width]) for fold in numbers]
@@ -112,15 +116,14 @@ def read_features(path: Path, ids: Sequence[str], fold: int = 0) -> Features:
     """The steps stay on disk until they are asked for."""
     try:
         with safe_open(require(path), "numpy") as file:
-            about, names = file.metadata() or {}, file.keys()
-            check_format(path, about.get("format"), FORMAT)
+            about, names = upgrades.features_record(path, file.metadata() or {}), file.keys()
             if json.loads(about["ids"]) != list(ids):
                 raise ScmmError(f"{path} was made from another manifest. Run `dvc repro`.")
             fold = fold if _name("features", fold) in names else 0
             steps = _stored_steps(path, file.get_tensor(_name("lengths", fold)), fold) if "steps" in names else None
             vectors, present = file.get_tensor(_name("features", fold)), file.get_tensor("present")
-            layout = Layout.from_json(json.loads(about["layout"])) if "layout" in about else None
-            return Features(vectors, present, steps, int(about.get("appended", 0)), layout)
+            layout = json.loads(about["layout"])
+            return Features(vectors, present, steps, int(about["appended"]), layout and Layout.from_json(layout))
     except SafetensorError as error:
         raise damaged(path, error) from error
 

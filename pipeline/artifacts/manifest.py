@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scmm.extractors.media.span import Span
-from scmm.pipeline.storage.files import check_format, damaged, read_json, replacing, require, write_csv, write_json
+from scmm.pipeline.artifacts import upgrades
+from scmm.pipeline.storage.files import damaged, read_json, replacing, require, write_csv, write_json
 from scmm.pipeline.targets.kinds import kind_of
 from scmm.pipeline.targets.task import Task
 
-FORMAT = 1
 SPLITS = ("train", "dev", "test")
 MEDIA = ("audio", "video")
 _PLAIN = ("id", "split", "dialogue", "turn", "speaker", "text")
@@ -138,14 +138,14 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
     for name in manifest.columns:
         columns[name] = pa.array([row.extra.get(name) for row in rows], pa.string())
     about = {
-        "format": FORMAT,
+        "format": upgrades.FORMAT,
         "classes": manifest.classes,
         "columns": manifest.columns,
         "folds": len(rows[0].folds),
         "synthetic": manifest.synthetic,
-        **({"kinds": manifest.kinds} if manifest.kinds else {}),
-        **({"corrections": asdict(manifest.corrections)} if manifest.corrections else {}),
-        **({"drawn": manifest.drawn} if manifest.drawn else {}),
+        "kinds": manifest.kinds,
+        "corrections": manifest.corrections and asdict(manifest.corrections),
+        "drawn": manifest.drawn,
     }
     with replacing(path) as draft:
         pq.write_table(pa.table(columns, metadata={"scmm": json.dumps(about)}), draft)
@@ -158,7 +158,7 @@ def read_manifest(path: Path) -> Manifest:
         about = json.loads((table.schema.metadata or {})[b"scmm"])
     except (pa.ArrowInvalid, KeyError) as error:
         raise damaged(path, error) from error
-    check_format(path, about["format"], FORMAT)
+    about = upgrades.manifest_record(path, about)
 
     def cells(names: Iterable[str]) -> Iterable[tuple[Any, ...]]:
         chosen = [table[name].to_pylist() for name in names]
@@ -184,8 +184,8 @@ def read_manifest(path: Path) -> Manifest:
             if first[0] is not None:
                 row.clips[modality] = _clip(*first, then=tuple(_clip(*one.values()) for some in then for one in some))
     classes = {task: tuple(names) for task, names in about["classes"].items()}
-    corrections = Corrections(**about["corrections"]) if "corrections" in about else None
-    kinds, drawn = about.get("kinds", {}), tuple(about.get("drawn", ()))
+    corrections = Corrections(**about["corrections"]) if about["corrections"] else None
+    kinds, drawn = about["kinds"], tuple(about["drawn"])
     return Manifest(utterances, classes, columns, about["synthetic"], kinds, corrections, drawn)
 
 

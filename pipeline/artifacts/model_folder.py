@@ -12,19 +12,19 @@ from torch import Tensor
 from scmm.models.heads import Relevance
 from scmm.models.layout import Layout
 from scmm.models.network import Network
+from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.integrity import blaming, check_whole, with_checksums
-from scmm.pipeline.config.common import normal_name
+from scmm.pipeline.artifacts.training_corpus import TRAINED_ON_UNKNOWN, TrainingCorpus
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.config.model_choice import PLUGIN_FILE, choose_model
+from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.named_files import copy_of, portable, with_copies
 from scmm.pipeline.config.plugins import copy_plugin
-from scmm.pipeline.storage.files import check_format, copy, damaged, read_json, require, write_json
+from scmm.pipeline.storage.files import copy, damaged, read_json, require, write_json
 from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.tensors import save_tensors
 from scmm.pipeline.targets.calibration import MAX_TEMPERATURE
 
-FORMAT = 1
 TERM_PREFIX = "train_loss."  # in an epoch's record, before the name of each term of the loss
 _LIBRARIES = ("scmm", "torch", "numpy", "av", "transformers", "sentence-transformers", "timm", "dvc")
 
@@ -34,7 +34,7 @@ class Run:
     fold: int
     seed: int
     tasks: tuple[str, ...]
-    text_swap: float = 0
+    swaps: dict[str, float] = field(default_factory=dict)  # by modality: the share of rows given another's vector
     left_out: tuple[str, ...] = ()  # modalities, by `train.screen_modalities`
     device: str = ""
     parameters: int = 0
@@ -47,7 +47,7 @@ class Run:
 
     @property
     def loss_terms(self) -> dict[str, list[float]]:
-        """By name, a value an epoch. The first release logged none."""
+        """By name, a value an epoch."""
         keys = dict.fromkeys(key for epoch in self.history for key in epoch if key.startswith(TERM_PREFIX))
         return {key.removeprefix(TERM_PREFIX): [epoch.get(key, 0) for epoch in self.history] for key in keys}
 
@@ -62,7 +62,12 @@ class SavedModel:
     blueprint: Blueprint
     runs: list[Run]
     versions: dict[str, str | None]
+    corpus: TrainingCorpus | None
     networks: dict[str, Network] | None = None  # by run, where they are to stay loaded
+
+    @property
+    def trained_on(self) -> str:
+        return self.corpus.sentence if self.corpus else TRAINED_ON_UNKNOWN
 
     def run_name(self, run: Run) -> str:
         """Tasks go by number, since their names need not suit a file."""
@@ -73,7 +78,7 @@ class SavedModel:
         return self.folder / "weights" / f"{self.run_name(run)}.safetensors"
 
     def add(self, run: Run, weights: dict[str, Tensor]) -> None:
-        save_tensors(self.weights_file(run), weights, {"format": str(FORMAT)})
+        save_tensors(self.weights_file(run), weights, {"format": str(upgrades.FORMAT)})
         self.runs.append(run)
 
     def load_network(self, run: Run, device: str) -> Network:
@@ -105,7 +110,8 @@ class SavedModel:
             return [round(one, 4) for one in weights.get_tensor("temperatures").tolist()]
 
     def extractor(self, modality: str) -> dict[str, Any]:
-        return read_json(self.folder / "extractors" / modality / "extractor.json")
+        file = self.folder / "extractors" / modality / "extractor.json"
+        return upgrades.extractor_record(file, read_json(file))
 
     def write(self, extractors: dict[str, Path]) -> None:
         blueprint = self.blueprint
@@ -117,18 +123,19 @@ class SavedModel:
         for key, path in inputs.items():
             copy(path, self.folder / copy_of(key, path))
         write_json(self.folder / "runs.json", [asdict(run) for run in self.runs])
-        layouts = {name: layout.to_json() for name, layout in blueprint.layouts.items()}
         about = {
-            "format": FORMAT,
+            "format": upgrades.FORMAT,
+            "corpus": self.corpus and asdict(self.corpus),
             "model": blueprint.model.identity | {"options": portable(blueprint.model.options, inputs)},
             "copies": {key: copy_of(key, path) for key, path in inputs.items()},
             "train": blueprint.settings.model_dump(mode="json", exclude={"plugin"}),
             "loss": blueprint.loss and blueprint.loss.identity,
-            **({"plugin": blueprint.model.plugin_copy} if blueprint.model.plugin else {}),
+            "plugin": blueprint.model.plugin_copy if blueprint.model.plugin else None,
             "widths": blueprint.widths,
             "step_widths": blueprint.step_widths,
             "attended": blueprint.attended,
-            **({"layouts": layouts} if layouts else {}),
+            "columns_in_steps": blueprint.columns_in_steps,
+            "layouts": {name: layout.to_json() for name, layout in blueprint.layouts.items()},
             "classes": blueprint.classes,
             "kinds": blueprint.kinds,
             "relevance": [asdict(link) for link in blueprint.links],
@@ -138,44 +145,34 @@ class SavedModel:
         write_json(self.folder / "model.json", with_checksums(about, self.folder))
 
 
-def new_model(folder: Path, blueprint: Blueprint) -> SavedModel:
-    return SavedModel(folder, blueprint, [], library_versions(_LIBRARIES))
-
-
-def _composed_classes(names: list[str]) -> tuple[str, ...]:
-    """The first release kept decomposed accents. A model that learned both spellings as classes keeps both."""
-    respelt = tuple(map(normal_name, names))
-    return respelt if len(set(respelt)) == len(names) else tuple(names)
+def new_model(folder: Path, blueprint: Blueprint, corpus: TrainingCorpus) -> SavedModel:
+    return SavedModel(folder, blueprint, [], library_versions(_LIBRARIES), corpus)
 
 
 def read_model(folder: Path) -> SavedModel:
     """It is checked before any of it is used, a plugin above all."""
     with blaming(path := folder / "model.json"):
-        about = read_json(path)
-        check_format(path, about["format"], FORMAT)
+        about = upgrades.model_record(folder, read_json(path))
         check_whole(folder, about)
         name = about["model"]["name"]
-        block = with_copies(about["model"]["options"], about.get("copies", {}), folder.absolute())
+        block = with_copies(about["model"]["options"], about["copies"], folder.absolute())
         if name == "plugin":
-            file = folder / about.get("plugin", PLUGIN_FILE)
-            block = {"file": file.absolute(), "name": about["model"]["class"], "options": block}
+            block = {"file": folder.absolute() / about["plugin"], "name": about["model"]["class"], "options": block}
         config = make_config({"model": {"name": name, name: block}, "train": about["train"]}, str(path))
-        classes = {normal_name(task): _composed_classes(names) for task, names in about["classes"].items()}
-        classes = {task: classes[task] for task in config.train.tasks}
-        links = tuple(
-            Relevance(**{key: normal_name(name) for key, name in link.items()}) for link in about["relevance"]
-        )
-        versions, steps = about["versions"], (about.get("step_widths", {}), about.get("attended", {}))
-        widths, longest = about["widths"], int(about["longest_dialogue"])
-        kinds = about.get("kinds", {})
-        layouts = {name: Layout.from_json(layout) for name, layout in about.get("layouts", {}).items()}
-    blueprint = Blueprint(
-        choose_model(config.model), config.train, widths, classes, links, longest, *steps, kinds, layouts=layouts
-    )
+        shape = {part: about[part] for part in ("widths", "step_widths", "attended", "columns_in_steps", "kinds")}
+        shape |= {
+            "classes": {task: tuple(about["classes"][task]) for task in config.train.tasks},
+            "links": tuple(Relevance(**link) for link in about["relevance"]),
+            "longest_dialogue": int(about["longest_dialogue"]),
+            "layouts": {name: Layout.from_json(layout) for name, layout in about["layouts"].items()},
+        }
+        versions, corpus = about["versions"], about["corpus"] and TrainingCorpus(**about["corpus"])
+    blueprint = Blueprint(choose_model(config.model), config.train, **shape)
     with blaming(path := folder / "runs.json"):
-        runs = [Run(**{**run, "tasks": tuple(map(normal_name, run["tasks"]))}) for run in read_json(path)]
+        records = (upgrades.run_record(about, run) for run in read_json(path))
+        runs = [Run(**run | {"tasks": tuple(run["tasks"])}) for run in records]
         expected = product(range(runs[-1].fold + 1), config.train.seeds, blueprint.task_groups)
-        model = SavedModel(folder, blueprint, runs, versions)
+        model = SavedModel(folder, blueprint, runs, versions, corpus)
         unlisted = set(folder.glob("weights/fold*.safetensors")) - set(map(model.weights_file, runs))
         if unlisted or [(run.fold, run.seed, run.tasks) for run in runs] != list(expected):
             raise damaged(path, "its runs are not those of model.json and the weights")

@@ -9,7 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.config.recipes import find_recipe, starting_config
+from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.config.recipes import find_recipe
 from scmm.pipeline.config.rendering import render_params
 from scmm.pipeline.runtime.console import say
 
@@ -21,7 +22,7 @@ def run(options: Namespace) -> None:
     folder, recipe = options.folder, find_recipe(options.recipe) if options.recipe else None
     contents = {
         "dvc.yaml": files(__package__).joinpath("stages.yaml").read_text(encoding="utf-8"),
-        "params.yaml": render_params(recipe.config, recipe.description) if recipe else render_params(starting_config()),
+        "params.yaml": render_params(recipe.config, recipe.description) if recipe else render_params(make_config({})),
     }
     for name in contents:
         if (folder / name).exists():

@@ -80,4 +80,5 @@ class MediaSection(ModalitySection):
 
 class VideoSection(MediaSection):
     fps: float = option(2, "frames sampled a second, and at least one a clip", gt=0, le=60)
+    fit: Literal["whole", "centre"] = option("whole", "what a network sees: all of a frame, or its weights' own crop")
     faces: FaceOptions = option({}, "crop each frame to a face", validate_default=True)

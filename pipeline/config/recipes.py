@@ -9,13 +9,6 @@ from scmm.options import Options
 from scmm.pipeline.config.loading import make_config, merged, read_yaml
 from scmm.pipeline.config.schema import Config
 
-# A default never changes, so a better choice goes here: into a new workspace, unless it follows a paper.
-_BETTER_THAN_THE_DEFAULTS = {"train.screen_modalities": True}
-
-
-def starting_config() -> Config:
-    return make_config(merged({}, _BETTER_THAN_THE_DEFAULTS))
-
 
 class Recipe(Options):
     summary: str

@@ -7,7 +7,7 @@ meld:
       model.scmm.contrastive: printed
       train:
         {optimizer: adam, learning_rate: 1e-4, weight_decay: 0, patience: 55, averaging: 0, input_dropout: 0,
-         class_weighting: 0, seeds: [0, 1, 2]}
+         class_weighting: 0, screen_modalities: false, seeds: [0, 1, 2]}
     corpus: {format: meld, root: data/MELD.Raw.tar.gz}
     video.extractor: densenet
   departures:
@@ -27,11 +27,10 @@ meld-best:
        frozen_layers: 16, cache_frozen: true}
     audio.extractor: none
     video.extractor: none
-    train: {learning_rate: 1e-4, text_swap: 0.3, patience: 3, seeds: [0, 1, 2]}
+    train: {learning_rate: 1e-4, patience: 3, seeds: [0, 1, 2]}
   departures:
     - It reads text alone, so the folder needs only MELD's three tables.
     - The encoder learns. On hardware that has bfloat16, text.finetuned.precision=bfloat16 saves time.
-    - train.text_swap is fixed for text alone. Set it to null if you add audio or video, and it is measured.
 
 cmma:
   summary: "CMMA's six tasks: BERT, ResNet, VGGish, with relevance-aware heads"
@@ -43,7 +42,8 @@ cmma:
     model.name: cmma_trunk
     train:
       {tasks: [sentiment, emotion, sarcasm, humor, pride, love], multitask: ram, select_by: macro_f1, seeds: [0, 1, 2],
-       optimizer: adam, learning_rate: 1e-3, weight_decay: 1e-4, epochs: 60, class_weighting: 1}
+       optimizer: adam, learning_rate: 1e-3, weight_decay: 1e-4, epochs: 60, class_weighting: 1,
+       screen_modalities: false}
   departures:
     - The trunk is a reconstruction, since the supplement does not describe it.
     - It uses the official split. The paper has five folds (corpus.split.folds), which share speakers.

@@ -1,4 +1,4 @@
-"""params.yaml as a whole, from its sections. A released default never changes."""
+"""params.yaml as a whole, from its sections."""
 
 from typing import Annotated, Any, Literal, Self
 

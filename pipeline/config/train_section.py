@@ -34,10 +34,10 @@ class TrainSection(Options):
     input_dropout: float = option(0.2, "on the standardised features", ge=0, lt=1)
     modality_dropout: float = option(0.1, "chance that a dialogue loses a modality, if there are several", ge=0, lt=1)
     screen_modalities: bool = option(
-        False, "leave out a modality that adds little on train, unless dev is better with it"
+        True, "leave out a modality that adds little on train, unless dev is better with it"
     )
     text_swap: float | None = option(
-        None, "share of rows given another's text vector; null: a fitted extractor's over-confidence", ge=0, lt=1
+        None, "share of rows given another's text vector; null: as a fitted extractor needs", ge=0, lt=1
     )
     centre_by: Literal["speaker"] | None = option(
         None, "speaker: subtract each one's own mean; it reads test speakers' other rows, so results are marked"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,17 +20,16 @@ from scmm.extractors.faces.tracking import TRACK_VERSION, locate_speaking_weight
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
 from scmm.extractors.inference import INT8_VERSION
 from scmm.extractors.media.span import DECODER_VERSIONS
+from scmm.extractors.video.network import ImageNetwork
+from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.integrity import blaming
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.named_files import copy_of, named_files, portable, with_copies, with_found_files
-from scmm.pipeline.config.plugins import copy_plugin, load_plugin, sibling_digests
-from scmm.pipeline.extraction.released_keys import adopt_entry, released_identity
-from scmm.pipeline.runtime.console import say
+from scmm.pipeline.config.plugins import copy_plugin, imported_libraries, load_plugin, sibling_digests
 from scmm.pipeline.storage.entries import use_entry
-from scmm.pipeline.storage.files import check_format, copy, read_json, write_json
+from scmm.pipeline.storage.files import copy, read_json, write_json
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
-FORMAT = 1
 PROBE_FILE = "probe.npy"
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.
 _NOT_IN_THE_KEY = {"max_unusable": True, "timeout": True, "columns": True, "steps": True}
@@ -45,6 +44,7 @@ class Choice:
     kind: type[Extractor]
     options: Any  # pinned, with absolute paths
     plugin: Path | None = None
+    trained_with: dict[str, str] = field(default_factory=dict)  # in a model folder: its libraries' versions
 
     @property
     def name(self) -> str:
@@ -87,24 +87,28 @@ class Choice:
         return found | ({"plugin": self.plugin} if self.plugin else {})
 
     @cached_property
+    def imported(self) -> list[str]:
+        """The libraries that a plugin imports, and that neither it nor the decoder names."""
+        named = decoding_software(self.modality, self.faces, self.kind.libraries)["libraries"]
+        return [name for name in imported_libraries(self.kind) if name not in named]
+
+    @cached_property
     def software(self) -> dict[str, Any]:
         # A plugin has no golden test, so its file's content stands in for its version.
         own: dict[str, Any] = {"class": self.kind.__name__} if self.plugin else {"version": self.kind.version}
         own |= {"int8": INT8_VERSION} if self.is_in_int8 else {}
         quantiser = ["onnxruntime"] * (self.is_in_int8 and self.modality == "video")
-        return own | decoding_software(self.modality, self.faces, [*self.kind.libraries, *quantiser])
+        return own | decoding_software(self.modality, self.faces, [*self.kind.libraries, *self.imported, *quantiser])
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """Everything in a vector's key but the input. It has no path, worker count, device or source text.
-
-        Defaults never change and are left out, so that an option added in a later release changes no key.
-        """
-        unkeyed = _NOT_IN_THE_KEY | _FACE_PATHS | ({"pooling": True} if self.pooling == "mean" else {})
+        """Everything in a vector's key but the input. It has no path, worker count, device or source text."""
+        unfitted = {} if issubclass(self.kind, ImageNetwork) else {"fit": True}  # any other gets whole frames
         return {
             "extractor": self.name,
-            "options": portable(self.options, self.files, exclude=set(self.files), exclude_defaults=not self.plugin),
-            "settings": self.section.settings(exclude=unkeyed, exclude_defaults=True),
+            "options": portable(self.options, self.files, exclude=set(self.files)),
+            "settings": self.section.settings(exclude=_NOT_IN_THE_KEY | _FACE_PATHS | unfitted)
+            | {"pooling": self.pooling},
             "files": {key: path_digest(path) for key, path in self.files.items()}
             | {f"plugin/{path}": content for path, content in sibling_digests(self.kind).items()},
             **self.software,
@@ -112,11 +116,10 @@ class Choice:
 
     @property
     def description(self) -> dict[str, Any]:
-        """The identity with every option and setting written out, but for those of steps where there are none."""
+        """The identity with every setting, but for those of steps where there are none."""
         unused = {} if self.steps else {"steps": True} | ({"pooling": True} if self.modality == "text" else {})
         return self.identity | {
             "class": self.kind.__name__,
-            "options": portable(self.options, self.files, exclude=set(self.files)),
             "settings": self.section.settings(exclude=_FACE_PATHS | unused),
         }
 
@@ -124,10 +127,8 @@ class Choice:
         self, kind: str, key_of: Callable[[dict], Any], exclusive: bool = False
     ) -> AbstractContextManager[Path]:
         """`key_of` adds to an identity whatever else the entry depends on."""
-        key = digest(key_of(self.identity))
-        if released := released_identity(self.modality, self.identity, self.description, self.kind.libraries):
-            adopt_entry(kind, digest(key_of(released)), key, self.options)
-        return use_entry(kind, key, self.label, exclusive=exclusive)
+        upgrades.adopt_entry(kind, self, key_of)
+        return use_entry(kind, digest(key_of(self.identity)), self.label, exclusive=exclusive)
 
     def check_files_unchanged(self) -> None:
         """After the extractor has loaded them, and before its vectors are cached under their earlier content."""
@@ -159,8 +160,8 @@ class Choice:
             copy(path, folder / copies[key])
         if self.plugin:
             copy_plugin(self.kind, folder / copies["plugin"])
-        about = {"format": FORMAT, **self.description, "copies": copies, "width": width, "fitted": self.is_fitted}
-        write_json(folder / "extractor.json", about)
+        about = {"copies": copies, "width": width, "fitted": self.is_fitted}
+        write_json(folder / "extractor.json", {"format": upgrades.FORMAT, **self.description, **about})
         if probe is not None:
             np.save(folder / PROBE_FILE, probe)
 
@@ -197,11 +198,10 @@ def with_face_files(section: Any) -> Any:
 def restore_extractor(modality: str, folder: Path) -> Choice:
     """From what `Choice.save` wrote."""
     with blaming(file := folder / "extractor.json"):
-        about = read_json(file)
-        check_format(file, about["format"], FORMAT)
+        about = upgrades.extractor_record(file, read_json(file))
         name = about["extractor"]
         copies = {key: str(folder / path) for key, path in about["copies"].items() if "." not in key}
-        settings, plugin, libraries = dict(about["settings"]), copies.pop("plugin", None), about["libraries"].items()
+        settings, plugin, libraries = dict(about["settings"]), copies.pop("plugin", None), dict(about["libraries"])
         for copied, option in (("faces", "weights"), ("speaking", "speaking_weights")):
             if "faces" in settings and copied in copies:
                 settings["faces"] = {**settings["faces"], option: copies.pop(copied)}
@@ -210,12 +210,12 @@ def restore_extractor(modality: str, folder: Path) -> Choice:
             block = {"file": plugin, "name": about["class"], "options": block}
         config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
     choice = choose_extractor(modality, config.section(modality))
-    if any(about.get(part, 1) != choice.software.get(part, 1) for part in ("version", "int8", "faces", "speaker")):
-        say(f"The model was trained with another version of {choice.label}. Its vectors may differ.")
-    for library, trained in libraries:
-        if (version := choice.software["libraries"].get(library, trained)) != trained:
-            say(f"The model was trained with {library} {trained}, and this is {version}. Its vectors may differ.")
-    return choice
+    if any(about.get(part) != choice.software.get(part) for part in ("version", "int8", "faces", "speaker")):
+        raise ScmmError(
+            f"The model was trained with another version of {choice.label}, which gave other vectors. "
+            "Use the scmm that trained it, or train it again with `dvc repro`."
+        )
+    return replace(choice, trained_with=libraries)
 
 
 def faces_of(section: Any) -> FaceOptions | None:

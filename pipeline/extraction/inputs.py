@@ -1,7 +1,8 @@
 """What a manifest gives an extractor to read: each row's cache key, and the jobs that compute missing keys."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from scmm.errors import ScmmError
 from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Excerpt
-from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Manifest
+from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Manifest, Problem
 from scmm.pipeline.extraction.choice import Choice
 from scmm.pipeline.extraction.messages import Job, Outcomes, TextJob
+from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS, refuse_mostly_unknown, token_counts
 from scmm.pipeline.storage.hashing import digest, file_digests, file_stamp
 
 Keys = list[list[str | None]]  # by column, then by row; None where a row has no such input
@@ -20,24 +22,46 @@ Keys = list[list[str | None]]  # by column, then by row; None where a row has no
 class Texts:
     """The rows' text is the first column, and each of `text.columns` is a further one."""
 
-    def __init__(self, choice: Choice, manifest: Manifest, fold: int) -> None:
+    def __init__(self, choice: Choice, manifest: Manifest, fold: int, is_live: bool = False) -> None:
+        """It refuses texts that the tokenizer mostly does not know, unless they are one live turn and its context."""
         rows = manifest.utterances
-        columns = [[row.text for row in rows]]
-        columns += [[row.extra.get(name, "") if row.text else "" for row in rows] for name in choice.section.columns]
-        self.keys: Keys = [[digest(text) if text else None for text in column] for column in columns]
+        columns = {"": [Turn(row.speaker if choice.reads_dialogues else "", row.text) for row in rows]}
+        for name in choice.section.columns:
+            columns[name] = [Turn("", row.extra.get(name, "") if row.text else "") for row in rows]
+        self._counts = token_counts(choice, (one for own in columns.values() for one in own if one.text), not is_live)
+        self.unknown: dict[str, list[Problem]] = defaultdict(list)  # by id
+        for name, turns in columns.items() if self._counts else ():
+            where = f'the column "{name}"' if name else "the text"
+            counted = [(row, self._counts[turn]) for row, turn in zip(rows, turns, strict=True) if turn.text]
+            if not is_live:
+                refuse_mostly_unknown(choice, [(one.text, self._counts[one]) for one in turns if one.text], where)
+            for row, count in (pair for pair in counted if pair[1].unknown):
+                cause = f"{count.unknown:,} of the {count.total:,} tokens of {where} are unknown to the tokenizer"
+                self.unknown[row.id].append(Problem(row.id, UNKNOWN_TOKENS, cause))
+
+        self.keys: Keys = [
+            [self.key_of(turn.text, [turn]) if turn.text else None for turn in turns] for turns in columns.values()
+        ]
         self._jobs = {
-            key: TextJob([key], [Turn("", text)] if choice.reads_dialogues else text)
-            for keys, texts in zip(self.keys, columns, strict=True)
-            for key, text in zip(keys, texts, strict=True)
+            key: TextJob([key], [Turn("", turn.text)] if choice.reads_dialogues else turn.text)
+            for keys, turns in zip(self.keys, columns.values(), strict=True)
+            for key, turn in zip(keys, turns, strict=True)
             if key
         }
         for split in SPLITS if choice.reads_dialogues else ():  # a turn's key then covers its whole dialogue
             for dialogue in manifest.dialogues(fold, split):
                 spoken = [row for row in dialogue if rows[row].text]
-                whole = digest(turns := [Turn(rows[row].speaker, rows[row].text) for row in spoken])
+                turns = [columns[""][row] for row in spoken]
+                whole = self.key_of(turns, turns)
                 job = TextJob([f"{whole}.{turn}" for turn in range(len(turns))], turns)
                 for row, key in zip(spoken, job.keys, strict=True):
                     self.keys[0][row], self._jobs[key] = key, job
+
+    def any_in_parts(self, turns: Iterable[Turn]) -> bool:
+        return bool(self._counts) and not all(self._counts[turn].fits for turn in turns)
+
+    def key_of(self, content: object, turns: Iterable[Turn]) -> str:
+        return digest([content, "in parts"] if self.any_in_parts(turns) else content)
 
     def jobs(self, missing: list[str]) -> list[TextJob]:
         """The longest first, since a batch is padded to its longest."""

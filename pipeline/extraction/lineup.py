@@ -6,12 +6,13 @@ from typing import Any
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.integrity import blaming
+from scmm.pipeline.artifacts.upgrades import FORMAT, extractor_record
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.extraction.choice import FORMAT, Choice, choose_extractor, restore_extractor
+from scmm.pipeline.extraction.choice import Choice, choose_extractor, restore_extractor
 from scmm.pipeline.extraction.extracted import Extracted
 from scmm.pipeline.extraction.precomputed import Precomputed, choose_precomputed
 from scmm.pipeline.extraction.step_counts import STEPS_VERSION
-from scmm.pipeline.storage.files import check_format, read_json, write_json
+from scmm.pipeline.storage.files import read_json, write_json
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,7 @@ def choose_lineup(config: Config, modality: str) -> Lineup:
 def restore_lineup(modality: str, folder: Path) -> Lineup:
     """From what `Lineup.save` wrote."""
     with blaming(file := folder / "extractor.json"):
-        about = read_json(file)
-        check_format(file, about["format"], FORMAT)
-        names = about["extractor"]
+        names = extractor_record(file, read_json(file))["extractor"]
         folders = {names: folder} if isinstance(names, str) else {name: folder / name for name in names}
     if "precomputed" in folders:
         raise ScmmError(f"{folder.parents[1]} was trained on precomputed {modality}, so it cannot read raw media.")

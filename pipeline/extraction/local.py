@@ -28,6 +28,8 @@ class LocalRunner:
         kind: Any = choice.kind
         self.extractor = kind(choice.options, self.place, *([fitted] if fitted else []))
         self.extractor.device = self.place
+        if isinstance(self.extractor, ImageNetwork):
+            self.extractor.fit = choice.section.fit
         if not isinstance(getattr(self.extractor, "width", None), int):
             raise ScmmError(f"{kind.__name__} must set `width` to the length of its vectors.")
         if not isinstance(layers := self.extractor.layers_to_mix, int) or layers < 1 or self.extractor.width % layers:

@@ -18,7 +18,7 @@ from scmm.pipeline.extraction.held_out import interleaved
 from scmm.pipeline.extraction.inputs import Clips, Keys, Texts
 from scmm.pipeline.extraction.local import LocalRunner
 from scmm.pipeline.extraction.messages import Outcome
-from scmm.pipeline.extraction.probe import take_probe
+from scmm.pipeline.extraction.probe import take_probe, tolerance_of
 from scmm.pipeline.extraction.step_counts import STEPS_VERSION
 from scmm.pipeline.extraction.vectors import Vectors
 from scmm.pipeline.runtime.console import say
@@ -59,8 +59,11 @@ class Member:
         """`root` gives the media's folder, and is called only if a vector is missing."""
         modality, rows, held_out = self.choice.modality, manifest.utterances, self.held_out.get(fold, {})
         where = where or ("ray" if ray_address() else "pool")
-        faces = self.choice.faces
-        inputs = Texts(self.choice, manifest, fold) if modality == "text" else Clips(modality, manifest, root, faces)
+        inputs = (
+            Texts(self.choice, manifest, fold, is_live=where == "live")
+            if modality == "text"
+            else Clips(modality, manifest, root, self.choice.faces)
+        )
         own = {len(rows) - 1} if where == "live" else set(range(len(rows))).difference(*held_out.values())
         with ExitStack() as stack:
             parts = []
@@ -116,8 +119,16 @@ class Member:
                 counted = {"steps": [choice.steps, STEPS_VERSION]}
                 steps = CachedSteps(store_of("steps", lambda identity: key_of(identity) | counted), keys[0])
             vectors = Vectors(store, None if is_live else choice.label, steps)
-            vectors.fill(list(dict.fromkeys(key for column in keys for key in column if key)), compute, probe)
-            yield self._part(rows[wanted], keys, vectors)
+            vectors.fill(
+                list(dict.fromkeys(key for column in keys for key in column if key)),
+                compute,
+                probe,
+                tolerance_of(choice),
+            )
+            part = self._part(rows[wanted], keys, vectors)
+            if isinstance(inputs, Texts):
+                part.problems.extend(problem for row in rows[wanted] for problem in inputs.unknown.get(row.id, ()))
+            yield part
 
     def _part(self, rows: list[Utterance], keys: Keys, vectors: Vectors) -> Part:
         modality, problems = self.choice.modality, []

@@ -4,7 +4,6 @@ The standard pools cannot say which clip a dead worker was on, time a stall rath
 stream results out of a long file.
 """
 
-import gc
 import multiprocessing
 import os
 import pickle
@@ -78,11 +77,11 @@ class Pool:
         self.jobs: deque[Job] = deque()
         self.faults: Counter[Path] = Counter()
         self.losses: Counter[str] = Counter()
+        self.tried_again: set[str] = set()  # clips on which the decoder has hung or crashed once
 
     def run(self, jobs: Iterable[Job]) -> Outcomes:
         """Outcomes as they come, and an empty list at least twice a second."""
         self.jobs = deque(jobs)
-        gc.freeze()  # or each worker's collector would copy every page that it shares
         watched_since = now = time.monotonic()
         try:
             while self.jobs or self.workers:
@@ -100,7 +99,6 @@ class Pool:
                 yield outcomes
             yield self.encoder.flush()
         finally:
-            gc.unfreeze()
             while self.workers:
                 self.workers.pop().stop()
 
@@ -139,11 +137,13 @@ class Pool:
             worker.assign(self.jobs.popleft())
 
     def _retire(self, worker: _Worker, fault: str | None) -> list[Outcome]:
-        """Blames `fault` on the clip being decoded, and hands the worker's other clips to the next."""
+        """Blames a second `fault` on the clip being decoded, and hands the worker's other clips to the next."""
         worker.stop()
         self.workers.remove(worker)
         blamed: list[str] = []
-        if fault:
+        if fault and (suspect := next(iter(worker.decoding))) not in self.tried_again:
+            self.tried_again.add(suspect)  # a busy disk, say, is no fault of the clip
+        elif fault:
             current = next(iter(worker.decoding.values()))
             self.faults[current.path] += 1
             remaining = [key for key, job in worker.decoding.items() if job is current]

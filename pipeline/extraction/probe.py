@@ -1,6 +1,6 @@
 """An extractor's vector for one fixed input, which shows a change of its output that no key can see.
 
-A library that a plugin does not name can change it so.
+A file that a plugin opens, or a library that one of its libraries uses, can change it so.
 """
 
 from collections.abc import Callable, Iterable
@@ -17,12 +17,11 @@ from scmm.pipeline.extraction.messages import Job, Outcome, TextJob
 KEY = "probe"
 _TEXT = "Oh no, what have you done? I was so happy, and now I am sad, afraid and angry! 你说什么？Well, it's 42."
 _TOLERANCE = 0.02  # of the vector's length; well above what another device rounds differently, even in bfloat16
+_TOLERANCE_IN_INT8 = 0.25  # two processors can differ by as much as each does from float32
 
 
 def take_probe(choice: Choice, run: Callable[[list[Any]], Iterable[list[Outcome]]]) -> np.ndarray | None:
     """None for an extractor that is random, or that cannot read made-up input."""
-    if choice.is_in_int8:  # another processor's rounding moves its vectors past the tolerance
-        return None
     try:
         first, second = (next(filter(None, list(run([_job(choice)]))))[0].vector for _ in range(2))
     except MemoryError:
@@ -32,12 +31,16 @@ def take_probe(choice: Choice, run: Callable[[list[Any]], Iterable[list[Outcome]
     return None if second is None or has_moved(first, second) else first
 
 
-def has_moved(before: np.ndarray | None, after: np.ndarray | None) -> bool:
+def tolerance_of(choice: Choice) -> float:
+    return _TOLERANCE_IN_INT8 if choice.is_in_int8 else _TOLERANCE
+
+
+def has_moved(before: np.ndarray | None, after: np.ndarray | None, tolerance: float = _TOLERANCE) -> bool:
     """False where either is unknown."""
     if before is None or after is None:
         return False
     before, after = np.arcsinh(before), np.arcsinh(after)  # or a few huge values would hide the others
-    return before.shape != after.shape or bool(np.linalg.norm(before - after) > _TOLERANCE * np.linalg.norm(before))
+    return before.shape != after.shape or bool(np.linalg.norm(before - after) > tolerance * np.linalg.norm(before))
 
 
 def _job(choice: Choice) -> Job | TextJob:

@@ -47,11 +47,15 @@ class Vectors:
         return _unpacked(found[probe.KEY])[0] if found else None
 
     def fill(
-        self, keys: Sequence[str], compute: Callable[[list[str]], Any], take_probe: Callable[[], np.ndarray | None]
+        self,
+        keys: Sequence[str],
+        compute: Callable[[list[str]], Any],
+        take_probe: Callable[[], np.ndarray | None],
+        tolerance: float,
     ) -> None:
         """Computes what is missing. `compute` yields lists of outcomes. Both are called only if needed."""
         if (missing := self._missing(keys)) and (now := take_probe()) is not None:
-            if probe.has_moved(self.probe, now):
+            if probe.has_moved(self.probe, now, tolerance):
                 say(f"{self.label}: its output is not what it was, so its cached vectors are dropped.")
                 self.store.clear()
                 self.problems, self.notes, self.lack_only_steps, missing = {}, {}, set(), list(keys)

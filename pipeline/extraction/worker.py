@@ -37,6 +37,7 @@ class Failure:
 
 def serve(pipe: Connection, stalled_since: Any, parent: int, decoder: Decoder, encoder: Encoder | Handover) -> None:
     """Asks for jobs until it gets None."""
+    gc.freeze()  # or its collector would copy every page that it shares with the parent
     serve_only(parent)
     _use_one_thread()
     gc.set_threshold(700)  # Python's own. The command line sweeps rarely, and openSMILE's buffers would pile up

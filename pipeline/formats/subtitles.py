@@ -18,7 +18,8 @@ LARGEST = 50 << 20  # bytes; a film's has 0.1 MB
 _TIMING = re.compile(r"(?=[\d.,]*(?::|\s*-->))(\d[\d:.,]*)\s*(?:[-–—]+ ?>|→)\s*(\S*)")
 # What `scmm predict` puts first, as `[joy 82%]` or `[valence: 3.2, tags: none]`, and the name that may follow.
 _VALUE = r"(?:[^\]:,]+: )?(?:none|-?\d[\d.]*(?:e[+-]\d+)?)"
-_ANSWER = re.compile(rf"\[(?:[^\]%]*\d%[^\]]*|{_VALUE}(?:, {_VALUE})*)] ?")
+DEMO_MARK = "[synthetic demo model]"  # before the answer
+_ANSWER = re.compile(rf"(?:{re.escape(DEMO_MARK)} )?\[(?:[^\]%]*\d%[^\]]*|{_VALUE}(?:, {_VALUE})*)] ?")
 _NAME = re.compile(r"([^:]{1,60}):(?: |$)")
 _NOT_A_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)\b")
 

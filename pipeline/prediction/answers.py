@@ -25,6 +25,8 @@ class Prediction:
     """By task and class: calibrated on dev, as the mean over the model's seeds and folds. Empty if continuous."""
     modalities: tuple[str, ...]
     """Those that the utterance had, of the ones that the model reads."""
+    trained_on: str = ""
+    """A sentence that says what the model was trained on."""
 
 
 class Ensemble:
@@ -39,7 +41,7 @@ class Ensemble:
         self.predicted = {task: mean.predicted for task, mean in means.items()}
 
 
-def answer(row: Utterance, ensemble: Ensemble, number: int, modalities: tuple[str, ...]) -> Prediction:
+def answer(row: Utterance, ensemble: Ensemble, number: int, modalities: tuple[str, ...], trained_on: str) -> Prediction:
     """`row` is the ensemble's row of that number."""
     clip = row.clips.get("video") or row.clips.get("audio")
     meant = row.extra.get("media"), parse_time(row.extra.get("start", "")), parse_time(row.extra.get("end", ""))
@@ -47,4 +49,4 @@ def answer(row: Utterance, ensemble: Ensemble, number: int, modalities: tuple[st
     labels = {task.name: task.value(predicted[number]) for task, predicted in ensemble.predicted.items()}
     probabilities = {task.name: task.probabilities(outputs[number]) for task, outputs in ensemble.outputs.items()}
     name = row.extra.get("id") or row.id
-    return Prediction(name, file, start, end, row.speaker, row.text, labels, probabilities, modalities)
+    return Prediction(name, file, start, end, row.speaker, row.text, labels, probabilities, modalities, trained_on)

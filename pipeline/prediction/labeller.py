@@ -1,6 +1,6 @@
 """A model folder at work on any rows, with the extractors that it was trained on. What it loads stays loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -21,11 +21,12 @@ from scmm.pipeline.extraction.extracted import Extracted
 from scmm.pipeline.extraction.featurizer import Featurizer
 from scmm.pipeline.extraction.lineup import restore_lineup
 from scmm.pipeline.extraction.member import Member, Where
-from scmm.pipeline.extraction.probe import has_moved
+from scmm.pipeline.extraction.probe import has_moved, tolerance_of
+from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS
 from scmm.pipeline.prediction.scenes import cut_for
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import choose_device
-from scmm.pipeline.storage.hashing import file_stamp
+from scmm.pipeline.storage.hashing import file_stamp, library_versions
 from scmm.pipeline.storage.walking import walk
 from scmm.pipeline.training.centring import speaker_groups
 from scmm.pipeline.training.screening import screening_caveats
@@ -54,6 +55,11 @@ def _steps(extracted: Extracted, width: int, file: Path | None) -> Steps:
     return steps
 
 
+def _of_unknown_tokens(problems: list[Problem]) -> list[Problem]:
+    """An empty text is told of elsewhere."""
+    return [problem for problem in problems if problem.modality == UNKNOWN_TOKENS]
+
+
 class Labeller:
     def __init__(self, folder: Path) -> None:
         if not (folder / "model.json").is_file():
@@ -72,11 +78,20 @@ class Labeller:
         for run in self.model.runs:  # weights that do not fit are found before any other work
             self.model.load_network(run, "cpu")
         self.caveats: list[str] = []
+        say(self.model.trained_on)
         for caveat in (*self.model.calibration_caveats(), *screening_caveats(self.model.runs)):
             self.warn(caveat)
 
     def reads(self, modality: str) -> bool:
         return any(modality not in run.left_out for run in self.model.runs)
+
+    def check_columns(self, given: Collection[str], advice: str) -> None:
+        for name in self.featurizers["text"].members[0].choice.section.columns if "text" in self.featurizers else ():
+            if name not in given:
+                raise ScmmError(
+                    f'The model reads the column "{name}" beside each text, and the input lacks it. {advice}. '
+                    "Leave a value empty where it is unknown."
+                )
 
     def label(self, rows: list[Utterance], classes: dict[str, tuple[str, ...]], root: Path) -> Labelling:
         """The rows must all be in the split test. `classes` has the tasks to predict."""
@@ -86,15 +101,13 @@ class Labeller:
         manifest = manifest_of(scenes, classes, root)
         if self.blueprint.settings.centre_by:  # rows without a speaker are refused before any extraction
             speaker_groups(manifest, 0)
-        for name in self.featurizers["text"].members[0].choice.section.columns if "text" in self.featurizers else ():
-            if name not in manifest.columns:
-                say(f'The model was trained with the column "{name}", which the input lacks. It is taken as empty.')
+        self.check_columns(manifest.columns, "Give a table that has it, as the transcript or as the input")
         problems = [Problem(row.id, *one) for row in rows for one in row.problems if one[0] in self.featurizers]
         features = {}
         with TemporaryDirectory() as scratch:
             for modality in self.featurizers:
                 features[modality], unusable = self.featurize(modality, manifest, root, scratch=Path(scratch))
-                problems += unusable if modality != "text" else []  # an empty text is told of elsewhere
+                problems += unusable if modality != "text" else _of_unknown_tokens(unusable)
             present = {modality: by_fold[0].present for modality, by_fold in features.items() if self.reads(modality)}
             if not np.any(list(present.values())):
                 example = f" ({problems[0].cause})" if problems else ""
@@ -108,7 +121,7 @@ class Labeller:
         """Each fold's features, which differ only if an extractor is fitted. Steps wait in `scratch`, or in memory."""
         featurizer, by_fold = self.featurizers[modality], {}
         with featurizer.featurize(manifest, lambda: root, self.folds, where) as folds:
-            self._compare_with_training(modality, folds[0])
+            self._compare_with_training(modality, folds[0], where)
             for fold, extracted in zip(self.folds, folds, strict=False):
                 by_fold[fold] = extracted.features(self.blueprint.widths[modality])
                 if width := self.blueprint.step_widths.get(modality):
@@ -116,7 +129,7 @@ class Labeller:
                     by_fold[fold] = replace(by_fold[fold], steps=_steps(extracted, width, file))
         return {fold: by_fold.get(fold, by_fold[0]) for fold in self.folds}, folds[0].problems
 
-    def _compare_with_training(self, modality: str, extracted: Extracted) -> None:
+    def _compare_with_training(self, modality: str, extracted: Extracted, where: Where | None) -> None:
         for what, width, trained in (
             ("vectors", extracted.width, self.blueprint.widths[modality]),
             ("steps", extracted.step_width, self.blueprint.step_widths.get(modality, 0)),
@@ -127,14 +140,24 @@ class Labeller:
                     f"{width}. Install what it was trained with, or train it again with `dvc repro --force`."
                 )
         for member, part in zip(self.featurizers[modality].members, extracted.parts, strict=True):
-            self.compare_probe(member, part.probe)
+            if part.present.any() and where != "live":  # a conversation compares them as it starts
+                self.compare_probe(member, part.probe)
 
     def compare_probe(self, member: Member, probe: np.ndarray | None) -> None:
-        if (saved := member.folder / PROBE_FILE).exists() and has_moved(np.load(saved), probe):
-            self.warn(
-                f"The output of {member.choice.label} has changed since training, so the answers may be wrong. "
-                "Install what it was trained with, or train it again with `dvc repro --force`."
-            )
+        """Refuses an extractor whose output has changed. Without a probe, its libraries must be those of training."""
+        choice, saved = member.choice, member.folder / PROBE_FILE
+        installed = library_versions(choice.trained_with)
+        others = ", ".join(
+            f"{name}=={trained}"
+            for name, trained in choice.trained_with.items()
+            if trained and trained.partition("+")[0] != (installed[name] or "").partition("+")[0]
+        )
+        advice = f"Install {others or 'what it was trained with'}, or train it again with `dvc repro --force`."
+        if saved.exists() and probe is not None:
+            if has_moved(np.load(saved), probe, tolerance_of(choice)):
+                raise ScmmError(f"The output of {choice.label} has changed since training. {advice}")
+        elif others:
+            raise ScmmError(f"The libraries of {choice.label} have changed, and its output cannot be checked. {advice}")
 
     def warn(self, caveat: str) -> None:
         if caveat not in self.caveats:

@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -18,7 +18,9 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.steps import Steps
+from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.extraction.probe import take_probe
+from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS
 from scmm.pipeline.formats.tables import clean_cell
 from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.labeller import Labeller
@@ -57,14 +59,18 @@ class Conversation:
         waveform: np.ndarray | None = None,
         sample_rate: int = 16_000,
         frames: Sequence[np.ndarray] = (),
+        columns: Mapping[str, str] | None = None,
     ) -> Prediction:
         """The next utterance. Any part may be left out.
 
         Its sound and picture come from the file `media`, between `start` and `end`. Or they come from a mono
         `waveform` of floats within ±1, and from RGB `frames` of uint8 sampled at the model's `video.fps`.
+        `columns` has the value of each of the model's `text.columns`.
         """
         name, words = (clean_cell("" if given is None else str(given)) for given in (speaker, text))
         row = Utterance(f"utterance {self._count + 1}", "test", "", 0, name, words)
+        row.extra = {normal_name(key): clean_cell(str(value or "")) for key, value in (columns or {}).items()}
+        self._labeller.check_columns(row.extra, "Pass it to `add`, as columns={NAME: VALUE}")
         if media is not None:
             if not Path(media).is_file():
                 raise ScmmError(f"{media} is not a file.")
@@ -91,7 +97,7 @@ class Conversation:
             for modality in filter(self._labeller.reads, self._featurizers)
             if found[modality][0][0].present[-1]
         )
-        return answer(row, self._ensemble(), -1, modalities)
+        return answer(row, self._ensemble(), -1, modalities, self._labeller.model.trained_on)
 
     def _sound(self, waveform: np.ndarray | None, rate: int) -> list[np.ndarray]:
         if waveform is None or not np.size(waveform) or "audio" not in self._featurizers:
@@ -122,6 +128,8 @@ class Conversation:
             return {}
         context = [Utterance("", "test", "", 0, *turn) for turn in self._turns if row.text]
         found = self._featurize("text", [*context, row])
+        for problem in (problem for problem in found[1] if problem.modality == UNKNOWN_TOKENS):
+            warnings.warn(f"In this utterance, {problem.cause}.", stacklevel=3)
         if row.text and (readers := [member.runner() for member in text.members if member.choice.reads_dialogues]):
             turns = [*self._turns, Turn(row.speaker, row.text)]
             self._turns = max((reader.extractor.still_needed(turns) for reader in readers), key=len)

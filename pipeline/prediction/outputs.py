@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.artifacts.training_corpus import TRAINED_ON_DEMO
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.formats.rttm import rttm_of
+from scmm.pipeline.formats.subtitles import DEMO_MARK
 from scmm.pipeline.formats.tables import is_table
 from scmm.pipeline.storage.files import write_csv, write_json, write_text
 from scmm.pipeline.targets.wording import worded
@@ -70,7 +72,11 @@ def summary(prediction: "Prediction") -> str:
 
 def screen_line(prediction: "Prediction") -> str:
     place = prediction.file or "" if prediction.start is None else _clock(prediction.start, ".")
-    return " ".join(f"{place} [{summary(prediction)}] {_spoken(prediction)}".split())
+    return " ".join(f"{place} {_answer_in_brackets(prediction)} {_spoken(prediction)}".split())
+
+
+def _answer_in_brackets(prediction: "Prediction") -> str:
+    return f"{DEMO_MARK} " * (prediction.trained_on == TRAINED_ON_DEMO) + f"[{summary(prediction)}]"
 
 
 def _spoken(prediction: "Prediction") -> str:
@@ -84,6 +90,7 @@ def _cells(prediction: "Prediction") -> Iterator[tuple[str, object]]:
         yield f"prediction.{task}", "; ".join(label) or "none" if isinstance(label, tuple) else label
     for task, shares in prediction.probabilities.items():
         yield from ((f"p.{task}.{name}", round(share, 7)) for name, share in shares.items())
+    yield "trained_on", prediction.trained_on
 
 
 def _clock(seconds: float, mark: str) -> str:
@@ -92,10 +99,11 @@ def _clock(seconds: float, mark: str) -> str:
 
 
 def _subtitles(predictions: "list[Prediction]", is_vtt: bool) -> Iterator[str]:
-    yield "WEBVTT\n\n" * is_vtt
+    note = " ".join(predictions[0].trained_on.replace("-->", "").split()) if predictions else ""
+    yield f"WEBVTT\n\nNOTE {note}\n\n" * is_vtt
     timed = sorted(((one.start or 0, one.end, one) for one in predictions if one.end), key=lambda cue: cue[:2])
     for number, (start, end, one) in enumerate(timed, 1):
-        text = f"[{summary(one)}] {_spoken(one)}".strip()
+        text = f"{_answer_in_brackets(one)} {_spoken(one)}".strip()
         # SRT has no escapes, so what a player would take for markup becomes a look-alike.
         text = html.escape(text, quote=False) if is_vtt else text.translate(str.maketrans("<>{}", "‹›()"))
         yield f"{number}\n{' --> '.join(_clock(time, '.' if is_vtt else ',') for time in (start, end))}\n{text}\n\n"

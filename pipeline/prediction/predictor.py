@@ -8,12 +8,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
+from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS
 from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.diarization import Diarizer
 from scmm.pipeline.prediction.labeller import Labeller, stamps_of
 from scmm.pipeline.prediction.online import Conversation
 from scmm.pipeline.prediction.utterances import read_utterances
-from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.console import say, some
 from scmm.pipeline.speech.transcriber import Transcriber
 from scmm.pipeline.speech.voices import VoiceReader
 from scmm.pipeline.speech.whisper import DEFAULT_MODEL
@@ -73,7 +74,13 @@ class Predictor:
                 say(caveat)
         ensemble = Ensemble(found.predictions)
         return [
-            answer(row, ensemble, number, tuple(name for name, present in found.present.items() if present[number]))
+            answer(
+                row,
+                ensemble,
+                number,
+                tuple(name for name, present in found.present.items() if present[number]),
+                labeller.model.trained_on,
+            )
             for number, row in enumerate(rows)
         ]
 
@@ -92,7 +99,9 @@ def _tell_of_text(rows: list[Utterance], reads_names: bool) -> None:
 
 
 def _tell(problems: list[Problem]) -> None:
-    causes = Counter((problem.modality, problem.cause) for problem in problems)
+    if unknown := list(dict.fromkeys(problem.id for problem in problems if problem.modality == UNKNOWN_TOKENS)):
+        say(f"The tokenizer does not know all of the text of {some(unknown)}.")
+    causes = Counter((problem.modality, problem.cause) for problem in problems if problem.modality != UNKNOWN_TOKENS)
     for (modality, cause), count in causes.most_common(10):
         say(f"No {modality} for {count:,} of the utterances: {cause}.")
     if len(causes) > 10:

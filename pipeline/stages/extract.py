@@ -12,14 +12,15 @@ from scmm.pipeline.artifacts.features import StepSeries, write_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problems
 from scmm.pipeline.artifacts.steps import HalfSteps
+from scmm.pipeline.artifacts.upgrades import FORMAT
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_features
-from scmm.pipeline.extraction.choice import FORMAT
 from scmm.pipeline.extraction.extracted import Extracted
-from scmm.pipeline.extraction.face_tracks import SPEAKER, speaker_caveats
+from scmm.pipeline.extraction.face_tracks import speaker_caveats
 from scmm.pipeline.extraction.featurizer import Featurizer
 from scmm.pipeline.extraction.lineup import choose_lineup
+from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS
 from scmm.pipeline.extraction.unusable import splits_past_limit
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.files import remove, replacing, write_json
@@ -40,8 +41,10 @@ def run(config: Config, folders: Folders, modality: str) -> None:
             write_features(folders.features(modality), ids, np.zeros(len(ids), bool), 0, [()])
             write_json(saved / "extractor.json", {"format": FORMAT, "extractor": "none"})
             say(f"{modality}: left out.")
-    for problem in [problem for problem in problems if problem.modality != SPEAKER][:5]:
+    for problem in [problem for problem in problems if problem.modality == modality][:5]:
         say(f"  {problem.id}: {problem.cause}")
+    if unknown := {problem.id for problem in problems if problem.modality == UNKNOWN_TOKENS}:
+        say(f"  {len(unknown):,} texts have tokens that the tokenizer does not know. results/problems.csv lists them.")
     for caveat in speaker_caveats(problems):
         say(caveat)
     return write_problems(folders.problems(modality), problems)
@@ -61,10 +64,9 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
         stack.callback(remove, inner := saved / "inner_folds")  # their weights are no part of the model
         for member in featurizer.members:
-            for fold in range(manifest.fold_count):
-                if weights := member.fitted_weights(fold):
-                    fitter = Fitter(member.choice, manifest, root, check_unusable)
-                    member.held_out[fold] = fitter.fit_for_fold(fold, weights, inner / member.choice.name)
+            if member.choice.is_fitted:
+                fitter = Fitter(member.choice, manifest, root, check_unusable)
+                member.held_out = fitter.fit_all(member.folder, inner / member.choice.name)
         folds = stack.enter_context(featurizer.featurize(manifest, root, range(manifest.fold_count)))
         first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
         masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
@@ -85,11 +87,6 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         is_alone = len(section.extractors) == 1
         label = featurizer.members[0].choice.label if is_alone else f"{modality} {' + '.join(section.extractors)}"
         say(f"{label}: {len(ids):,} rows of width {first.width}; {len({problem.id for problem in lost}):,} unusable.")
-    if modality != "text" and len(config.modalities) > 1 and config.sees_train_labels(modality):
-        say(
-            f"  Note: train's {modality} vectors have seen their labels, so a model may trust them too much beside "
-            f"another modality. Compare with {modality}.finetuned.inner_folds: 3 on dev."
-        )
     if section.steps:
         _tell_of_steps(modality, first, section.steps)
     return problems

@@ -9,16 +9,18 @@ from itertools import product
 from torch import Tensor
 
 from scmm.errors import ScmmError
+from scmm.models.catalog import MODELS
 from scmm.pipeline.artifacts.blueprint import Blueprint, relevance_links
 from scmm.pipeline.artifacts.features import read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.artifacts.model_folder import Run, new_model
+from scmm.pipeline.artifacts.training_corpus import TrainingCorpus
 from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.environment import repeatable_device
+from scmm.pipeline.runtime.environment import in_workspace, repeatable_device
 from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.checks import check_settings
 from scmm.pipeline.training.dataset import Dataset
@@ -28,12 +30,13 @@ from scmm.pipeline.training.screening import train_screened
 from scmm.pipeline.training.side_by_side import side_by_side
 
 Trained = tuple[Run, dict[str, Tensor]]
+_TEXT_SWAP_ALONE = 0.3  # for a fine-tuned text encoder with no other modality, chosen on MELD's dev
 
 
 def run(config: Config, folders: Folders) -> None:
     blueprint, trained = trainings(config, folders)
     with replacing(folders.model) as draft:
-        model = new_model(draft, blueprint)
+        model = new_model(draft, blueprint, _training_corpus(config, folders))
         for training, weights in trained:
             model.add(training, weights)
         model.write({name: folders.extractor(name) for name in blueprint.widths})
@@ -50,6 +53,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
     widths = {name: one.vectors.shape[1] for name, one in features.items()}
     for name in (name for name, one in features.items() if bool(one.steps) != bool(config.section(name).steps)):
         raise ScmmError(f"{folders.features(name)} was made with another {name}.steps. Run `dvc repro`.")
+    reads_steps_alone = config.model.name in MODELS and MODELS[config.model.name].needs_steps
     blueprint = Blueprint(
         choose_model(config.model),
         settings,
@@ -62,6 +66,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
         {task: kind for task, kind in manifest.kinds.items() if task in settings.tasks},
         choose_loss(settings),
         layouts={name: one.layout for name, one in features.items() if one.layout},
+        columns_in_steps={name: one.appended for name, one in features.items() if one.appended and reads_steps_alone},
     )
     check_settings(settings, blueprint.tasks)
 
@@ -75,7 +80,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
         """`left_out` is None for a first seed, which settles it for the others."""
         where, dataset = f", fold {fold}" * (manifest.fold_count > 1), dataset_of(fold)
         say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
-        training = Run(fold, seed, tasks, _text_swap(config, dataset, tasks), left_out or ())
+        training = Run(fold, seed, tasks, _swaps(config, dataset, tasks), left_out or ())
         if left_out is None and _can_be_screened(config):
             training, weights = train_screened(blueprint, dataset, training)
         else:
@@ -107,13 +112,20 @@ def _can_be_screened(config: Config) -> bool:
     return True
 
 
-def _text_swap(config: Config, dataset: Dataset, tasks: tuple[str, ...]) -> float:
-    if "text" not in config.modalities:
-        return 0
-    if config.train.text_swap is not None:
-        return config.train.text_swap
-    if len(config.modalities) == 1 or not config.sees_train_labels("text"):
-        return 0
-    share = overconfidence(dataset, tasks)
-    say(f"  The text extractor has seen the train labels, so {share:.0%} of its vectors are swapped in training.")
-    return share
+def _swaps(config: Config, dataset: Dataset, tasks: tuple[str, ...]) -> dict[str, float]:
+    """By modality, the share of train's rows that get another row's vector, so that no fitted one is overtrusted."""
+    fitted = list(filter(config.sees_train_labels, config.modalities))
+    if len(config.modalities) > 1:
+        swaps = {name: overconfidence(dataset, name, tasks) for name in fitted}
+    else:
+        swaps = {"text": _TEXT_SWAP_ALONE} if fitted and "finetuned" in config.text.extractors else {}
+    if config.train.text_swap is not None and "text" in config.modalities:
+        swaps["text"] = config.train.text_swap
+    for name in (name for name in fitted if swaps.get(name)):
+        say(f"  The {name} extractor has seen the train labels, so {swaps[name]:.0%} of its vectors are swapped.")
+    return swaps
+
+
+def _training_corpus(config: Config, folders: Folders) -> TrainingCorpus:
+    manifest, root = read_manifest(folders.manifest), in_workspace(config.corpus.root)
+    return TrainingCorpus(root.name, manifest.splits(0).count("train"), manifest.synthetic)

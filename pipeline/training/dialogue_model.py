@@ -1,6 +1,7 @@
 """The dialogue model's network, batches and loss. It reads the train and dev splits alone."""
 
 import random
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.training.dataset import BatchRows, Dataset, at_rows
 from scmm.pipeline.training.inference import infer
-from scmm.pipeline.training.reliance import drop_modalities, swap_texts
+from scmm.pipeline.training.reliance import drop_modalities, swap_vectors
 from scmm.pipeline.training.speaker_bias import speaker_biases
 from scmm.pipeline.training.task_losses import TaskLosses
 
@@ -27,10 +28,11 @@ class DialogueTraining(Trainable):
         dataset: Dataset,
         tasks: tuple[str, ...],
         seed: int,
-        text_swap: float = 0,
+        swaps: Mapping[str, float] | None = None,
         left_out: tuple[str, ...] = (),
     ) -> None:
-        self.dataset, self.tasks, self.seed, self.text_swap = dataset, tasks, seed, text_swap * ("text" not in left_out)
+        self.dataset, self.tasks, self.seed = dataset, tasks, seed
+        self.swaps = {name: share for name, share in (swaps or {}).items() if share and name not in left_out}
         self.options = options = blueprint.settings
         self.settings = LoopSettings(
             section="train",
@@ -61,8 +63,10 @@ class DialogueTraining(Trainable):
         }
         self.dialogues = dataset.labelled_dialogues("train", tasks)
         self.groups = torch.from_numpy(dataset.groups(tasks[0])).to(dataset.device)
-        if text_swap:
-            self.donors = torch.from_numpy(rows[dataset.host_features["text"].present[rows]]).to(dataset.device)
+        self.donors = {
+            name: torch.from_numpy(rows[dataset.host_features[name].present[rows]]).to(dataset.device)
+            for name in self.swaps
+        }
 
     def batches(self, epoch: int) -> list[BatchRows]:
         return self.dataset.batches(self.dialogues, self.options.batch_size, seed_epoch(self.seed, epoch))
@@ -71,8 +75,8 @@ class DialogueTraining(Trainable):
         """SCMM's Eq. 15, with the CMMA supplement's Eq. 1 for the classification part."""
         batch, labels, relevance = self.dataset.gather(rows)
         batch = self.module.screened(batch)  # first, or modality dropout could leave a dialogue nothing
-        if self.text_swap:
-            batch = swap_texts(batch, rows, self.dataset, self.donors, self.text_swap)
+        for name, share in self.swaps.items():
+            batch = swap_vectors(batch, rows, self.dataset, name, self.donors[name], share)
         if self.options.modality_dropout and len(batch.features) > 1:
             batch = drop_modalities(batch, self.options.modality_dropout)
         output, encoding, batch = self.module(batch, relevance)

@@ -28,12 +28,12 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             "model": blueprint.model.identity,
             "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks", "plugin"}),
             "loss": blueprint.loss and blueprint.loss.identity,
-            "widths": [blueprint.widths, blueprint.step_widths, blueprint.attended],
+            "widths": [blueprint.widths, blueprint.step_widths, blueprint.attended, blueprint.columns_in_steps],
             "layouts": {name: layout.to_json() for name, layout in blueprint.layouts.items()},
             "classes": [[task, blueprint.task(task).kind, blueprint.classes[task]] for task in run.tasks],
             "links": [asdict(link) for link in blueprint.links],
             "seed": run.seed,
-            "text_swap": run.text_swap,
+            "swaps": run.swaps,
             "left_out": run.left_out,
             "code": code_digest(__name__),
             # Unlike a vector, a trained network differs by more than rounding between these.
@@ -53,7 +53,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
 
 
 def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Any]:
-    trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.text_swap, run.left_out))
+    trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.swaps, run.left_out))
     trainer.fit(checkpoint)
     del trainer.module.losses
     calibrate(trainer.module, dataset, blueprint.settings.select_by)

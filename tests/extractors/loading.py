@@ -4,8 +4,11 @@ from scmm.extractors.catalog import built_in
 
 
 def load(modality, name, device="cpu", **options):
+    """An image network crops as its library does, which is what the tests compare it with."""
     kind = built_in(modality)[name]
-    return kind(kind.pin(kind.Options(**options)), device)
+    extractor = kind(kind.pin(kind.Options(**options)), device)
+    extractor.fit = "centre"
+    return extractor
 
 
 def vectors(extractor, inputs):

@@ -11,6 +11,8 @@ from scmm.extractors.catalog import built_in
 from tests.extractors import tiny
 from tests.extractors.loading import load, vectors
 from tests.extractors.test_defaults import picture, resized, timm_vectors
+from tests.media import write_media
+from tests.workspace import text_rows
 
 FRAMES = [picture(0), picture(1, (301, 177))]
 
@@ -76,3 +78,30 @@ def test_unknown_names_list_the_choices():
         load("video", "torchvision", model="resnet-18")
     with pytest.raises(ScmmError, match="choices are: IMAGENET1K_V1"):
         load("video", "torchvision", model="resnet18", variant="IMAGENET1K_V2")
+
+
+@pytest.mark.slow
+def test_by_default_a_network_sees_the_whole_frame(workspace):
+    import timm
+    from PIL import Image
+
+    network = tiny.lively(timm.create_model(model := "test_resnet.r160_in1k", num_classes=0))
+    frames = np.stack([picture(0, (180, 320))] * 2)
+    frames[1, :, :40] = 255  # someone at the left edge
+    for number, frame in enumerate(frames):
+        write_media(
+            workspace.root / f"corpus/{number}.mkv", [(0, frame), (0.1, frame)], video_codec="ffv1", pixel_format="bgr0"
+        )
+    rows = [row | {"video": f"{number % 2}.mkv"} for number, row in enumerate(text_rows(4, 2))]
+    video = {"extractor": "timm", "timm": {"model": model, "weights": str(tiny.saved(network, workspace.root))}}
+    whole = workspace.table(rows, {"audio.extractor": "none", "video": video}).run("prepare", "extract_video")
+    settings = timm.data.resolve_model_data_config(network)
+    squeezed = np.stack([Image.fromarray(frame).resize((160, 160), Image.BICUBIC) for frame in frames])
+    with torch.no_grad():
+        expected = network(
+            torch.tensor((squeezed / 255 - settings["mean"]) / settings["std"]).float().permute(0, 3, 1, 2)
+        )
+    np.testing.assert_allclose(whole.features("video").vectors[:2], expected, atol=2e-3)
+    assert (expected[0] - expected[1]).abs().max() > 0.02
+    centre = workspace.set({"video.fit": "centre"}).run("extract_video").features("video").vectors
+    np.testing.assert_allclose(centre[0], centre[1], atol=1e-6)

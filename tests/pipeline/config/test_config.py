@@ -8,7 +8,6 @@ from dvc.utils.serialize import load_yaml
 from scmm import ScmmError
 from scmm.pipeline.cli import main
 from scmm.pipeline.config.loading import load_config, make_config, merged
-from scmm.pipeline.config.recipes import starting_config
 from scmm.pipeline.config.rendering import render_params
 from tests.workspace import text_rows
 
@@ -62,7 +61,7 @@ def test_the_checkouts_params_are_what_init_writes():
     staged = subprocess.run(["git", "show", ":params.yaml"], cwd=CHECKOUT, capture_output=True, encoding="utf-8")
     if staged.returncode:
         pytest.skip("not a git checkout")
-    assert staged.stdout == render_params(starting_config()), "run `make params`, and stage params.yaml"
+    assert staged.stdout == render_params(make_config({})), "run `make params`, and stage params.yaml"
 
 
 def test_the_command_line_reports_a_mistake_without_a_traceback(workspace, capsys):

@@ -1,6 +1,7 @@
 """Whatever stops a run, nothing is half written, no worker stays, and the next run gives the same result."""
 
 import errno
+import gc
 import os
 import re
 import resource
@@ -87,7 +88,7 @@ def test_a_full_disk_is_explained_and_loses_nothing(prepared, expected, already_
     ("fault", "cause"),
     [
         (lambda: time.sleep(600), "the decoder hung for 2 s"),
-        (lambda: (signal.signal(signal.SIGSEGV, signal.SIG_DFL), os.kill(os.getpid(), signal.SIGSEGV)), "SIGSEGV"),
+        (lambda: crash(), "SIGSEGV"),
     ],
     ids=["hang", "crash"],
 )
@@ -100,6 +101,30 @@ def test_a_clip_that_stops_the_decoder_costs_that_clip_alone(prepared, expected,
     assert features.present.sum() == 79
     np.testing.assert_array_equal(features.vectors[features.present], expected[features.present])
     assert prepared.run("extract_audio").features("audio").present.all()  # the fault was not cached
+
+
+def crash():
+    signal.signal(signal.SIGSEGV, signal.SIG_DFL)
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
+def test_a_clip_that_stops_the_decoder_only_once_is_read(prepared, expected, monkeypatch):
+    def once():
+        if not (mark := prepared.root / "crashed").exists():
+            mark.touch(), crash()
+
+    on_decoding(monkeypatch, "train_splits/dia0_utt1", once)
+    np.testing.assert_array_equal(prepared.run("extract_audio").features("audio").vectors, expected)
+    assert (prepared.root / "crashed").exists()
+
+
+def test_the_callers_frozen_objects_stay_frozen(prepared):
+    gc.freeze()
+    try:
+        prepared.run("extract_audio")
+        assert gc.get_freeze_count()
+    finally:
+        gc.unfreeze()
 
 
 def test_a_suspended_job_is_not_taken_for_a_hung_decoder(prepared):

@@ -60,7 +60,7 @@ def test_the_content_is_fingerprinted_and_not_copied(workspace):
         fingerprints.append((workspace.folders.fingerprints / "extract_audio.json").read_text())
     assert fingerprints[0] == fingerprints[1] != fingerprints[2]
     [saved] = workspace.folders.extractor("audio").iterdir()
-    expected = {"format": 1, "extractor": "precomputed", "width": 2, "hash": path_digest(Path("a.npz"))}
+    expected = {"format": 2, "extractor": "precomputed", "width": 2, "hash": path_digest(Path("a.npz"))}
     assert json.loads(saved.read_text()).items() >= expected.items()
 
 

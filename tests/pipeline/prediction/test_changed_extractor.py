@@ -1,12 +1,14 @@
-"""A model says so when its extractor no longer gives what it was trained on."""
+"""A model gives no answer when its extractor no longer gives what it was trained on."""
 
 import shutil
 
+import numpy as np
 import pytest
 
 import scmm
 from scmm.extractors.catalog import built_in
 from scmm.pipeline.cli import main
+from scmm.pipeline.storage import hashing
 from tests.extractors import tiny
 
 pytestmark = pytest.mark.slow
@@ -35,16 +37,17 @@ def trained(recorded, modality, cache):
 
 
 @pytest.mark.parametrize("modality", ["text", "audio", "video"])
-def test_a_moved_output_is_pointed_out_by_predict_score_and_online_use(recorded, cache, monkeypatch, capsys, modality):
+def test_a_moved_output_is_refused_by_predict_score_and_online_use(recorded, cache, monkeypatch, capsys, modality):
     predict, warning = trained(recorded, modality, cache), f"The output of {modality} plugin Mine has changed"
     monkeypatch.setenv("SCALE", "1.0001")  # as another device rounds
     assert predict() and warning not in capsys.readouterr().err
     monkeypatch.setenv("SCALE", "1.5")
     shutil.rmtree(cache)
     for use in (predict, predict, lambda: scmm.Predictor("data/model").online()):  # the second is from the cache
-        assert use() and capsys.readouterr().err.count(warning) == 1
-    assert main(["score", "corpus", "--model", "data/model", "--output", "out"]) == 0
-    assert warning in (recorded.root / "out/metrics_by_seed.json").read_text()
+        with pytest.raises(scmm.ScmmError, match=warning):
+            use()
+    assert main(["score", "corpus", "--model", "data/model", "--output", "out"]) == 1
+    assert warning in capsys.readouterr().err and not (recorded.root / "out").exists()
 
 
 def test_online_use_starts_an_image_network_at_once_and_says_if_it_stays_on_pytorch(recorded, monkeypatch, capsys):
@@ -70,7 +73,16 @@ def test_a_random_extractor_raises_no_false_alarm(recorded, cache, monkeypatch, 
     assert trained(recorded, "text", cache)() and "has changed" not in capsys.readouterr().err
 
 
-def test_a_later_version_of_a_built_in_extractor_is_pointed_out(recorded, monkeypatch, capsys):
+def test_a_later_version_of_a_built_in_extractor_is_refused(recorded, monkeypatch):
     recorded.set({"text.extractor": "bilstm", "text.bilstm.epochs": 1}).run()
     monkeypatch.setattr(built_in("text")["bilstm"], "version", 2)
-    assert scmm.Predictor("data/model") and "another version of text bilstm" in capsys.readouterr().err
+    with pytest.raises(scmm.ScmmError, match="another version of text bilstm"):
+        scmm.Predictor("data/model")
+
+
+def test_without_a_probe_another_version_of_a_library_is_refused(recorded, cache, monkeypatch):
+    monkeypatch.setenv("NOISE", "1e6")
+    predict = trained(recorded, "text", cache)
+    monkeypatch.setattr(hashing, "distributions", lambda name: [type("Installed", (), {"version": "99"})])
+    with pytest.raises(scmm.ScmmError, match=f"cannot be checked. Install numpy=={np.__version__}"):
+        predict()

@@ -10,7 +10,7 @@ from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.reliance import drop_modalities, overconfidence, swap_texts
+from scmm.pipeline.training.reliance import drop_modalities, overconfidence, swap_vectors
 from tests.models.batches import make_batch
 from tests.workspace import text_rows
 
@@ -29,7 +29,7 @@ def test_swapped_texts_come_from_the_donors_with_their_steps(workspace):
     dataset = Dataset(manifest, {"text": text}, ["emotion"], (), 0, "cpu")
     (rows,) = dataset.batches(dataset.dialogues["test"], 250)
     torch.manual_seed(0)
-    batch = swap_texts(dataset.gather(rows)[0], rows, dataset, torch.tensor([8]), 0.3)
+    batch = swap_vectors(dataset.gather(rows)[0], rows, dataset, "text", torch.tensor([8]), 0.3)
     swapped = batch.features["text"][..., 0] != rows.device
     assert swapped.float().mean() == pytest.approx(0.3, abs=0.04) and (batch.features["text"][swapped] == 8).all()
     assert (batch.steps["text"][swapped] == 8).all() and torch.equal(batch.lengths["text"], 1 + 2 * swapped)
@@ -44,13 +44,15 @@ def test_overconfidence_is_the_share_of_noise_that_dev_has_and_train_lacks(works
     told[is_noise] = random.integers(3, size=is_noise.sum())
     text = Features(np.eye(3, dtype=np.float32)[told], np.ones(len(told), bool))
     dataset = Dataset(manifest, {"text": text}, ["emotion"], (), 0, "cpu")
-    assert overconfidence(dataset, ["emotion"]) == pytest.approx(noise, abs=0.05)
+    assert overconfidence(dataset, "text", ["emotion"]) == pytest.approx(noise, abs=0.05)
 
 
 @pytest.mark.slow
 def test_the_guard_is_on_for_a_fitted_extractor_beside_another_modality(workspace, small_demo):
     def share(changes):
-        return json.loads((workspace.set(changes).run().folders.model / "runs.json").read_text())[0]["text_swap"]
+        return json.loads((workspace.set(changes).run().folders.model / "runs.json").read_text())[0]["swaps"].get(
+            "text", 0
+        )
 
     assert share({"corpus.root": str(small_demo), "video.extractor": "none"}) == 0
     assert share({"text.extractor": "bilstm", "text.bilstm": {"epochs": 1}}) > 0

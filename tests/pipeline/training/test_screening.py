@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from scmm.pipeline.config.recipes import recipes, starting_config
+from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.config.recipes import recipes
 from tests.pipeline.training.generated import caveats, with_vectors
 
 pytestmark = pytest.mark.slow
 QUICK = {"epochs": 8, "batch_size": 64, "learning_rate": 0.01}
-SCREENED = {"train.screen_modalities": starting_config().train.screen_modalities}
+SCREENED = {"train.screen_modalities": make_config({}).train.screen_modalities}
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Fine-tuning of any modality: sound, LoRA, the cache of frozen layers, and inner folds."""
 
+import json
 import shutil
 
 import numpy as np
@@ -18,10 +19,13 @@ from scmm.extractors.finetuning.tuner import FineTuning
 from scmm.extractors.fitted import Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
 from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.prediction.labeller import Labeller
+from scmm.pipeline.stages import STAGES
 from scmm.pipeline.training.inner_folds import deal
 from tests.extractors import tiny
 from tests.media import tone, write_media
+from tests.pipeline.extraction.test_faults import crash, on_decoding
 from tests.workspace import steps_by_row, text_rows
 
 pytestmark = pytest.mark.slow
@@ -189,6 +193,39 @@ def test_frozen_sound_layers_run_once_and_a_damaged_clip_costs_only_itself(works
     assert 23 <= sum(int(line.split()[-3]) for line in lines) <= 24
     assert workspace.features("audio", 1).present.tolist() == [False] + [True] * 23
     assert not np.allclose(*(workspace.features("audio", fold).vectors for fold in (0, 1)))
+
+
+def test_an_encoder_that_learned_without_a_stalled_clip_is_not_kept(workspace, whisper, monkeypatch, cache, capsys):
+    whole = sound(workspace, whisper).run(*AUDIO).features("audio").vectors
+    shutil.rmtree(cache)
+    with monkeypatch.context() as patch:
+        on_decoding(patch, "corpus/0", crash)
+        assert not workspace.run(*AUDIO).features("audio").present[0]
+    capsys.readouterr()
+    np.testing.assert_allclose(workspace.run(*AUDIO).features("audio").vectors, whole, atol=1e-4)
+    assert ": fitting" in capsys.readouterr().out
+
+
+def test_a_fitted_sound_encoder_is_guarded_beside_text_and_its_cost_is_recorded(workspace, whisper, monkeypatch):
+    monkeypatch.setattr("scmm.pipeline.stages.train.overconfidence", lambda dataset, modality, tasks: 0.5)
+    sound(workspace, whisper).set({"text.extractor": "plugin", "model.name": "linear"}).run(*STAGES[:-1])
+    assert json.loads((workspace.folders.model / "runs.json").read_text())[0]["swaps"] == {"audio": 0.5}
+    guarded = workspace.weights
+    monkeypatch.setattr("scmm.pipeline.stages.train.overconfidence", lambda *_: 0)
+    assert workspace.run("train").weights != guarded
+    (cost,) = json.loads((workspace.folders.model / "extractors/audio/fits.json").read_text())
+    assert cost["seconds"] > 0 and cost["parameters"] >= cost["trained_parameters"] > 4 * 16 * 16
+
+
+def test_fine_tuned_text_has_a_fixed_swap_alone_and_a_measured_one_beside_sound(workspace, bert, whisper, monkeypatch):
+    def swaps():
+        return json.loads((workspace.run(*STAGES[:-1]).folders.model / "runs.json").read_text())[0]["swaps"]
+
+    monkeypatch.setattr("scmm.pipeline.stages.train.overconfidence", lambda *_: 0.6)
+    block = text(workspace, bert).set({"model.name": "linear"}).settings["text"]
+    assert recipes()["meld-best"].config.train.text_swap is None and swaps() == {"text": 0.3}
+    sound(workspace, whisper).set({"text": block, "audio.extractor": "plugin"})
+    assert swaps() == {"text": 0.6}
 
 
 def test_sound_is_fitted_again_for_other_tasks_but_not_for_another_pooling(workspace, whisper, monkeypatch):
