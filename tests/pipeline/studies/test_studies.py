@@ -207,7 +207,7 @@ def test_holms_correction():
 
 
 @pytest.mark.slow
-def test_sigterm_ends_all_of_a_studys_processes(workspace, small_demo):
+def test_kill_9_ends_all_of_a_studys_processes(workspace, small_demo):
     assert main(["init", "."]) == 0
     changes = {"text.extractor": "none", "video.extractor": "none", "audio.plugin.options.pause": 600}
     workspace.set({"corpus.root": str(small_demo), **changes})
@@ -222,6 +222,5 @@ def test_sigterm_ends_all_of_a_studys_processes(workspace, small_demo):
 
         wait_until(extracting)
         processes = study.children(recursive=True)
-        study.terminate()
-        assert study.wait(30) == 143
-    assert len(processes) >= 3 and wait_until(lambda: all(map(has_ended, processes)), 10)
+        study.kill()
+    assert len(processes) >= 4 and wait_until(lambda: all(map(has_ended, processes)), 10)
