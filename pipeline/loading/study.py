@@ -31,7 +31,7 @@ class Study:
 
     @cached_property
     def variants(self) -> dict[str, Workspace]:
-        """By name, each at the settings that the table shows."""
+        """By name, each with the results that the table comes from."""
         folders = {(run.variant, run.settings): run.folder for run in self._runs.itertuples()}
         return {
             row.variant: Workspace(self.folder / "variants" / folders[row.variant, row.settings])

@@ -30,6 +30,7 @@ class Study(Options):
     search: Search | None = None
     variants: dict[VariantName, _Changes] = Field(min_length=1)
     reference: VariantName | None = None
+    share_encoder: bool = False
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -58,6 +59,7 @@ class Trial:
     config: Config
     folder_name: str
     probes: tuple[Config, ...] = ()  # before a search: settings from all over its ranges, to be checked
+    fold: int | None = None  # the one fold that it is for, where each has a search of its own
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,11 @@ def plan_study(name: str, base: Config, search_trials: int | None = None) -> Pla
             notes.append(f'"{variant}" is left out, since it needs steps. Set audio.steps, say, to 50.')
             continue
         configs = [_checked(merged(settings, point), f'{name}, variant "{variant}"') for point in points]
+        if len({(config.train.seeds, config.evaluate.splits) for config in configs}) > 1:
+            raise ScmmError(
+                f"{name}: the grid changes train.seeds or evaluate.splits, but its points must be scored in the same "
+                "way. Put that key in settings."
+            )
         alike = (trial.variant for trial in trials if trial.config == configs[0])
         if twin := next((other for other in alike if study.ranges_of(other) == ranges), None):
             notes.append(f'"{variant}" is left out, since it is the same as "{twin}" here.')
@@ -112,14 +119,14 @@ def plan_study(name: str, base: Config, search_trials: int | None = None) -> Pla
         probes = checked_probes(configs[0], ranges, f'{name}, the search of "{variant}"') if ranges else ()
         for point, config in zip(points, configs, strict=True):
             taken = {trial.folder_name for trial in trials}
-            trials.append(Trial(variant, spelt(point), config, _folder_name([variant, *point.values()], taken), probes))
+            trials.append(Trial(variant, spelt(point), config, folder_name([variant, *point.values()], taken), probes))
     if not trials or trials[0].variant != reference:
         raise ScmmError(f"{name}: the reference has no modality here. Choose an extractor in params.yaml.")
     if len({(one.config.train.tasks, one.config.train.select_by, _kinds(one.config)) for one in trials}) > 1:
         raise ScmmError(
             f"{name}: the variants differ in train.tasks, train.select_by or corpus.targets, so they cannot be ranked."
         )
-    return Plan(_folder_name([Path(name).stem], set()), study, trials, reference, notes)
+    return Plan(folder_name([Path(name).stem], set()), study, trials, reference, notes)
 
 
 def spelt(point: dict[str, Any]) -> str:
@@ -149,7 +156,8 @@ def _checked(settings: dict[str, Any], source: str) -> Config:
     return make_config(merged(settings, {"evaluate.splits": splits}), source)
 
 
-def _folder_name(parts: list[Any], taken: set[str]) -> str:
+def folder_name(parts: list[Any], taken: set[str]) -> str:
+    """It has no underscore before a letter, so it is never the name of a run for one fold or seed."""
     name = re.sub(r"(?:[^\w.]|_)+", "-", " ".join(map(str, parts)).lower())[:80].strip("-.") or "variant"
     while name in taken:
         name += "_"

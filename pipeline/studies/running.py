@@ -4,24 +4,27 @@ import io
 import os
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.blueprint import relevance_links
-from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
-from scmm.pipeline.artifacts.manifest import read_manifest
+from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import Manifest, read_manifest
 from scmm.pipeline.config.rendering import render_params
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.runtime.processes import run_to_end
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.storage.files import remove, write_text
+from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.studies.plan import Plan, Trial, plan_study
 from scmm.pipeline.studies.ranges import feature_settings
+from scmm.pipeline.studies.runs import by_fold, folders_of, keep_fold, runs_of
 from scmm.pipeline.studies.tables import write_tables
 from scmm.pipeline.targets.checks import check_settings
 
-# Each variant's folder is a small workspace. Its features come back from the cache at once, so they are not kept.
+# Each run's folder is a small workspace. Its features come back from the cache at once, so they are not kept.
 _PIPELINE = """\
 # Written by `scmm study`, which also refreshes each variant's params.yaml, fingerprints and manifest.
 stages:
@@ -65,54 +68,54 @@ def run_study(name: str, base: Config, search_trials: int | None = None) -> None
     command = [sys.executable, "-m", "dvc", "repro", str(folder / "dvc.yaml")]
     if run_to_end(command, {**os.environ, "PATH": path}):
         raise ScmmError("The study stopped, for the reason above. Run it again to go on from there.")
-    say(
-        "\n"
-        + write_tables(
-            plan, {trial.folder_name: folders_of(folder, trial.folder_name) for trial in plan.trials}, folder
-        )
-    )
+    say("\n" + write_tables(plan, folder))
     say(f"The table is in {folder} as table.md, table.tex and table.csv.")
 
 
-def folders_of(study: Path, folder_name: str) -> Folders:
-    root = study / "variants" / folder_name
-    return Folders(root / WORKSPACE.data, root / WORKSPACE.model, root / WORKSPACE.results)
-
-
 def lay_out(plan: Plan, folder: Path) -> None:
-    say(f"{plan.name}: {len(plan.trials)} runs, with the seeds {list(plan.trials[0].config.train.seeds)}.")
-    places = [(trial, folders_of(folder, trial.folder_name)) for trial in plan.trials]
-    for trial, folders in places:
-        write_text(folders.data.parent / "params.yaml", render_params(trial.config))
+    runs = [run for trial in plan.trials for run in runs_of(trial, plan.study)]
+    say(f"{plan.name}: {len(runs)} runs, with the seeds {list(plan.trials[0].config.train.seeds)}.")
+    places = [(run, folders_of(folder, run.folder_name)) for run in runs]
+    for run, folders in places:
+        write_text(folders.data.parent / "params.yaml", render_params(run.config))
     _prepare(places, quietly=bool(plan.study.search))
-    names = "\n".join(f'      - "{trial.folder_name}"' for trial in plan.trials)
+    names = "\n".join(f'      - "{run.folder_name}"' for run in runs)
     write_text(folder / "dvc.yaml", _PIPELINE.format(names=names))
 
 
 def _searched(plan: Plan, folder: Path) -> Plan:
     scratch = folders_of(folder, ".search")  # no variant's name starts with a dot
     try:
-        _prepare([(trial, scratch) for trial in plan.trials], quietly=False)
+        fold_counts = _prepare([(trial, scratch) for trial in plan.trials], quietly=False)
         from scmm.pipeline.studies.search import run_search
 
-        return run_search(plan, scratch, folder / "trials.csv")
+        trials = [one for trial in plan.trials for one in by_fold(trial, fold_counts[trial.variant])]
+        return run_search(replace(plan, trials=trials), scratch, folder / "trials.csv")
     finally:
         remove(scratch.data.parent)
 
 
-def _prepare(places: list[tuple[Trial, Folders]], quietly: bool) -> None:
-    """Configures and prepares every trial first, so that no mistake waits behind hours of training."""
+def _prepare(places: list[tuple[Trial, Folders]], quietly: bool) -> dict[str, int]:
+    """Prepares every run first, so that no mistake waits behind hours of training. Gives each variant's fold count."""
+    rows: dict[str, tuple[int, str]] = {}
     with progress("preparing", len(places), "run") as bar:
-        for number, (trial, folders) in enumerate(places):
+        for number, (run, folders) in enumerate(places):
             try:
                 with redirect_stdout(io.StringIO() if number or quietly else sys.stdout):
-                    _check(trial.probes or (trial.config,), folders)
+                    manifest = _checked_manifest(run.probes or (run.config,), folders)
+                if rows.setdefault(run.variant, own := _rows_by_fold(manifest, run.config)) != own:
+                    raise ScmmError(
+                        "the grid changes the folds, their rows or their labels, so no fold can choose among its "
+                        "points. Make each setting of corpus a variant."
+                    )
+                keep_fold(run.config, folders, run.fold)
             except ScmmError as error:
-                raise ScmmError(f'In the variant "{trial.variant}": {error}') from error
+                raise ScmmError(f'In the variant "{run.variant}": {error}') from error
             bar.update()
+    return {variant: fold_count for variant, (fold_count, _) in rows.items()}
 
 
-def _check(configs: tuple[Config, ...], folders: Folders) -> None:
+def _checked_manifest(configs: tuple[Config, ...], folders: Folders) -> Manifest:
     for config in {feature_settings(config): config for config in configs}.values():
         for stage in ("configure", "prepare"):
             run_stage(stage, config, folders)
@@ -120,3 +123,12 @@ def _check(configs: tuple[Config, ...], folders: Folders) -> None:
     for config in configs:
         relevance_links(manifest.columns, config.train)
         check_settings(config.train, [manifest.task(name) for name in config.train.tasks])
+    return manifest
+
+
+def _rows_by_fold(manifest: Manifest, config: Config) -> tuple[int, str]:
+    """The number of folds, and a digest of what they score."""
+    in_folds = (row for row in manifest.utterances if row.folds)
+    return manifest.fold_count, digest(
+        [(row.id, row.folds, *map(row.labels.get, config.train.tasks)) for row in in_folds]
+    )

@@ -8,6 +8,7 @@ from unittest.mock import patch
 from scmm.pipeline.config.loading import load_config, read_yaml
 from scmm.pipeline.stages import STAGES, evaluate, run_stage
 from scmm.pipeline.studies import running
+from scmm.pipeline.studies.runs import folders_of
 from tests.workspace import text_rows
 
 LINEAR = {"model.name": "linear", "train.seeds": [0, 1], "train.learning_rate": 0.03}
@@ -35,7 +36,7 @@ def run_in_process(workspace, trials=None, **study):
     def repro(command, environment):
         file = Path(command[-1])
         for name in read_yaml(file)["stages"]["variant"]["foreach"]:
-            folders = running.folders_of(file.parent, name)
+            folders = folders_of(file.parent, name)
             for stage in STAGES[2:]:
                 run_stage(stage, load_config(folders.data.parent / "params.yaml"), folders)
             shutil.rmtree(folders.data / "features")

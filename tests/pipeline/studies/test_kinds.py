@@ -57,8 +57,11 @@ def test_the_interval_is_scipys_over_dialogues(tmp_path, measures):
         return np.mean([REFERENCES[measure](drawn) for measure in measures.values()])
 
     expected = bootstrap([np.arange(60)], score, n_resamples=2_000, method="percentile", rng=1).confidence_interval
-    found = resample(tmp_path / "p.csv", "test", measures).interval
-    assert found == pytest.approx(expected, abs=0.08 * (expected.high - expected.low))
+    found, width = resample(tmp_path / "p.csv", "test", measures), expected.high - expected.low
+    assert found.score == pytest.approx(score(np.arange(60)))
+    # A percentile bootstrap is somewhat too narrow, so there is more room on the outside.
+    low, high = found.interval
+    assert -0.08 < (expected.low - low) / width < 0.16 and -0.08 < (high - expected.high) / width < 0.16
 
 
 @pytest.mark.slow

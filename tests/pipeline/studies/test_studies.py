@@ -6,17 +6,18 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pytest
-from scipy.stats import bootstrap
+from scipy.stats import bootstrap, ttest_1samp
 
 from scmm import ScmmError
 from scmm.pipeline.cli import main
 from scmm.pipeline.config.loading import make_config, merged
 from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.evaluation.resampling import holm, paired_p_value, resample
-from scmm.pipeline.stages import STAGES, run_stage
+from scmm.pipeline.stages import STAGES, evaluate, run_stage
 from scmm.pipeline.storage.files import write_json
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
-from scmm.pipeline.studies.running import folders_of, run_study
+from scmm.pipeline.studies.running import run_study
+from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.studies.tables import write_tables
 from scmm.pipeline.targets.single_label import SingleLabel
 from tests.pipeline.extraction.processes import has_ended, wait_until
@@ -55,6 +56,7 @@ def test_variants_that_a_corpus_cannot_tell_apart_are_left_out_with_a_note():
         ({"variant": {}}, 'Did you mean "variants"'),
         ({"variants": {"a": {}, "b": {"train.tasks": ["mood"]}}}, "cannot be ranked"),
         ({"variants": {"a": {}}, "grid": {"train.epochs": list(range(1_001))}}, "the limit is 1,000"),
+        ({"variants": {"a": {}}, "grid": {"train.seeds": [0, 1]}}, "the grid changes train.seeds"),
     ],
 )
 def test_a_mistake_is_found_before_any_work(workspace, study, message):
@@ -97,18 +99,19 @@ def test_dvc_runs_a_study_and_resumes_it(workspace, capfd):
     assert {line["variant"] for line in read_csv(workspace.root / "studies/mine/table.csv")} == set(variants)
 
 
-def tables_of(workspace, scores, **study):
+def tables_of(workspace, scores, dialogues=2, **study):
     """The Markdown of a study whose trials, in the plan's order, had these (dev, test) scores."""
-    plan = plan_study(write_study(workspace, **study), workspace.config)
+    plan = plan_study(write_study(workspace, settings={"train.seeds": [0]}, **study), workspace.config)
     folders = {trial.folder_name: folders_of(workspace.root, trial.folder_name) for trial in plan.trials}
     for trial, pair in zip(folders.values(), scores, strict=True):
-        dev, test = ({"emotion": {"weighted_f1": {"mean": score, "seeds": {0: score}}}} for score in pair)
+        scored = ({"mean": score, "seeds": {0: score}, "folds": {0: [score]}} for score in pair)
+        dev, test = ({"emotion": {"weighted_f1": one}} for one in scored)
         write_json(trial.results / "metrics_by_seed.json", {"caveats": [], "dev": dev, "test": test})
         run = {"seed": 0, "fold": 0, "parameters": 1_200, "device": "cpu", "history": [{"seconds": 3}]}
         write_json(trial.model / "runs.json", [run])
         write_json(trial.model / "model.json", {"classes": {"emotion": ["a", "b"]}})
-        write_predictions(trial.results / "predictions.csv", np.ones((1, 2, 2)))
-    return write_tables(plan, folders, workspace.root)
+        write_predictions(trial.results / "predictions.csv", np.ones((1, dialogues, 2)))
+    return write_tables(plan, workspace.root)
 
 
 def test_the_table_ranks_on_dev_and_shows_test_at_the_best_point_alone(workspace):
@@ -122,6 +125,15 @@ def test_the_table_ranks_on_dev_and_shows_test_at_the_best_point_alone(workspace
     ]
     assert "-10.00" in markdown and "90.00" not in markdown and "80.00" not in markdown
     assert "Weighted F1 in %" in markdown
+    assert "With one seed, the interval and the test are over dialogues alone" in markdown and "±" not in markdown
+
+
+def test_one_dialogue_gives_no_interval_and_no_p_and_the_caption_says_so(workspace):
+    markdown = tables_of(workspace, [(0.6, 0.5), (0.5, 0.4)], 1, variants={"a": {}, "b": {"model.name": "linear"}})
+    rows = read_csv(workspace.root / "table.csv")
+    assert {row[name] for row in rows for name in ("ci_low", "ci_high", "p", "p_holm")} == {""}
+    assert [line.count("n/a") for line in markdown.splitlines()[2:4]] == [1, 3]
+    assert 'no interval for "a", "b", since test has too few dialogues. There is no p for "b", since' in markdown
 
 
 @pytest.mark.parametrize(
@@ -141,7 +153,8 @@ def test_a_variants_name_stays_text_in_each_table(workspace, names, markdown, la
 
 
 @pytest.mark.slow
-def test_the_table_has_the_scores_that_the_stages_wrote(workspace):
+def test_the_table_has_the_scores_that_the_stages_wrote(workspace, monkeypatch):
+    monkeypatch.setattr(evaluate, "write_report", lambda *_: None)
     workspace.table(text_rows(24)).set({"train.epochs": 6})
     variants = {"linear": {"model.name": "linear"}, "=SCMM": {}}
     study = write_study(workspace, variants=variants, grid={"train.learning_rate": [1e-6, 0.03]})
@@ -150,7 +163,7 @@ def test_the_table_has_the_scores_that_the_stages_wrote(workspace):
     for trial in plan.trials:
         for stage in STAGES:
             run_stage(stage, trial.config, folders[trial.folder_name])
-    markdown = write_tables(plan, folders, workspace.root)
+    markdown = write_tables(plan, workspace.root)
     lines = read_csv(workspace.root / "table.csv")
     assert [line["settings"] for line in lines] == ["train.learning_rate=0.03"] * 2
     (line,) = (line for line in lines if line["variant"] == "'=SCMM")
@@ -180,7 +193,7 @@ def resampled(path, right, classes="ab"):
 
 @pytest.mark.parametrize("classes", [("NA", "None"), ("007", "7")])
 def test_classes_that_look_missing_or_numeric_are_read_as_text(tmp_path, classes):
-    assert resampled(tmp_path / "p.csv", np.tile([True, False], (1, 5, 1)), classes).interval == (0.5, 0.5)
+    assert resampled(tmp_path / "p.csv", np.tile([True, False], (1, 5, 1)), classes).score == 0.5
 
 
 def test_the_interval_resamples_dialogues_as_scipy_does(tmp_path):
@@ -198,7 +211,7 @@ def test_the_test_is_paired_and_counts_the_spread_of_seeds(tmp_path):
     better, one_lucky_seed = base.copy(), base.copy()
     better[:, :20, 0] = one_lucky_seed[0] = True
     assert p_value(base, base) == 1 and p_value(better, base) < 0.01  # though their intervals overlap
-    assert p_value(one_lucky_seed, base) == pytest.approx(2 * (2 / 3) ** 3, abs=0.06)
+    assert p_value(one_lucky_seed, base) == pytest.approx(ttest_1samp([1, 0.5, 0.5], 0.5).pvalue, abs=0.01)
     assert p_value(base[:, :40], base) is None
 
 

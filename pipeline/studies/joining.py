@@ -1,0 +1,92 @@
+"""Writes one folder of results from the lines of several runs, as if one run had given them all."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from scmm.pipeline.artifacts.manifest import Manifest, read_manifest, write_manifest
+from scmm.pipeline.artifacts.result_tables import read_result
+from scmm.pipeline.config.rendering import render_params
+from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, write_metrics
+from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.storage.files import copy, remove, replacing, require, write_text
+from scmm.pipeline.studies.outcomes import Outcome, read_caveats
+from scmm.pipeline.studies.ranges import at_point
+
+# It quotes one run's score, so it is worked out again for the joined lines.
+_BASELINE_CAVEAT = " is no better than always answering "
+
+
+@dataclass(frozen=True)
+class _Written(Predictions):
+    """As predictions.csv has them: already decided."""
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.outputs
+
+
+def join_results(outcome: Outcome) -> None:
+    folders, train = outcome.folders, outcome.parts[0].run.config.train
+    manifest = _manifest(outcome)
+    remove(folders.data.parent)  # a run may once have had this name, and its model must not pass for this one's
+    write_manifest(folders.manifest, manifest)
+    copy(outcome.parts[0].folders.problems("corpus"), folders.problems("corpus"))
+    write_text(folders.data.parent / "params.yaml", _params(outcome))
+    with replacing(folders.results) as results:
+        results.mkdir()
+        _lines(outcome).to_csv(results / "predictions.csv", index=False, lineterminator="\r\n")
+        scores = score_all(list(_predictions(results / "predictions.csv", manifest)), manifest, outcome.centre_by)
+        write_metrics(results, scores, [], [*_caveats(outcome), *baseline_caveats(scores, manifest, train.select_by)])
+
+
+def _manifest(outcome: Outcome) -> Manifest:
+    """With each fold's splits, though a run may hold one fold alone."""
+    manifest = read_manifest(outcome.parts[0].folders.manifest)
+    if manifest.fold_count < len(outcome.folds):
+        splits = [read_manifest(outcome.in_fold(fold)[0].folders.manifest).splits(0) for fold in outcome.folds]
+        for row, own in zip(manifest.utterances, zip(*splits, strict=True), strict=True):
+            row.folds = own
+    return manifest
+
+
+def _params(outcome: Outcome) -> str:
+    """With them, the stages can get the first run's features back."""
+    runs = dict.fromkeys(part.run.folder_name for part in outcome.parts)
+    preface = "The results here join these runs, which have the models and reports. The settings are the first's."
+    seeds = [seed for part in outcome.in_fold(outcome.folds[0]) for seed in part.seeds]
+    config = at_point(outcome.parts[0].run.config, {"train.seeds": seeds}, outcome.variant)
+    return render_params(config, "\n".join([preface, *(f"  ../{name}" for name in runs)]))
+
+
+def _lines(outcome: Outcome) -> pd.DataFrame:
+    """Every cell stays as it was written, but for the fold's number."""
+    kept = []
+    for folders in dict.fromkeys(part.folders for part in outcome.parts):
+        lines = pd.read_csv(require(folders.results / "predictions.csv"), dtype=str, keep_default_na=False)
+        for part in (part for part in outcome.parts if part.folders == folders):
+            number = outcome.folds.index(part.fold)
+            kept.append(lines[lines.fold == str(part.own_fold)].assign(fold=number))
+    return pd.concat(kept).sort_values("fold", kind="stable")
+
+
+def _predictions(path: Path, manifest: Manifest) -> Iterator[Predictions]:
+    names = ("id", "split", "task", "label", "prediction")
+    lines = read_result(path, names, lambda column: column in (*names, "seed", "fold"))
+    numbers = {row.id: number for number, row in enumerate(manifest.utterances)}
+    for (fold, seed, split, name), own in lines.groupby(["fold", "seed", "split", "task"], sort=False):
+        task, rows = manifest.task(name), own.id.map(numbers).to_numpy()
+        labels, predicted = task.encode(cell or None for cell in own.label), task.encode(own.prediction)
+        yield _Written(split, task, int(seed), int(fold), rows, labels, predicted, np.zeros(0), None, {})
+
+
+def _caveats(outcome: Outcome) -> Iterator[str]:
+    runs = {part.folders: len(part.seeds) for part in outcome.parts}
+    counts = Counter(caveat for folders, seed_count in runs.items() for caveat in read_caveats(folders, seed_count))
+    for caveat, count in counts.items():
+        if _BASELINE_CAVEAT not in caveat:
+            yield f"In {count} of its {len(runs)} runs: " * (count < len(runs)) + caveat
