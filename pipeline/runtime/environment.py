@@ -1,5 +1,6 @@
 """Settings that change a result by rounding at most, and so come from the environment."""
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from scmm.errors import ScmmError
+from scmm.pipeline.runtime.cpu_quota import cpu_quota
 
 
 def cache_root() -> Path:
@@ -17,11 +19,16 @@ def cache_root() -> Path:
 def worker_count() -> int:
     given = os.environ.get("SCMM_WORKERS", "").strip()
     if not given:
-        # Under a scheduler such as Slurm, the job has fewer cores than the machine.
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        return _usable_cores()
     if not given.isdecimal() or int(given) < 1:
         raise ScmmError(f'SCMM_WORKERS is "{given}". Set it to a whole number from 1, or unset it.')
     return int(given)
+
+
+def _usable_cores() -> int:
+    """Under a scheduler such as Slurm, or in a container, the job has fewer than the machine."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, math.ceil(cpu_quota() or cores))
 
 
 def ray_address() -> str:
