@@ -1,7 +1,5 @@
 """Where a waveform has speech, by Silero's voice activity detector."""
 
-import warnings
-
 import numpy as np
 
 from scmm.pipeline.speech.words import RATE, Interval
@@ -15,19 +13,20 @@ class VoiceDetector:
     def __init__(self) -> None:
         import torch
 
+        import scmm.extractors.acceleration.engine  # noqa: F401 - first, since it turns ONNX Runtime's telemetry off
+
         threads = torch.get_num_threads()
         import silero_vad
 
         torch.set_num_threads(threads)  # that import sets it to 1 for the whole process
-        with warnings.catch_warnings(action="ignore"):  # of deprecated calls in its loader
-            self.model = silero_vad.load_silero_vad()
+        self.model = silero_vad.load_silero_vad(sequence=True)  # ONNX: the default needs TorchScript, which is gone
 
     def speech(self, waveform: np.ndarray) -> list[Interval]:
-        from silero_vad import get_speech_timestamps
+        from silero_vad import get_speech_timestamps_sequence
 
         if np.abs(waveform).max(initial=0) < _SILENCE:
             return []
-        found = get_speech_timestamps(waveform, self.model, min_speech_duration_ms=0, speech_pad_ms=0)
+        found = get_speech_timestamps_sequence(waveform, self.model, min_speech_duration_ms=0, speech_pad_ms=0)
         return [(one["start"] / RATE, one["end"] / RATE) for one in found]
 
 
