@@ -15,6 +15,7 @@ import numpy as np
 
 from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.pipeline.speech.whisper import FastWhisper, language_code, weights_of, windows_at_once
+from scmm.pipeline.speech.whisper_names import full_name
 from scmm.pipeline.speech.words import RATE, Hearing, Word
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest, library_versions
@@ -53,10 +54,12 @@ class Recogniser:
     """It loads Whisper when a window is first missing from the cache, and keeps it."""
 
     def __init__(self, model: str, language: str | None) -> None:
-        """`model` is a name on Hugging Face or a folder. Without a language, each window's is detected."""
-        self.model, self.language = model, language and language_code(language)
+        """`model` is a size, a name on Hugging Face or a folder. Without a language, each window's is detected."""
+        self.model, self.language = full_name(model), language and language_code(language)
+        if self.language == "yue":  # most models lack this one, and no words may be served for it, cached or not
+            self._whisper.check_language(self.language)
         libraries = library_versions(["faster-whisper", "ctranslate2", "av", "soxr"])
-        self._key = digest([weights_of(model), self.language, VERSION, DECODER_VERSIONS["audio"], libraries])
+        self._key = digest([weights_of(self.model), self.language, VERSION, DECODER_VERSIONS["audio"], libraries])
 
     @cached_property
     def _whisper(self) -> FastWhisper:

@@ -49,7 +49,7 @@ class Transcript:
 
 class Transcriber:
     def __init__(self, model: str, language: str | None) -> None:
-        """`model` is a name on Hugging Face or a folder."""
+        """`model` is a size, a name on Hugging Face or a folder."""
         self.recogniser = Recogniser(model, language)
 
     @cached_property

@@ -1,5 +1,6 @@
 """The real Whisper, at its smallest."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -15,8 +16,9 @@ from scmm.extractors.audio.whisper import Whisper, WhisperOptions
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span
 from scmm.pipeline.prediction.utterances import read_utterances
-from scmm.pipeline.speech import whisper
+from scmm.pipeline.speech.recogniser import Recogniser
 from scmm.pipeline.speech.transcriber import Transcriber
+from scmm.pipeline.speech.voice_activity import VoiceDetector
 from scmm.pipeline.speech.whisper import FastWhisper
 from scmm.pipeline.speech.words import text_of
 from tests.media import write_media
@@ -34,6 +36,13 @@ def transcriber():
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(Whisper.locate(WhisperOptions(model=TINY)), tmp_path / "tiny")
+
+
+def edit_json(file, **changes):
+    """None removes a key."""
+    edited = json.loads(file.read_bytes()) | changes
+    file.unlink()
+    file.write_text(json.dumps({key: value for key, value in edited.items() if value is not None}))
 
 
 def cues_of(transcriber, path):
@@ -67,12 +76,24 @@ def test_a_folder_that_lacks_weights_or_is_no_whisper_is_refused(folder, tmp_pat
         FastWhisper(str(tmp_path / "empty"))
 
 
-def test_a_gpu_that_ctranslate2_cannot_use_is_not_left_in_silence(monkeypatch, capsys):
-    monkeypatch.setattr(whisper, "choose_device", lambda: "cuda:1")
-    monkeypatch.setattr(whisper, "_CUBLAS", "libabsent.so")
-    assert whisper._device() == "cpu" and "pip install nvidia-cublas-cu12" in capsys.readouterr().out
-    monkeypatch.setattr(whisper, "_CUBLAS", "libm.so.6")
-    assert whisper._device() == "cuda:1"
+def test_a_distilled_model_with_its_teachers_alignment_heads_times_its_words(shared, folder):
+    """In a process of its own, since the fault was a segmentation fault."""
+    edit_json(folder / "generation_config.json", alignment_heads=[[2, 2], [7, 0], [3, 19]], lang_to_id=None)
+    code = (
+        "import sys, json; from pathlib import Path; from scmm.pipeline.speech.transcriber import Transcriber; "
+        "print(json.dumps(Transcriber(sys.argv[1], None).transcribe([Path(sys.argv[2])], lambda *_: 0)[0].segments))"
+    )
+    clip = shared / "ravdess/audio/03-01-01-01-01-01-01.opus"
+    done = subprocess.run([sys.executable, "-c", code, folder, clip], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (words,) = json.loads(done.stdout.splitlines()[-1])
+    assert "talking by the door" in "".join(word[0] for word in words)
+    assert 1 < words[1][1] < words[-1][1] < 2.5  # the sentence is spoken from 1 s to 2.3 s
+
+
+def test_a_language_whose_token_the_model_lacks_is_refused_before_anything_is_heard():
+    with pytest.raises(ScmmError, match=r'whisper-tiny does not know the language "yue"'):
+        Recogniser("tiny", "Cantonese")
 
 
 def test_whisper_times_the_speech_of_a_recording_longer_than_its_window(shared, transcriber, tmp_path):
@@ -115,10 +136,19 @@ def test_no_cue_lies_in_a_long_hum_between_speech(shared, transcriber, tmp_path)
     assert "talking by the door" in first.text and "talking by the door" in second.text
 
 
-def test_the_voice_detector_leaves_torch_its_threads():
+def test_the_voice_detector_finds_what_sileros_streaming_model_finds(shared):
+    detector, speech = VoiceDetector(), next(decode_sound(min((shared / "ami").glob("*.flac")), [Span()], 16_000))[1]
+    from silero_vad import get_speech_timestamps, load_silero_vad
+
+    expected = get_speech_timestamps(speech, load_silero_vad(onnx=True), min_speech_duration_ms=0, speech_pad_ms=0)
+    assert len(expected) > 1
+    assert detector.speech(speech) == [(one["start"] / 16_000, one["end"] / 16_000) for one in expected]
+
+
+def test_the_voice_detector_needs_no_torchscript_and_leaves_torch_its_threads():
     code = (
         "import torch; from scmm.pipeline.speech.voice_activity import VoiceDetector; "
-        "torch.set_num_threads(3); VoiceDetector(); print(torch.get_num_threads())"
+        "torch.jit.load = None; torch.set_num_threads(3); VoiceDetector(); print(torch.get_num_threads())"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("3\n", "")
