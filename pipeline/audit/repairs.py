@@ -2,26 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Utterance
-from scmm.pipeline.audit.listening import Heard, Source
+from scmm.pipeline.audit.listening import Source
+from scmm.pipeline.audit.ownership import Interval
 
-_LEAD, _TAIL = 0.15, 0.25  # seconds kept around the words, whose times are rough
 
-
-def repaired_clips(
-    row: Utterance, words: Sequence[Heard], neighbours: Sequence[Utterance], lengths: Mapping[Source, float]
-) -> dict[str, Clip]:
+def repaired_clips(row: Utterance, intervals: Sequence[Interval], neighbours: Sequence[Utterance]) -> dict[str, Clip]:
     """By modality. The picture moves with the sound, if each piece has one."""
     owners = {Source.of(piece): (one, place) for one in (*neighbours, row) for place, piece in _sound_pieces(one)}
     pieces: dict[str, list[Clip | None]] = {modality: [] for modality in MEDIA}
-    for source, group in groupby(words, lambda heard: heard.source):
-        run, (owner, place) = [heard.word for heard in group], owners[source]
-        start, end = (
-            max(0, min(run[0].start, lengths[source] - _TAIL) - _LEAD),
-            min(lengths[source], run[-1].end + _TAIL),
-        )
+    for source, start, end in intervals:
+        owner, place = owners[source]
         sound, pictures = (
             owner.clips["audio"].pieces[place],
             owner.clips["video"].pieces if "video" in owner.clips else (),
@@ -40,7 +32,7 @@ def _sound_pieces(row: Utterance) -> Iterator[tuple[int, Clip]]:
 
 
 def _cut(piece: Clip, start: float, end: float) -> Clip | None:
-    start, end = round(max(0, start), 2), round(end, 2)
+    start, end = round(float(max(0, start)), 2), round(float(end), 2)
     return replace(piece, span=replace(piece.span, start=start, end=end)) if start < end else None
 
 
@@ -51,6 +43,6 @@ def correction_lines(clips: Mapping[str, Clip]) -> Iterator[Mapping[str, object]
         for modality, clip in clips.items()
     }
     for column, pieces in (
-        {"media": places["audio"]} if places.get("audio") == places.get("video") else places
+        {"media": places["audio"]} if places and places.get("audio") == places.get("video") else places
     ).items():
         yield from ({column: file, "start": start, "end": end} for file, start, end in pieces)

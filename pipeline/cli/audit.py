@@ -3,8 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
-from scmm.pipeline.audit.outputs import summary_lines, write_corrections, write_tables
+from scmm.pipeline.audit.outputs import summary_lines, write_tables
 from scmm.pipeline.audit.page import PREVIEWS, write_audit_page
+from scmm.pipeline.audit.proposal import write_corrections
 from scmm.pipeline.audit.running import audit_corpus
 from scmm.pipeline.config.loading import load_config
 from scmm.pipeline.config.schema import Config
@@ -25,9 +26,9 @@ def run(options: Namespace) -> None:
     )
     in_use = config.corpus.corrections and find_file(config.corpus.corrections, "corpus.corrections")
     with corpus_folder(config.corpus) as root:
-        manifest, audited = audit_corpus(config, root, recogniser, _FOLDER / PREVIEWS)
+        manifest, audited, proposed = audit_corpus(config, root, recogniser, _FOLDER / PREVIEWS, in_use)
     write_tables(_FOLDER, audited, name)
-    table = write_corrections(_FOLDER, audited, in_use)
+    table = write_corrections(_FOLDER, proposed, in_use)
     about = {
         "corpus": config.corpus.root.name or root.name,
         "model": name,
@@ -38,12 +39,8 @@ def run(options: Namespace) -> None:
     for line in summary_lines(audited, name):
         say(line)
     if repairs := sum(bool(one.judgement.repair) for one in audited):
-        advice = (
-            f"Put its lines in {in_use.name}, in place of any for the same rows"
-            if in_use
-            else "Set corpus.corrections to it"
-        )
-        say(f"{table} proposes repairs for {repairs:,} rows. {advice} to apply them.")
+        kept = f", and keeps the other corrections of {in_use.name}" if in_use else ""
+        say(f"{table} proposes repairs for {repairs:,} rows{kept}. Set corpus.corrections to it to apply them.")
     say(f"Open {_FOLDER / 'index.html'}.")
 
 

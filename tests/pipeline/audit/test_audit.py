@@ -58,13 +58,13 @@ def test_the_repair_mends_the_row_and_its_table_is_never_overwritten(clips, caps
     table = clips.root / "audit/corrections.csv"
     pieces = [(line["id"], line["media"], float(line["start"]), float(line["end"])) for line in read_csv(table)]
     assert [piece[:2] for piece in pieces] == [("cut", "host #1.webm"), ("cut", "cut #1.webm")]
-    np.testing.assert_allclose([piece[2:] for piece in pieces], [(0.75, 1.7), (0, 0.65)], atol=0.05)
+    np.testing.assert_allclose([piece[2:] for piece in pieces], [(0.85, 1.7), (0, 0.65)], atol=0.03)
 
     proposed = table.read_bytes()
     clips.set({"corpus.corrections": "audit/corrections.csv"})
     audit()
     assert (verdicts(clips)["cut"], lines_of(clips)["cut"]["heard"]) == ("match", "women love babies")
-    assert table.read_bytes() == proposed and not read_csv(table.with_name("corrections-2.csv"))
+    assert table.read_bytes() == proposed == table.with_name("corrections-2.csv").read_bytes()
 
     table.write_bytes(edited := proposed + b"other,,,,,,both\n")
     clips.set({"corpus.corrections": None})
@@ -114,7 +114,10 @@ def test_no_row_is_moved_to_a_far_oh_to_another_channel_or_out_of_its_mask(works
     audit()
     causes = [line["cause"] for line in lines_of(workspace).values()]
     assert causes[:3] == ["its few words were not made out", "the clip is silent", "its sound is masked"]
-    assert not read_csv(workspace.root / "audit/corrections.csv")
+    proposed = read_csv(workspace.root / "audit/corrections.csv")
+    assert [{column: cell for column, cell in line.items() if cell} for line in proposed] == [
+        {"id": "masked", "mask": "audio"}
+    ]
 
 
 def test_a_copy_in_another_split_is_found_in_any_encoding(workspace, tone_whisper):
