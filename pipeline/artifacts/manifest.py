@@ -95,6 +95,7 @@ class Manifest:
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where it is not `class`
     corrections: Corrections | None = None
     drawn: tuple[str, ...] = ()  # the splits that `corpus.split` made, and the corpus itself lacks
+    stated_media: str = ""  # a hash of the paths and spans in the corpus's tables; empty if it is unknown
 
     @property
     def fold_count(self) -> int:
@@ -146,6 +147,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         "kinds": manifest.kinds,
         "corrections": manifest.corrections and asdict(manifest.corrections),
         "drawn": manifest.drawn,
+        "stated_media": manifest.stated_media,
     }
     with replacing(path) as draft:
         pq.write_table(pa.table(columns, metadata={"scmm": json.dumps(about)}), draft)
@@ -185,8 +187,8 @@ def read_manifest(path: Path) -> Manifest:
                 row.clips[modality] = _clip(*first, then=tuple(_clip(*one.values()) for some in then for one in some))
     classes = {task: tuple(names) for task, names in about["classes"].items()}
     corrections = Corrections(**about["corrections"]) if about["corrections"] else None
-    kinds, drawn = about["kinds"], tuple(about["drawn"])
-    return Manifest(utterances, classes, columns, about["synthetic"], kinds, corrections, drawn)
+    kinds, drawn, stated_media = about["kinds"], tuple(about["drawn"]), about.get("stated_media", "")
+    return Manifest(utterances, classes, columns, about["synthetic"], kinds, corrections, drawn, stated_media)
 
 
 def _cell(clip: Clip, name: str) -> Any:

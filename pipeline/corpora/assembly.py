@@ -13,6 +13,7 @@ from scmm.pipeline.corpora.corrections import apply_corrections
 from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.media_checks import note_leaks, note_wrong_lengths
 from scmm.pipeline.corpora.splitting import assign_splits
+from scmm.pipeline.corpora.stated_media import stated_digest
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.storage.hashing import file_digests
 
@@ -24,7 +25,13 @@ _RESERVED_COLUMNS = ("audio.", "video.", "label.", "fold.")
 
 def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tuple[Manifest, list[str]]:
     """The manifest, and notes for the user."""
-    corpus = read_corpus(settings, root, tasks)
+    return assemble_read(read_corpus(settings, root, tasks), settings, root, tasks)
+
+
+def assemble_read(
+    corpus: Corpus, settings: CorpusSection, root: Path, tasks: tuple[str, ...]
+) -> tuple[Manifest, list[str]]:
+    """For a corpus that is read already. Its rows become the manifest's."""
     rows = corpus.utterances
     corrections = apply_corrections(corpus, settings.corrections, root) if settings.corrections else None
     if settings.split.cross_validates:
@@ -36,6 +43,7 @@ def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tup
     drawn = tuple(sorted({row.split for row in rows} - given))
     notes += _part_shared_dialogues(rows)
     manifest = replace(manifest_of(rows, classes, root), kinds=corpus.kinds, corrections=corrections, drawn=drawn)
+    manifest.stated_media = stated_digest(corpus)
     note_wrong_lengths(rows, corpus.stated_seconds, root)
     note_leaks(manifest)
     return manifest, notes

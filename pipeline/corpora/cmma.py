@@ -52,6 +52,7 @@ def read(source: Source) -> Corpus:
             if span and span.end:
                 corpus.stated_seconds[row.origin] = span.end - (span.start or 0)
             corpus.utterances.append(utterance)
+            corpus.stated_clips.append((utterance, dict.fromkeys(MEDIA, Clip("", span or Span()))))
     corpus.notes += unused_columns(columns, (*_REQUIRED, *_OPTIONAL))
     _add_topics(corpus, find_table(tables, source.root, "CMMA-TopicDescription", SUFFIXES))
     _add_profiles(corpus, find_table(tables, source.root, "CMMA-RoleIntroduction", SUFFIXES))

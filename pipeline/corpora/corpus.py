@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.artifacts.manifest import Clip, Utterance
 
 SOUND_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".m4a", ".mp3", ".aac", ".aiff")
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
@@ -27,6 +27,9 @@ class Corpus:
     notes: list[str] = field(default_factory=list)  # for `prepare` to print
     stated_seconds: dict[str, float] = field(default_factory=dict)  # of clips that are used whole, by the row's origin
     kinds: dict[str, str] = field(default_factory=dict)  # by task, where the corpus itself says that it is not `class`
+    # Each row's clips by modality as its table has them, found or not. `file` is empty where it is found by name.
+    stated_clips: list[tuple[Utterance, dict[str, Clip]]] = field(default_factory=list)
+    has_other_time_columns: bool = False  # such as start_time: further columns, which may or may not cut the clips
 
 
 def asked_for(further: Collection[str], usual: Collection[str], source: Source) -> list[str]:

@@ -58,8 +58,9 @@ def read(source: Source) -> Corpus:
         for number, turn in enumerate(turns):
             utterance = _utterance(dialogue, number, turn, texts.pop(turn.name, None))
             utterance.labels |= {task: _rating(turn, task) for task in rated}
-            _attach_media(utterance, turn, files, source.root)
+            _attach_media(utterance, spans := _spans(utterance, turn), files, source.root)
             corpus.utterances.append(utterance)
+            corpus.stated_clips.append((utterance, {name: Clip("", span) for name, span in spans.items()}))
         unrated += texts
     if unrated:
         corpus.notes.append(f"Transcribed turns with no line in EmoEvaluation, which are left out: {some(unrated)}.")
@@ -121,20 +122,24 @@ def _utterance(dialogue: str, number: int, turn: _Turn, text: str | None) -> Utt
     )
 
 
-def _attach_media(utterance: Utterance, turn: _Turn, files: Files, root: Path) -> None:
-    dialogue = utterance.dialogue
+def _spans(utterance: Utterance, turn: _Turn) -> dict[str, Span]:
     # The letter in a dialogue's name is that of the actor on the left.
-    side = _LEFT if dialogue[5] == utterance.speaker[-1] else _RIGHT
+    side = _LEFT if utterance.dialogue[5] == utterance.speaker[-1] else _RIGHT
+    return {"audio": Span(turn.start, turn.end), "video": Span(turn.start, turn.end, crop=side)}
+
+
+def _attach_media(utterance: Utterance, spans: dict[str, Span], files: Files, root: Path) -> None:
+    dialogue = utterance.dialogue
     places = {
-        "audio": [(dialogue, f"{turn.name}.wav", Span()), ("wav", f"{dialogue}.wav", Span(turn.start, turn.end))],
-        "video": [("DivX", f"{dialogue}.avi", Span(turn.start, turn.end, crop=side))],
+        "audio": [(dialogue, f"{utterance.id}.wav", Span()), ("wav", f"{dialogue}.wav", spans["audio"])],
+        "video": [("DivX", f"{dialogue}.avi", spans["video"])],
     }
     for modality, options in places.items():
         found = ((files.get((folder.lower(), name.lower())), span) for folder, name, span in options)
         file, span = next((pair for pair in found if pair[0]), (None, Span()))
         if file is None:
             utterance.problems.append((modality, f"{'/'.join(options[0][:2])} is missing"))
-        elif span.end is not None and turn.end <= turn.start:
-            utterance.problems.append((modality, f"it ends at {turn.end:g} s, which is not after its start"))
+        elif span.end is not None and span.end <= (span.start or 0):
+            utterance.problems.append((modality, f"it ends at {span.end:g} s, which is not after its start"))
         else:
             utterance.clips[modality] = Clip(file.relative_to(root).as_posix(), span)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from scmm.errors import ScmmError
+from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
 from scmm.pipeline.corpora.durations import durations
@@ -54,6 +55,7 @@ def read(source: Source) -> Corpus:
             video = _best_cut(named, corpus.stated_seconds.get(row.origin), lengths)
             _attach_media(utterance, video, named, source.root)
             corpus.utterances.append(utterance)
+            corpus.stated_clips.append((utterance, dict.fromkeys(MEDIA, Clip("", Span(start, end)))))
     corpus.notes += unused_columns(columns, (*_REQUIRED, *_OPTIONAL))
     if clips:
         unused = some(f"{split}/{name}" for split, name in clips)

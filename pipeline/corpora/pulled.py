@@ -15,14 +15,20 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
+from scmm.extractors.contract import Extractor
 from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
-from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, read_manifest
+from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, read_manifest, read_problems
+from scmm.pipeline.config.common import PluginOptions
 from scmm.pipeline.config.corpus_section import DEMO_ROOT
 from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.config.plugins import load_class, sibling_digests
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.corpora.assembly import assemble
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
+from scmm.pipeline.config.siblings import OUTSIDE
+from scmm.pipeline.corpora.assembly import assemble_read, read_corpus
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus
+from scmm.pipeline.corpora.stated_media import rows_with_other_media
 from scmm.pipeline.formats.text import composed
+from scmm.pipeline.runtime.console import some
 from scmm.pipeline.runtime.environment import find_file, in_workspace
 from scmm.pipeline.storage.files import copy, read_json, replacing
 from scmm.pipeline.storage.hashing import path_digest
@@ -72,18 +78,34 @@ def pulled_manifest(config: Config) -> Pulled | None:
         reads_media = any(config.section(name).reads_corpus for name in MEDIA)
         if not reads_media or any(file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES for file in walk(root)):
             return None
-        uncorrected = config.corpus.model_copy(update={"corrections": None})
-        tables, _ = assemble(uncorrected, root, config.train.tasks)  # git may track them
+        tables = read_corpus(config.corpus, root, config.train.tasks)  # git may track them
         if any(row.clips for row in tables.utterances):
             return None
     pulled = next((one for one in _records("prepare") if one.config.corpus == config.corpus), None)
-    if pulled and tables and _content(tables) != _content(read_manifest(pulled.outputs[_MANIFEST])):
-        raise ScmmError(f"The tables in {root} differ from the pulled manifest, and a new one needs the media.")
+    if pulled and tables and (difference := _difference(tables, pulled, config, root)):
+        raise ScmmError(
+            f"The tables in {root} differ from the pulled manifest in {difference}, and a new one needs the media. "
+            "Undo the edit, or add the media."
+        )
     if pulled and (given := config.corpus.corrections):
         applied = read_manifest(pulled.outputs[_MANIFEST]).corrections
         if applied and any(content != applied.hash for content in _digests_in(str(given))):
             raise ScmmError(f"{given} differs from the pulled manifest's corrections, and new ones need the media.")
     return pulled
+
+
+def _difference(tables: Corpus, pulled: Pulled, config: Config, root: Path) -> str:
+    """In words; empty if there is none."""
+    uncorrected = config.corpus.model_copy(update={"corrections": None})
+    ours, _ = assemble_read(tables, uncorrected, root, config.train.tasks)
+    theirs = read_manifest(pulled.outputs[_MANIFEST])
+    if _content(ours) != _content(theirs):
+        return "their rows, texts or labels"
+    problems = read_problems(pulled.outputs[WORKSPACE.problems("corpus").as_posix()])
+    rows, media = rows_with_other_media(tables, theirs, problems), "the media's paths, times, channels or crops"
+    if len(rows) > (theirs.corrections.moved if theirs.corrections else 0):
+        return media if theirs.corrections else f"{media} ({some(rows)})"
+    return media if theirs.stated_media not in ("", ours.stated_media) else ""
 
 
 def _content(manifest: Manifest) -> list[str]:
@@ -137,6 +159,8 @@ def _has_the_same_files(section: dict[str, Any], about: dict[str, Any]) -> bool:
     files = about.get("files", {"file": about.get("hash"), "ids": about.get("ids")})
     faces = section.get("faces", {})
     own = {"plugin": block.get("file"), "faces": faces.get("weights"), "speaking": faces.get("speaking_weights")}
+    if any(key.startswith(f"plugin/{OUTSIDE}") for key in files) and _has_edited_helpers(block, files):
+        return False
     for key in (key for key in files if key.startswith("plugin/")):  # the siblings that it imports
         own[key.partition(".")[0]] = str(Path(block["file"]).parent / key.removeprefix("plugin/"))
     named = block | block.get("options", {}) | own
@@ -145,6 +169,14 @@ def _has_the_same_files(section: dict[str, Any], about: dict[str, Any]) -> bool:
         if not all(content in recorded for content in _digests_in(named.get(option))):  # and in that order
             return False
     return True
+
+
+def _has_edited_helpers(block: dict[str, Any], recorded: dict[str, str]) -> bool:
+    """Only loading a plugin finds its helpers in other folders. This clone may lack them, or its libraries."""
+    with suppress(ScmmError, ImportError):
+        helpers = sibling_digests(load_class(PluginOptions(**block), Extractor, "plugin")[0])
+        return any(recorded.get(f"plugin/{path}", content) != content for path, content in helpers.items())
+    return False
 
 
 def _digests_in(value: Any) -> Iterator[str]:

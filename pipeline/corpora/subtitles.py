@@ -6,14 +6,13 @@ from itertools import groupby
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.artifacts.manifest import Clip, Utterance
 from scmm.pipeline.corpora.assembly import LONGEST_DIALOGUE
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
 from scmm.pipeline.corpora.cue_labels import CueFinder, agreed, distinct, is_absent
 from scmm.pipeline.corpora.pauses import cut_at_pauses
 from scmm.pipeline.corpora.recordings import Recording, Recordings
-from scmm.pipeline.corpora.table import attach_media, further_columns, split_in
-from scmm.pipeline.formats.captions import Cue
+from scmm.pipeline.corpora.table import attach_media, clips_in, further_columns, split_in
 from scmm.pipeline.formats.subtitles import read_subtitles
 from scmm.pipeline.formats.tables import SUFFIXES, Row, Table, read_table
 from scmm.pipeline.formats.time_columns import time_columns, with_times
@@ -43,8 +42,9 @@ def read(source: Source) -> Corpus:
     with progress("reading subtitles", len(listed), "file") as bar:
         for recording in filter(listed.__contains__, recordings.all):
             own = Table(table.columns, listed[recording])
-            corpus.utterances += _read_recording(recording, own, further, source, findings)
+            corpus.stated_clips += _read_recording(recording, own, further, source, findings)
             bar.update()
+    corpus.utterances = [utterance for utterance, _ in corpus.stated_clips]
     ways = Counter(map(_way_of, table.rows))
     if 2 * len(findings[_UNMATCHED]) > ways["by time"]:
         raise ScmmError(
@@ -90,7 +90,8 @@ def _way_of(row: Row) -> str:
 
 def _read_recording(
     recording: Recording, table: Table, further: list[str], source: Source, findings: Findings
-) -> list[Utterance]:
+) -> list[tuple[Utterance, dict[str, Clip]]]:
+    """Each cue, with its clips as they are stated."""
     file = recording.chosen_subtitles(table.rows)
     finder = CueFinder(read_subtitles(source.root / file), file.as_posix())
     joined: list[list[Row]] = [[] for _ in finder.cues]
@@ -109,7 +110,7 @@ def _read_recording(
         if len({plain(row[name]) for row in table.rows}) == 1
     }
     seen: Counter[int] = Counter()
-    utterances = []
+    utterances, stated = [], []
     for turn, (cue, rows) in enumerate(zip(finder.cues, joined, strict=True)):
         seen[number := cue.numbers[0]] += 1
         where = f"cue {number} of {finder.file}"
@@ -132,18 +133,20 @@ def _read_recording(
             utterance.extra[name] = values[0] if len(values) == 1 else ""
             findings[_DIFFERING] += [name] * (len(values) > 1)
         view = {name: agreed(rows, name, where) or shared.get(name, "") for name in ("channel", "crop")}
-        _attach_media(utterance, cue, recording, view, source.root)
+        span = {"start": f"{cue.start:.6f}", "end": f"{cue.end:.6f}"} | view
+        _attach_media(utterance, recording, span, source.root)
+        clips = clips_in(Row(utterance.origin, span | {"media": file.name}))
+        stated.append({modality: Clip("", clip.span) for modality, clip in clips.items()})
         utterances.append(utterance)
     _place_context(utterances, table)
     _name_dialogues(utterances, recording.name, findings)
-    return utterances
+    return list(zip(utterances, stated, strict=True))
 
 
-def _attach_media(utterance: Utterance, cue: Cue, recording: Recording, view: dict[str, str], root: Path) -> None:
+def _attach_media(utterance: Utterance, recording: Recording, span: dict[str, str], root: Path) -> None:
     video, sound = recording.file(VIDEO_SUFFIXES), recording.file(SOUND_SUFFIXES)
     files = {"media": video or sound or f"{recording.name}.mp4", "audio": sound}  # one that is absent is listed
-    times = {"start": f"{cue.start:.6f}", "end": f"{cue.end:.6f}"}
-    attach_media(utterance, Row(utterance.origin, files | times | view), root)
+    attach_media(utterance, Row(utterance.origin, files | span), root)
 
 
 def _place_context(utterances: list[Utterance], table: Table) -> None:

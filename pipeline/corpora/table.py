@@ -48,6 +48,8 @@ def read(source: Source) -> Corpus:
     refuse_doubtful_times(table.rows, ("start", "end"))
     further = [name for name in table.columns if name not in (*_COLUMNS, *source.tasks)]
     corpus = Corpus([], dict.fromkeys(source.tasks))
+    as_written = table.rows
+    corpus.has_other_time_columns = bool(time_columns(Table(tuple(further), table.rows)).keys() - table.columns)
     table, timing = with_file_times(table, source, corpus)
     turns_so_far: Counter[tuple[str, str]] = Counter()
     for number, row in enumerate(table.rows):
@@ -67,6 +69,7 @@ def read(source: Source) -> Corpus:
         )
         attach_media(utterance, row, source.root)
         corpus.utterances.append(utterance)
+        corpus.stated_clips.append((utterance, clips_in(as_written[number])))
     corpus.notes += further_columns([name for name in further if name not in timing])
     if "dialogue" not in table.columns:
         corpus.notes.append("There is no dialogue column, so each row is a dialogue of its own.")
@@ -157,12 +160,14 @@ def _dialogue(row: Row, table: Table, number: int) -> str:
     return row["dialogue"]
 
 
-def attach_media(utterance: Utterance, row: Row, root: Path) -> None:
+def clips_in(row: Row) -> dict[str, Clip]:
+    """By modality, whether or not the files exist."""
     start, end = time_in(row, "start"), time_in(row, "end")
     spans = {
         "audio": Span(start, end, channel=channel_in(row, "channel")),
         "video": Span(start, end, crop=crop_in(row, "crop")),
     }
+    clips = {}
     for modality in MEDIA:
         column = "media" if is_blank(row[modality]) else modality
         file = row[column].replace("\\", "/")  # as typed on Windows
@@ -171,13 +176,20 @@ def attach_media(utterance: Utterance, row: Row, root: Path) -> None:
             continue
         if _URL.match(file):
             raise row.refuse(column, "Media must be a local file: download it, and give its path.")
-        if not (found := find_media(root, file)):
-            utterance.problems.append((modality, f"{file} is missing"))
-        elif end is not None and end <= (start or 0):
-            cause = f"{row.origin}: it ends at {end:g} s, which is not after its start at {start or 0:g} s"
+        clips[modality] = Clip(file, spans[modality])
+    return clips
+
+
+def attach_media(utterance: Utterance, row: Row, root: Path) -> None:
+    for modality, clip in clips_in(row).items():
+        start, end = clip.span.start or 0, clip.span.end
+        if not (found := find_media(root, clip.file)):
+            utterance.problems.append((modality, f"{clip.file} is missing"))
+        elif end is not None and end <= start:
+            cause = f"{row.origin}: it ends at {end:g} s, which is not after its start at {start:g} s"
             utterance.problems.append((modality, cause))
         else:
-            utterance.clips[modality] = Clip(found, spans[modality])
+            utterance.clips[modality] = Clip(found, clip.span)
 
 
 def find_media(root: Path, file: str) -> str | None:
