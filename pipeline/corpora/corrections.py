@@ -193,11 +193,23 @@ def _of_meld_fair(table: Table, rows: dict[str, Utterance], root: Path, notes: l
     if unknown and not corrections:
         raise ScmmError(f"{table.rows[0].origin}: this is MELD-FAIR's table, and the corpus has none of its rows.")
     if unknown:
-        notes.append(
-            f"The corrections name {len(unknown):,} rows that the corpus lacks, such as {next(iter(unknown))}. "
-            "If its splits are not the official ones, the others may be of other dialogues."
-        )
+        _refuse_other_splits(corrections, unknown, rows)
+        notes.append(f"The corrections name {len(unknown):,} rows that the corpus lacks: {some(unknown, 2)}.")
     return corrections
+
+
+def _refuse_other_splits(
+    corrections: dict[str, _Correction], unknown: dict[str, None], rows: dict[str, Utterance]
+) -> None:
+    """Dialogue numbers restart in each split, so after a re-split the same number is another dialogue."""
+    for split in sorted({name.partition("/")[0] for name in unknown}):
+        own = [name for name, row in rows.items() if row.split == split]
+        if 0 < 2 * len(named := [name for name in own if name in corrections]) < len(own):
+            raise ScmmError(
+                f"{corrections[named[0]].origin}: this table's {split} split is not the corpus's. It has only "
+                f"{len(named):,} of those {len(own):,} rows, and others that the corpus lacks, so {named[0]} may be "
+                "another utterance there. Give its lines the corpus's splits, and remove those of other rows."
+            )
 
 
 def _as_published(file: str, root: Path) -> str:

@@ -163,6 +163,13 @@ def test_meld_fair_times_are_of_the_plain_clip_and_not_its_twin(workspace):
 
 
 @pytest.mark.slow
+def test_meld_fairs_table_of_the_official_splits_is_refused_on_a_resplit(workspace, shared):
+    corpus = {"root": str(shared / "meld-sample"), "corrections": str(shared / "meld-labels/realignment.csv")}
+    with pytest.raises(ScmmError, match=r"this table's dev split is not the corpus's\. It has only \d+ of those 82"):
+        workspace.set({"corpus": corpus}).run("prepare")
+
+
+@pytest.mark.slow
 def test_meld_fairs_own_table_on_the_sample(workspace, shared):
     table, expected = shared / "meld-labels/realignment-of-sample.csv", {}
     with table.open() as file:
