@@ -75,7 +75,7 @@ class _Package(MetaPathFinder, Loader):
 
     def forget_edited_code(self) -> None:
         """In a notebook, an editable library that Python has imported would stay as it was."""
-        if self.is_outdated or self.sources.is_current:
+        if self.is_outdated or not self.sources.has_edited_outside_code:
             return
         self.is_outdated = True
         files = {str(file) for path, file in self.sources.origins.items() if path.startswith(OUTSIDE)}

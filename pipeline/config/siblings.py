@@ -46,9 +46,10 @@ class Sources:
         return {path: source for path, source in sorted(self.files.items()) if path != self.file.name}
 
     @property
-    def is_current(self) -> bool:
-        """A file that is gone is no edit."""
-        return all(not file.exists() or file.read_bytes() == self.files[path] for path, file in self.origins.items())
+    def has_edited_outside_code(self) -> bool:
+        """Since it was read. A file that is gone is no edit."""
+        outside = ((path, file) for path, file in self.origins.items() if path.startswith(OUTSIDE))
+        return any(file.exists() and file.read_bytes() != self.files[path] for path, file in outside)
 
     def add_import(self, module: str) -> None:
         """For a module whose name the plugin computes."""

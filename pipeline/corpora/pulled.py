@@ -173,7 +173,7 @@ def _has_the_same_files(section: dict[str, Any], about: dict[str, Any]) -> bool:
 
 def _has_edited_helpers(block: dict[str, Any], recorded: dict[str, str]) -> bool:
     """Only loading a plugin finds its helpers in other folders. This clone may lack them, or its libraries."""
-    with suppress(ScmmError, ImportError):
+    with suppress(ScmmError, ImportError, OSError):
         helpers = sibling_digests(load_class(PluginOptions(**block), Extractor, "plugin")[0])
         return any(recorded.get(f"plugin/{path}", content) != content for path, content in helpers.items())
     return False

@@ -13,6 +13,8 @@ import scmm
 from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.plugins import copy_plugin, imported_libraries, sibling_digests
+from scmm.pipeline.corpora.pulled import _has_the_same_files
+from scmm.pipeline.extraction.choice import choose_extractor
 from tests.pipeline.config.test_siblings import PLUGIN, load, result, write
 from tests.workspace import text_rows
 
@@ -110,6 +112,16 @@ def test_a_helper_finds_its_data_and_its_pickled_classes(tmp_path, monkeypatch, 
     kind = plugin(tmp_path, "", "import aid, pickle; return pickle.loads(aid.DATA)")
     copy_plugin(kind, tmp_path / "copy/mine.py")
     assert result(kind) is result(load(tmp_path / "copy")) is pickle.loads(b"caid\nThing\n.")
+
+
+def test_pulled_features_do_not_stand_for_an_edited_helper(workspace):
+    source = ADD_LIB + "sys.path.append(str(LIB))\nimport aid" + PLUGIN.format("...")
+    write(workspace.root, {"own/mine.py": source, "lib/aid.py": "X = 1"})
+    section = workspace.set({"audio.plugin": {"file": "own/mine.py", "name": "Mine"}}).config.audio
+    settings, about = section.model_dump(mode="json"), choose_extractor("audio", section).description
+    assert _has_the_same_files(settings, about)
+    write(workspace.root, {"lib/aid.py": "X = 2"})
+    assert not _has_the_same_files(settings, about)
 
 
 def test_importlib_finds_a_sibling(tmp_path):
