@@ -26,11 +26,13 @@ def by_length(
     return _in_groups(run, items, groups)
 
 
-def by_token_count(run: Callable[[list[str]], Iterable[Result]], texts: list[str], tokenizer: Any) -> list[Result]:
-    """Without any padding. That moves a sum's last digit, and rounding to int8 would magnify it."""
+def by_token_count(
+    run: Callable[[list[str]], Iterable[Result]], texts: list[str], count: Callable[[str], int]
+) -> list[Result]:
+    """Without any padding."""
     groups = defaultdict(list)
-    for number, tokens in enumerate(tokenizer(texts, truncation=True)["input_ids"]):
-        groups[len(tokens)].append(number)
+    for number, text in enumerate(texts):
+        groups[count(text)].append(number)
     return _in_groups(run, texts, groups.values())
 
 
@@ -41,6 +43,11 @@ def _in_groups(
     for group in groups:
         results.update(zip(group, run([items[number] for number in group]), strict=True))
     return [results[number] for number in range(len(items))]
+
+
+def is_same_but_for_rounding(one: Any, other: Any) -> bool:
+    """Of two arrays or two tensors in float32."""
+    return one.shape == other.shape and (not len(one) or bool(abs(one - other).max() <= 3e-5 * abs(other).max()))
 
 
 def padded(sequences: Sequence[Any], device: str) -> tuple[Any, Any]:

@@ -24,6 +24,11 @@ class HubOptions(Options):
     revision: str | None = option(None, "commit, tag or branch; null: the commit that scmm pins")
     weights: Path | None = option(None, "a local copy, used in place of the download")
 
+    @property
+    def source(self) -> str:
+        """What a message calls the model."""
+        return str(self.weights or self.model)
+
 
 class HubExtractor(Extractor):
     """An extractor whose options are HubOptions."""
@@ -97,12 +102,16 @@ def _commit_of(repository: str, revision: str | None) -> str:
     if _COMMIT.fullmatch(revision):
         return revision
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     # A branch stays at the commit that this machine saw first, so a run needs no network and never drifts.
-    config = try_to_load_from_cache(repository, "config.json", revision=revision)
-    if not isinstance(config, str):
-        config = hf_hub_download(repository, "config.json", revision=revision)
-    return Path(config).parent.name
+    for name in ("config.json", "modules.json"):  # a static sentence-transformers model has only the second
+        if isinstance(file := try_to_load_from_cache(repository, name, revision=revision), str):
+            return Path(file).parent.name
+    try:
+        return Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
+    except RemoteEntryNotFoundError:
+        return Path(hf_hub_download(repository, "modules.json", revision=revision)).parent.name
 
 
 def _snapshot(repository: str, commit: str, with_weights: bool) -> Path:

@@ -7,12 +7,24 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from scmm.errors import ScmmError
 from scmm.extractors.finetuning.reader import DialogueReader
 from scmm.extractors.finetuning.tuner import FineTuning, layer_of, speed_up_dropout
 from scmm.extractors.fitted import Examples
 from scmm.extractors.trainable import Sample, in_batches, labelled_samples, seed_epoch
 
 _BATCHES_PER_BUCKET = 12  # windows are sorted by length within a bucket, for little padding
+
+
+def _check_layers_are_apart(encoder: Any, options: Any) -> None:
+    """ALBERT's layers share their weights, and XLM's weights do not name their layer."""
+    numbers = {layer_of(name) for name, _ in encoder.named_parameters()} - {-1}
+    is_shared = hasattr(encoder.config, "num_hidden_groups") or len(numbers) != encoder.config.num_hidden_layers
+    if is_shared and (options.frozen_layers or options.layer_decay < 1):
+        raise ScmmError(
+            f"The layers of {options.source} share their weights or cannot be told apart, so all must learn alike. "
+            "Set text.finetuned.frozen_layers to 0 and text.finetuned.layer_decay to 1."
+        )
 
 
 def _freeze(encoder: Any, layers: int) -> None:
@@ -28,6 +40,7 @@ class TextTuning(FineTuning):
         super().__init__("text.finetuned", options)
         self.reader = DialogueReader(source, options, device)
         encoder = self.reader.encoder
+        _check_layers_are_apart(encoder, options)
         speed_up_dropout(encoder, device)
         _freeze(encoder, options.frozen_layers)
         self.add_adapters(encoder, lambda name: layer_of(name) >= options.frozen_layers)
@@ -36,7 +49,7 @@ class TextTuning(FineTuning):
         self.dev_batches = self._by_length(held)
         if train.frozen:
             self.reader.frozen = train.frozen
-            windows = {self.reader.key_of(window): window for window, _ in self.train + held}
+            windows = {self.reader.key_of(part): part for window, _ in self.train + held for part in window.read_as}
             longest_first = sorted(windows, key=lambda key: -windows[key].length)
             train.frozen.fill(longest_first, lambda keys: self.reader.run_frozen([windows[key] for key in keys]))
 

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
-from scmm.extractors.text.encoders import position_count
+from scmm.extractors.text.encoders import load_tokenizer, position_count
 
 _OVERLAP = 1 / 3  # of a window, at most, repeats the turns before it
 
@@ -16,11 +17,15 @@ _OVERLAP = 1 / 3  # of a window, at most, repeats the turns before it
 class Window:
     turns: list[list[int]]  # each one's tokens
     repeated: int = 0  # the first so many are only context here, and got their vectors in an earlier window
-    parts: list["Window"] = field(default_factory=list)  # what is read in its place, if its one turn is too long
+    parts: list["Window"] = field(default_factory=list)  # of its one turn, if that is too long
 
     @property
     def length(self) -> int:
         return 1 + sum(map(len, self.turns))
+
+    @property
+    def read_as(self) -> list["Window"]:
+        return self.parts or [self]
 
 
 def cut_into_windows(turns: list[list[int]], limit: int) -> list[Window]:
@@ -36,13 +41,18 @@ def cut_into_windows(turns: list[list[int]], limit: int) -> list[Window]:
     return windows
 
 
+def load_encoder_tokenizer(folder: Path, model: str) -> Any:
+    tokenizer = load_tokenizer(folder, model)
+    if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
+        raise ScmmError(f"text.finetuned.model is {model}, but must be an encoder such as BERT or RoBERTa.")
+    return tokenizer
+
+
 class WindowCutter:
     """A window reads `[CLS] Ann: Hello. [SEP] Bob: Hi. [SEP]`."""
 
     def __init__(self, encoder: Any, tokenizer: Any, options: Any) -> None:
         self.tokenizer, self.options = tokenizer, options
-        if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
-            raise ScmmError(f"text.finetuned.model is {options.model}, but must be an encoder such as BERT or RoBERTa.")
         self.limit = int(min(options.window, tokenizer.model_max_length, position_count(encoder)))
         if (positions := getattr(encoder.config, "max_position_embeddings", -1)) > 0:
             # A window is padded to a multiple of 8. RoBERTa has two more positions than it was trained to read.

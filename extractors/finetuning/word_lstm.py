@@ -1,6 +1,7 @@
 """The network of the `bilstm` extractor, and its training."""
 
 import json
+import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -18,12 +19,12 @@ from scmm.extractors.trainable import EncoderTraining, LoopSettings, Sample, in_
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _UNKNOWN = 0
-_MAX_WORDS = 512
+_PART = 512  # words at most, which bounds a batch's padding
 _BATCH_SIZE = 64
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())[:_MAX_WORDS]
+def _words(text: str, truncate: bool) -> list[str]:
+    return _WORD.findall(text.casefold())[: _PART if truncate else None]
 
 
 class WordLstm(nn.Module):
@@ -31,20 +32,26 @@ class WordLstm(nn.Module):
 
     def __init__(self, options: Any, words: list[str]) -> None:
         super().__init__()
+        self.truncate = options.truncate
         self.vocabulary = {word: number for number, word in enumerate(words, 1)}
         self.embedding = nn.Embedding(len(words) + 1, options.embedding)
         self.dropout = nn.Dropout(options.dropout)
         self.lstm = nn.LSTM(options.embedding, options.hidden, batch_first=True, bidirectional=True)
 
     def forward(self, texts: list[str]) -> Tensor:
-        return self.dropout(self.states(texts)[0].amax(1))
+        return self.dropout(torch.stack([words.amax(0) for words in self.states(texts)]))
 
-    def states(self, texts: list[str]) -> tuple[Tensor, Tensor]:
-        """Texts × words × width, padded with the lowest possible state, and the count of each one's words."""
-        ids = [torch.tensor([self.vocabulary.get(word, _UNKNOWN) for word in _words(text) or [""]]) for text in texts]
-        embedded = self.dropout(self.embedding(rnn.pad_sequence(ids, True).to(self.embedding.weight.device)))
-        packed = rnn.pack_padded_sequence(embedded, torch.tensor([len(one) for one in ids]), True, enforce_sorted=False)
-        return rnn.pad_packed_sequence(self.lstm(packed)[0], True, padding_value=-1)
+    def states(self, texts: list[str]) -> list[Tensor]:
+        """Each text's words × width. A long one is read in equal parts."""
+        by_text = [_words(text, self.truncate) or [""] for text in texts]
+        ids = [torch.tensor([self.vocabulary.get(word, _UNKNOWN) for word in words]) for words in by_text]
+        parts = [part for one in ids for part in one.tensor_split(math.ceil(len(one) / _PART))]
+        lengths, device = torch.tensor([len(part) for part in parts]), self.embedding.weight.device
+        embedded = self.dropout(self.embedding(rnn.pad_sequence(parts, True).to(device)))
+        packed = rnn.pack_padded_sequence(embedded, lengths, True, enforce_sorted=False)
+        states = rnn.pad_packed_sequence(self.lstm(packed)[0], True)[0]
+        real = torch.arange(states.shape[1]) < lengths[:, None]
+        return list(states[real.to(device)].split(list(map(len, ids))))
 
 
 class WordLstmTraining(EncoderTraining):
@@ -54,7 +61,7 @@ class WordLstmTraining(EncoderTraining):
             row_samples(train.texts, train),
             in_batches(row_samples(dev.texts, dev), _BATCH_SIZE),
         )
-        counts = Counter(word for text in train.texts for word in _words(text))
+        counts = Counter(word for text in train.texts for word in _words(text, options.truncate))
         self.words = sorted(word for word, count in counts.items() if count > 1)  # the rest teach it the unknown word
         torch.manual_seed(options.seed)
         self.add_heads(WordLstm(options, self.words), 2 * options.hidden, train, device)

@@ -45,8 +45,7 @@ class BiLstm(FittedExtractor, TokenExtractor):
 
     def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         with inference(self.device):
-            states, lengths = self.encoder.states(batch)
-        words = (one[:length] for one, length in zip(states.cpu().numpy(), lengths.tolist(), strict=True))
+            words = [states.cpu().numpy() for states in self.encoder.states(batch)]
         return [(some.max(0), some) for some in words]
 
     @classmethod

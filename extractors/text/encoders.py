@@ -1,6 +1,8 @@
 """Loads the part of a Hugging Face model that reads text, and finds how many tokens it can read."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +13,23 @@ _POSITION_COUNTS = ("max_position_embeddings", "max_encoder_position_embeddings"
 
 
 def load_encoder(folder: Path, model: str) -> Any:
+    import transformers
+
+    # An encoder that was saved without its decoder, as T5's often is, names a class of its own.
+    names = load_processor(transformers.AutoConfig, folder, model).architectures or []
+    name = next((name for name in names if name.endswith("EncoderModel") and hasattr(transformers, name)), "AutoModel")
     # The pooler is unused, and RoBERTa's weights have none.
-    return _text_part(load_pretrained(_auto_class(folder, model), folder, model, unused=("pooler.",)))
+    return _text_part(load_pretrained(getattr(transformers, name), folder, model, unused=("pooler.",)))
 
 
 def empty_encoder(folder: Path, model: str) -> Any:
     """Its modules and configuration, without weights."""
     import torch
-    from transformers import AutoConfig
+    from transformers import AutoConfig, AutoModel
 
     with loading(folder, model), torch.device("meta"):
         config = AutoConfig.from_pretrained(folder, **LOCAL_ONLY)
-        return _text_part(_auto_class(folder, model).from_config(config, trust_remote_code=False))
-
-
-def _auto_class(folder: Path, model: str) -> Any:
-    """T5's encoder is often published alone, and AutoModel would miss the decoder."""
-    from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding
-
-    is_t5 = load_processor(AutoConfig, folder, model).model_type in ("t5", "mt5", "umt5")
-    return AutoModelForTextEncoding if is_t5 else AutoModel
+        return _text_part(AutoModel.from_config(config, trust_remote_code=False))
 
 
 def _text_part(model: Any) -> Any:
@@ -42,14 +41,30 @@ def _text_part(model: Any) -> Any:
 def load_tokenizer(folder: Path, model: str) -> Any:
     from transformers import AutoTokenizer
 
-    return checked_tokenizer(load_processor(AutoTokenizer, folder, model), folder)
-
-
-def checked_tokenizer(tokenizer: Any, folder: Path) -> Any:
-    """Without its files, transformers makes up one that knows no word."""
-    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise ScmmError(f"{folder} lacks its tokenizer's vocabulary, such as tokenizer.json. Copy it again.")
+    check_vocabulary(tokenizer := load_processor(AutoTokenizer, folder, model), folder)
     return tokenizer
+
+
+def check_vocabulary(tokenizer: Any, folder: Path) -> None:
+    """Without its files, transformers makes up a tokenizer that knows no word."""
+    if tokenizer is None or not tokenizer.get_vocab().keys() - {*tokenizer.all_special_tokens, "▁"}:
+        raise ScmmError(f"{folder} lacks its tokenizer's vocabulary, such as tokenizer.json. Copy it again.")
+
+
+@contextmanager
+def trying(model: str) -> Iterator[None]:
+    """Around a model's first use. One that needs more than tokens, such as a picture, fails in a way of its own."""
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except (AssertionError, AttributeError, ImportError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        reason = " ".join(str(error).split())[:300]
+        raise ScmmError(
+            f"{model} cannot read a plain text ({reason}). Choose another model, or load this one in a plugin."
+        ) from error
 
 
 def position_count(encoder: Any) -> float:

@@ -6,12 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scmm.extractors.batching import by_length
 from scmm.extractors.contract import TokenCount
 from scmm.extractors.finetuning.tuned import TunedExtractor, TunedOptions
 from scmm.extractors.fitted import DialogueExtractor, Examples, Turn
 from scmm.extractors.inference import inference
-from scmm.extractors.text.encoders import empty_encoder, load_tokenizer
+from scmm.extractors.text.encoders import empty_encoder
 from scmm.extractors.text.tokens import PretrainedText, TokenCounter, Vocabulary
 from scmm.options import option, recorded
 
@@ -23,6 +22,7 @@ class FinetunedOptions(TunedOptions):
     window: int = option(512, "tokens read at once, at most the model's limit", ge=16)
     cache_frozen: bool = option(False, "run frozen_layers only once, without dropout, and keep their states on disk")
     truncate: bool = recorded(False, "cut a turn at the window's end")
+    always_pad: bool = recorded(False, "pad a batch even if the model mixes padding into its texts")
     sliding_window: bool = recorded(True, "with context: past, sliding layers keep their window")
 
     @property
@@ -62,7 +62,7 @@ class Finetuned(DialogueExtractor, TunedExtractor, PretrainedText):
         """For each dialogue and each of its windows, the vectors and the tokens. Always in float32."""
         windows = list(map(self.reader.windows, batch))
         with inference(self.device):
-            read = iter(by_length(self.reader.with_tokens, list(chain(*windows)), lambda one: one.length, self.device))
+            read = iter(self.reader.with_tokens(list(chain(*windows))))
         return [list(islice(read, len(own))) for own in windows]
 
     def still_needed(self, turns: list[Turn]) -> list[Turn]:
@@ -71,10 +71,13 @@ class Finetuned(DialogueExtractor, TunedExtractor, PretrainedText):
     @classmethod
     def token_counter(cls, options: FinetunedOptions) -> TokenCounter:
         folder = cls.locate(options, with_weights=False)
-        from scmm.extractors.finetuning.windows import WindowCutter
+        from scmm.extractors.finetuning.windows import WindowCutter, load_encoder_tokenizer
 
-        cutter = WindowCutter(empty_encoder(folder, options.model), load_tokenizer(folder, options.model), options)
-        vocabulary = Vocabulary(cutter.tokenizer)
+        tokenizer = load_encoder_tokenizer(folder, options.source)
+        cutter, vocabulary = (
+            WindowCutter(empty_encoder(folder, options.source), tokenizer, options),
+            Vocabulary(tokenizer),
+        )
         return lambda text, speaker: TokenCount(*vocabulary.count(text), cutter.fits(Turn(speaker, text)))
 
     @classmethod

@@ -1,48 +1,16 @@
-"""Counts a text's tokens, and cuts a text that is too long for its model into parts."""
+"""Counts a text's tokens, and those that its tokenizer does not know."""
 
 import json
-import math
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from itertools import pairwise
 from typing import Any
 
 from scmm.extractors.contract import TokenCount
 from scmm.extractors.hub import HubExtractor
 
 _WORD_START = "▁"  # SentencePiece's, which stands alone before what it does not know
-
-
-class TextLimit:
-    """How much of a text a model reads at once. `length` counts all that it is given: special tokens and prompt too."""
-
-    def __init__(self, tokenizer: Any, longest: float, length: Callable[[str], int]) -> None:
-        self.tokenizer, self.longest, self.length = tokenizer, longest, length
-
-    def fits(self, text: str) -> bool:
-        return self.length(text) <= self.longest
-
-    def parts(self, text: str) -> list[str]:
-        """The fewest that fit, with about equally many tokens. Joined, they are the text."""
-        if (length := self.length(text)) <= self.longest:
-            return [text]
-        ends, added = self._token_ends(text), self.length("")
-        count = math.ceil((length - added) / (self.longest - added))
-        while count < len(ends):
-            cuts = [0, *(ends[len(ends) * number // count - 1] for number in range(1, count)), len(text)]
-            parts = [text[start:end] for start, end in pairwise(cuts) if start < end]
-            if all(map(self.fits, parts)):
-                return parts
-            count += math.ceil(count / 10)  # a word that is cut in two may take more tokens than it did whole
-        return list(text)
-
-    def _token_ends(self, text: str) -> Sequence[int]:
-        if not self.tokenizer.is_fast:  # it does not tell where its tokens lie
-            return range(1, len(text) + 1)
-        encoded = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        return [end for _, end in encoded["offset_mapping"]]
 
 
 class Vocabulary:

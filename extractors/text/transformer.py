@@ -1,19 +1,19 @@
 """Hidden states of any Hugging Face encoder or causal model: BERT, RoBERTa, GPT-2."""
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import field_validator
 
 from scmm.errors import ScmmError
-from scmm.extractors.batching import by_token_count
-from scmm.extractors.contract import TokenCount, TokenExtractor
+from scmm.extractors.batching import unpadded
+from scmm.extractors.contract import TokenCount
 from scmm.extractors.hub import HubOptions
 from scmm.extractors.inference import PrecisionOrInt8, inference
-from scmm.extractors.pretrained import Layer, check_layer, load_pretrained, load_processor
-from scmm.extractors.text.encoders import empty_encoder, load_tokenizer, position_count
-from scmm.extractors.text.tokens import PretrainedText, TextLimit, TokenCounter, Vocabulary
+from scmm.extractors.pretrained import Layer, check_layer
+from scmm.extractors.text.encoders import empty_encoder, load_encoder, load_tokenizer, position_count, trying
+from scmm.extractors.text.parts import PartsExtractor, Reading, TextLimit
+from scmm.extractors.text.tokens import TokenCounter, Vocabulary
 from scmm.options import option, recorded
 
 _USUAL_LENGTH = 512  # tokens, for a model that states no limit
@@ -25,6 +25,7 @@ class TransformerOptions(HubOptions):
     pooling: Literal["mean", "max", "first", "last"] = option("mean", "over tokens; first is BERT's [CLS]")
     precision: PrecisionOrInt8 = option("float32", "")
     truncate: bool = recorded(False, "cut a text at the model's limit")
+    always_pad: bool = recorded(False, "pad a batch even if the model mixes padding into its texts")
 
     @field_validator("pooling", mode="before")
     @classmethod
@@ -34,7 +35,7 @@ class TransformerOptions(HubOptions):
         return given
 
 
-class Transformer(PretrainedText, TokenExtractor):
+class Transformer(PartsExtractor):
     name = "transformer"
     summary = "BERT, RoBERTa, GPT-2 and their kin"
     widths = "768 (base models)"
@@ -46,19 +47,13 @@ class Transformer(PretrainedText, TokenExtractor):
     def __init__(self, options: TransformerOptions, device: str) -> None:
         super().__init__(options, device)
         folder = self.locate(options)
-        from transformers import AutoModel, AutoTokenizer
-
-        # The pooler is unused, and RoBERTa's weights have none.
-        model = load_pretrained(AutoModel, folder, options.model, unused=("pooler.",))
-        self.model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
-        check_layer(options.layer, model.config.num_hidden_layers, "text.transformer")
-        self.tokenizer = load_processor(AutoTokenizer, folder, options.model)
-        limit = min(self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 10**9))
-        # RoBERTa's positions start at 2.
-        limit -= 2 * (limit != self.tokenizer.model_max_length and "roberta" in model.config.model_type)
-        self.longest = limit if limit < 10**6 else _USUAL_LENGTH
-        vectors, layers, _ = self._encode(["a"])
-        self.width, self.layers_to_mix = vectors.shape[1], len(layers)
+        self.model = load_encoder(folder, options.source).to(device)
+        self.tokenizer = load_tokenizer(folder, options.source)
+        self.limit = _limit(self.model, self.tokenizer)
+        with trying(options.source):
+            check_layer(options.layer, self.model.config.num_hidden_layers, "text.transformer")
+            self.layers_to_mix = len(self._states(["a"], "float32")[0])
+        self.width = self.try_model(options.source)
         if options.precision == "int8":
             from scmm.extractors.acceleration.text_int8 import use_int8
 
@@ -67,53 +62,49 @@ class Transformer(PretrainedText, TokenExtractor):
     @classmethod
     def token_counter(cls, options: TransformerOptions) -> TokenCounter:
         folder = cls.locate(options, with_weights=False)
-        limit = _limit(empty_encoder(folder, options.model), load_tokenizer(folder, options.model))
+        limit = _limit(empty_encoder(folder, options.source), load_tokenizer(folder, options.source))
         vocabulary = Vocabulary(limit.tokenizer)
         return lambda text, _: TokenCount(*vocabulary.count(text), limit.fits(text))
 
-    def extract(self, batch: list[str]) -> np.ndarray:
-        return np.stack(self._in_passes(lambda texts: self._encode(texts)[0], batch))
-
-    def extract_with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-        return self._in_passes(self._with_tokens, batch)
-
-    def _in_passes(self, run: Callable[[list[str]], Any], batch: list[str]) -> Any:
-        return by_token_count(run, batch, self.tokenizer) if self.options.precision == "int8" else run(batch)
-
-    def _with_tokens(self, batch: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-        vectors, layers, lengths = self._encode(batch)
-        layers = [states.cpu().numpy() for states in layers]
-        return [(vectors[row], np.hstack([one[row, :length] for one in layers])) for row, length in enumerate(lengths)]
-
-    def _encode(self, batch: list[str]) -> tuple[np.ndarray, list[Any], list[int]]:
-        """The pooled vectors, each wanted layer's padded states on the device, and the count of each text's tokens."""
+    def read(self, texts: list[str], precision: PrecisionOrInt8, with_tokens: bool) -> list[Reading]:
         import torch
 
-        tokens = self.tokenizer(batch, truncation=True, max_length=self.longest)["input_ids"]
-        lengths = torch.tensor([len(one) for one in tokens], device=self.device)
-        # Padded here, on the right, since GPT-2's tokenizer has no padding token.
-        ids = torch.nn.utils.rnn.pad_sequence(
-            [torch.tensor(one) for one in tokens], batch_first=True, padding_value=self.tokenizer.pad_token_id or 0
-        ).to(self.device)
-        mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
-        with inference(self.device, self.options.precision):
-            output = self.model(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True)
-        wanted = output.hidden_states if self.options.layer == "all" else [output.hidden_states[self.options.layer]]
-        layers = [states.float() for states in wanted]
-        if len({states.shape for states in layers}) > 1:
-            raise ScmmError(
-                f"params.yaml, text.transformer.layer: the layers of {self.options.model} differ in shape, so they "
-                "cannot be mixed. Give one layer's number."
-            )
+        layers, mask = self._states(texts, precision)
+        lengths = mask.sum(1)
 
         def pooled(states: torch.Tensor) -> torch.Tensor:
             if self.options.pooling == "mean":
                 return (states * mask[..., None]).sum(1) / lengths[:, None]
             if self.options.pooling == "max":
                 return states.masked_fill(~mask[..., None], -torch.inf).amax(1)
-            return states[torch.arange(len(batch)), 0 if self.options.pooling == "first" else lengths - 1]
+            return states[torch.arange(len(texts)), 0 if self.options.pooling == "first" else lengths - 1]
 
-        return torch.hstack(list(map(pooled, layers))).cpu().numpy(), layers, [len(one) for one in tokens]
+        vectors = torch.hstack(list(map(pooled, layers))).cpu().numpy()
+        return list(zip(vectors, unpadded(layers, mask) if with_tokens else [None] * len(texts), strict=True))
+
+    def join(self, vectors: np.ndarray, lengths: list[int]) -> np.ndarray:
+        return vectors.max(0) if self.options.pooling == "max" else super().join(vectors, lengths)
+
+    def _states(self, texts: list[str], precision: PrecisionOrInt8) -> tuple[list[Any], Any]:
+        """Each wanted layer's padded states on the device, and which of them are real."""
+        import torch
+
+        tokens = self.tokenizer(texts, truncation=True, max_length=self.limit.longest)["input_ids"]
+        lengths = torch.tensor([len(one) for one in tokens], device=self.device)
+        # Padded here, on the right, since GPT-2's tokenizer has no padding token.
+        ids = torch.nn.utils.rnn.pad_sequence(
+            [torch.tensor(one) for one in tokens], batch_first=True, padding_value=self.tokenizer.pad_token_id or 0
+        ).to(self.device)
+        mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
+        with inference(self.device, precision):
+            output = self.model(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True)
+        wanted = output.hidden_states if self.options.layer == "all" else [output.hidden_states[self.options.layer]]
+        if {states.shape for states in wanted} != {(*ids.shape, wanted[0].shape[-1])}:
+            raise ScmmError(
+                f"params.yaml, text.transformer.layer: the layers of {self.options.source} differ in shape, so they "
+                "cannot be mixed, and not all have a state for each token. Give one layer's number, such as -1."
+            )
+        return [states.float() for states in wanted], mask
 
 
 def _limit(encoder: Any, tokenizer: Any) -> TextLimit:

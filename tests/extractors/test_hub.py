@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import posixpath
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
@@ -20,8 +21,10 @@ class Hub(BaseHTTPRequestHandler):
         files, name = self.server.files, unquote(self.path).partition("/resolve/")[2].partition("/")[2]
         listing = [{"type": "file", "path": path, "size": len(text), "oid": path} for path, text in files.items()]
         status, code = self.server.refusal
+        if name and name not in files and status == 200:
+            status, code = 404, "EntryNotFound"
         is_listed = not name and (status == 200 or code == "GatedRepo")  # anyone may list a gated model's files
-        body = (files[name] if name else json.dumps(listing if is_listed else {})).encode()
+        body = (files.get(name, "") if name else json.dumps(listing if is_listed else {})).encode()
         self.send_response(200 if is_listed else status)
         headers = {"X-Error-Code": code, "X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(name.encode()).hexdigest()}
         for header in (headers | {"Content-Length": len(body)}).items():
@@ -101,6 +104,22 @@ def test_what_the_first_release_downloaded_is_found_offline(hub, monkeypatch, we
     snapshot_download("lab/model", revision=COMMIT, ignore_patterns=["onnx/*", *["*.bin"] * ("safe" in weights)])
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert (locate() / weights).read_text() == "x"
+
+
+@pytest.mark.parametrize("module", [".", "0_StaticEmbedding"])
+def test_a_static_model_has_no_config_and_is_found_online_and_then_offline(hub, monkeypatch, module):
+    names = [posixpath.normpath(f"{module}/{name}") for name in ("model.safetensors", "tokenizer.json")]
+    hub.files = {"modules.json": json.dumps([{"path": module}])} | dict.fromkeys(names, "x")
+    for offline in (False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        folder = locate(None)
+        assert folder.name == COMMIT and [(folder / name).read_text() for name in names] == ["x", "x"]
+
+
+def test_a_tokenizer_comes_without_the_weights(hub):
+    hub.files |= {"tokenizer.json": "{}", "model.safetensors": "x"}
+    folder = HubExtractor.locate(HubOptions(model="lab/model"), with_weights=False)
+    assert {file.name for file in folder.iterdir()} == {"config.json", "tokenizer.json"}
 
 
 @pytest.mark.parametrize("revision", [COMMIT, None])

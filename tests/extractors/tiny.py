@@ -54,3 +54,16 @@ def bert(folder, words):
     BertModel(BertConfig(vocab_size=len(vocabulary), initializer_range=0.2, **sizes)).save_pretrained(folder)
     BertTokenizer({word: number for number, word in enumerate(vocabulary)}).save_pretrained(folder)
     return folder
+
+
+def tokenizer(words, **settings):
+    """A token a word, between [CLS] and [SEP], for a model of any architecture."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+    from transformers import PreTrainedTokenizerFast
+
+    special = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")}
+    vocabulary = {word: number for number, word in enumerate([*special.values(), ":", *words])}
+    backend = Tokenizer(models.WordLevel(vocabulary, "[UNK]"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **special, **settings)

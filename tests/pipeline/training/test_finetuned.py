@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from scmm import ScmmError
-from scmm.extractors.finetuning.reader import cut_into_windows
 from scmm.extractors.finetuning.tuner import speed_up_dropout
+from scmm.extractors.finetuning.windows import Window, cut_into_windows
 from scmm.extractors.fitted import Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
 from scmm.pipeline.targets.selection import DevScore
@@ -71,6 +71,65 @@ def test_other_encoders_hide_later_turns_or_are_refused(encoder, tmp_path, kind,
     else:
         with pytest.raises(ScmmError, match="cannot be kept from later turns"):
             vectors(tmp_path, TURNS, context="past")
+
+
+@pytest.mark.parametrize("options", [{}, {"frozen_layers": 2, "cache_frozen": True}])
+def test_sliding_layers_keep_their_window_beside_the_mask_of_later_turns(encoder, tmp_path, options):
+    model = saved_beside_tokenizer(tmp_path, encoder, "modernbert", local_attention=4)
+    ids = AutoTokenizer.from_pretrained(encoder)("s0: joy word1 [SEP] s1: fear", return_tensors="pt")["input_ids"]
+    places = torch.arange(10)
+    past, near = (places[:, None] >= 6) | (places < 6), (places[:, None] - places).abs() <= 2
+    for sliding_window, local in [(True, past & near), (False, past)]:
+        with torch.no_grad():
+            masks = {"full_attention": past[None, None], "sliding_attention": local[None, None]}
+            states = model(ids, attention_mask=masks).last_hidden_state[0]
+        found = vectors(tmp_path, TURNS[:2], context="past", sliding_window=sliding_window, **options)
+        np.testing.assert_allclose(found, [states[1:6].mean(0), states[6:].mean(0)], atol=0.01 if options else 1e-5)
+
+
+def test_frozen_states_with_and_without_sliding_windows_have_keys_of_their_own(encoder, tmp_path):
+    def keys(folder):
+        both = (FinetunedOptions(context="past", sliding_window=value) for value in (True, False))
+        return {Finetuned(options, "cpu", folder).reader.key_of(Window([[5, 3]])) for options in both}
+
+    saved_beside_tokenizer(tmp_path, encoder, "modernbert")
+    assert len(keys(tmp_path)) == 2 and len(keys(encoder)) == 1
+
+
+@pytest.mark.parametrize("kind", ["albert", "xlm"])
+@pytest.mark.parametrize("options", [{"frozen_layers": 1}, {"layer_decay": 0.8}])
+def test_layers_that_cannot_learn_apart_are_refused(workspace, encoder, tmp_path, kind, options):
+    saved_beside_tokenizer(tmp_path / kind, encoder, kind)
+    with pytest.raises(ScmmError, match="all must learn alike"):
+        workspace.table(text_rows(8)).set(finetuned(tmp_path / kind, **options)).run(*TEXT)
+
+
+def saved_beside_tokenizer(folder, encoder, kind, **settings):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 16}
+    config = AutoConfig.for_model(kind, vocab_size=200, pad_token_id=0, initializer_range=0.5, **sizes, **settings)
+    torch.manual_seed(0)
+    (model := AutoModel.from_config(config).eval()).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(encoder).save_pretrained(folder)
+    return model
+
+
+def test_a_long_turn_is_read_in_equal_parts_after_its_speaker_and_moves_no_other_turn(encoder):
+    words = ["joy", "fear", "anger"] * 6 + ["word1", "word2"]
+    turns = [TURNS[0], Turn("s1", " ".join(words)), TURNS[1]]
+    whole, cut = (vectors(encoder, turns, window=16, truncate=truncate) for truncate in (False, True))
+    halves = [vectors(encoder, [Turn("s1", " ".join(half))])[0] for half in (words[:10], words[10:])]
+    np.testing.assert_allclose(whole[1], np.mean(halves, axis=0), atol=1e-5)
+    np.testing.assert_allclose(cut[1], vectors(encoder, [Turn("s1", " ".join(words[:12]))])[0], atol=1e-5)
+    np.testing.assert_allclose(whole[::2], cut[::2], atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"frozen_layers": 1, "cache_frozen": True}])
+def test_it_learns_from_the_end_of_long_turns(workspace, encoder, options):
+    rows = [row | {"text": "turn1 " * 14 + f"{row['text'].split()[0]} " * 8} for row in text_rows(12)]
+    block = finetuned(encoder, window=16, epochs=12, learning_rate=0.004, **options)
+    workspace.table(rows).set(block).run(*TEXT)
+    scores = json.loads((workspace.folders.extractor("text") / "fold0/epochs.json").read_text())["dev_weighted_f1"]
+    assert max(scores) > 0.9
 
 
 @given(st.lists(st.integers(1, 31), min_size=1, max_size=40))
