@@ -1,6 +1,5 @@
 """Intervals and paired tests of any measure, by leaving out one dialogue at a time. docs/method.md has the method."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,7 +60,7 @@ class Resampled:
         """At 95%. One dialogue says nothing of how dialogues differ, and so gives none."""
         if len(self.weights) < 2:
             return None
-        uncertainty = _uncertainty(self, [self])
+        uncertainty = _uncertainty(self, [self], has_long_tail=self.limits != (0, 1))
         return bounded_interval(self.score, uncertainty, self.limits, self.rows, _effective_count(self.weights))
 
 
@@ -80,7 +79,7 @@ def resample(predictions: Path, split: str, measures: dict[Task, str]) -> Resamp
             for (seed, fold), rows in networks
         ]
         if answers:
-            of_tasks.append(jackknife(task, folds_of(task, answers), len(dialogues))[measure])
+            of_tasks.append(jackknife(task, folds_of(task, answers), len(dialogues), measure)[measure])
     scored = table[["id", "dialogue", "task", "label"]].drop_duplicates()
     return replace(_mean_over_tasks(of_tasks), scored=digest(sorted(scored.to_numpy().tolist())))
 
@@ -95,54 +94,58 @@ def folds_of(task: Task, answers: Iterable[Answers]) -> dict[int, Fold]:
     return folds
 
 
-def jackknife(task: Task, folds: dict[int, Fold], dialogues: int) -> dict[str, Resampled]:
-    """For each of the task's measures. A dialogue leaves all its folds at once, and an emptied fold leaves the mean."""
-    seeds = len(next(iter(folds.values())).totals)
-    scores: dict[str, list[np.ndarray]] = defaultdict(list)
-    changes: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((seeds, dialogues)))
+def jackknife(task: Task, folds: dict[int, Fold], dialogues: int, *measures: str) -> dict[str, Resampled]:
+    """For these measures, or all. A dialogue leaves all its folds at once, and an emptied fold leaves the mean."""
+    totals = np.array([[own.sum(0) for own in fold.totals] for fold in folds.values()])  # folds × seeds × statistics
+    scores = {name: values for name, values in task.scores(totals).items() if name in measures or not measures}
+    sums = {name: np.repeat(values.sum(0)[:, None], dialogues, 1) for name, values in scores.items()}
     remaining, weights, sizes = np.full(dialogues, len(folds)), np.zeros(dialogues), np.ones(dialogues)
-    evenness = []
-    for fold in folds.values():
-        whole = np.array([own.sum(0) for own in fold.totals])
-        of_whole, is_emptied = task.scores(whole), len(fold.dialogues) == 1
-        for measure, without in _scores_without_each(task, whole, fold).items():
-            scores[measure].append(of_whole[measure])
-            changes[measure][:, fold.dialogues] += (0 if is_emptied else without) - of_whole[measure][:, None]
-        remaining[fold.dialogues] -= is_emptied
+    for place, fold in enumerate(folds.values()):
+        if len(fold.dialogues) > 1:
+            without = _scores_without_each(task, totals[place], fold)
+        else:
+            without = dict.fromkeys(scores, np.zeros(1))
+            remaining[fold.dialogues] -= 1
+        for name, values in scores.items():
+            sums[name][:, fold.dialogues] += without[name] - values[place, :, None]
         weights[fold.dialogues] += fold.sizes / fold.sizes.sum() / len(folds)
         sizes[fold.dialogues] = np.maximum(sizes[fold.dialogues], fold.sizes)
-        evenness.append(_evenness(task, whole[0], fold.sizes.sum()))
-    rows, found = 1 / (weights**2 / sizes).sum(), {}
-    for measure, of_folds in scores.items():
-        by_network = np.array(of_folds)  # folds × seeds
-        found[measure] = Resampled(
-            by_seed=by_network.mean(0),
-            by_fold=dict(zip(folds, by_network.mean(1).tolist(), strict=True)),
-            left_out=(by_network.sum(0)[:, None] + changes[measure]) / np.maximum(remaining, 1),
+    rows, of_folds = 1 / (weights**2 / sizes).sum(), np.array([fold.sizes.sum() for fold in folds.values()])
+    return {
+        name: Resampled(
+            by_seed=values.mean(0),
+            by_fold=dict(zip(folds, values.mean(1).tolist(), strict=True)),
+            left_out=sums[name] / np.maximum(remaining, 1),
             weights=weights,
-            rows=rows * float(np.mean([of_fold.get(measure.partition("_")[0], 1) for of_fold in evenness])),
-            limits=range_of(measure),
+            rows=rows * _worth_of_a_row(task, name, totals[:, 0], of_folds),
+            limits=range_of(name),
         )
-    return found
+        for name, values in scores.items()
+    }
 
 
-def _scores_without_each(task: Task, whole: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
+def _scores_without_each(task: Task, totals: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
     """Seeds × the fold's dialogues, for each measure."""
-    batch_size, batches = max(1, _MAX_BATCH_ELEMENTS // whole.size), []
+    batch_size, batches = max(1, _MAX_BATCH_ELEMENTS // totals.size), []
     for start in range(0, len(fold.dialogues), batch_size):
         left = [own[start : start + batch_size] for own in fold.totals]
         dense = np.array([one.toarray() if issparse(one) else one for one in left])
-        batches.append(task.scores(whole[:, None] - dense))
+        batches.append(task.scores(totals[:, None] - dense))
     return {measure: np.hstack([batch[measure] for batch in batches]) for measure in batches[0]}
 
 
-def _evenness(task: Task, totals: np.ndarray, rows: int) -> dict[str, float]:
-    """By kind of average, the share of the rows that it is worth. A macro average rests on its rarest classes."""
-    support = task.class_scores(totals).get("support", np.zeros(0))
-    if not (support := support[support > 0]).size:
-        return {}
-    pooled = min(1, support.sum() / rows)
-    return {"macro": min(1, len(support) ** 2 / (1 / support).sum() / rows), "micro": pooled, "weighted": pooled}
+def _worth_of_a_row(task: Task, measure: str, totals: np.ndarray, rows: np.ndarray) -> float:
+    """Under 1 where a measure rests on some of the rows: on those with any class, or mostly on the rarest classes.
+
+    Both arrays are by fold.
+    """
+    if not measure.startswith(("macro_", "micro_", "weighted_")):
+        return 1
+    support = task.class_scores(totals)["support"]
+    counted = support.sum(1)
+    if measure.startswith("macro_"):
+        counted = (support > 0).sum(1) ** 2 / ((support > 0) / support.clip(1)).sum(1).clip(1 / rows)
+    return float((counted.clip(1, rows) / rows).mean())
 
 
 def _mean_over_tasks(tasks: Sequence[Resampled]) -> Resampled:
@@ -199,10 +202,12 @@ def _of_difference(difference: Resampled, trainings: Sequence[Resampled]) -> Unc
     return _uncertainty(difference, trainings).at_least((difference.score / len(difference.weights)) ** 2)
 
 
-def _uncertainty(of: Resampled, trainings: Sequence[Resampled]) -> Uncertainty:
+def _uncertainty(of: Resampled, trainings: Sequence[Resampled], has_long_tail: bool = False) -> Uncertainty:
     """The dialogues' variance, and what folds and each training's seeds add to it."""
     left_out = of.left_out.mean(0)
     degrees = min(_effective_count(of.weights) - 1, _degrees_by_kurtosis(left_out))
+    if has_long_tail:  # an error or a correlation can hang on rare dialogues, which a few may not include
+        degrees = (degrees + 1) / 2
     of_dialogues = float(_jackknife_variance(left_out))
     parts = [Variance(of_dialogues, max(1, degrees), of_dialogues)]
     if (folds := len(of.by_fold)) > 1:

@@ -12,6 +12,7 @@ Interval = tuple[float, float]
 # Two or three seeds often agree by chance, and Satterthwaite's rule then takes their variance for known: it gives up to
 # 18% of false alarms. Applied to this upper confidence bound of the variance, it gives up to 6%.
 _BOUND_CONFIDENCE = 0.85
+_NORMAL_REACH = 1.959964
 _ROUNDING = 1e-12
 
 
@@ -34,11 +35,15 @@ class Uncertainty:
 
     @classmethod
     def of_sum(cls, parts: Sequence[Variance]) -> Self:
-        """Satterthwaite 1946."""
-        variance, total = sum(part.estimate for part in parts), sum(part.bound for part in parts)
-        if total < _ROUNDING**2:
-            return cls(variance, parts[0].degrees)
-        return cls(variance, 1 / sum((part.bound / total) ** 2 / part.degrees for part in parts))
+        """With Satterthwaite's degrees of freedom, by the estimates or by their bounds, whichever are fewer."""
+        estimates, degrees, bounds = zip(*parts, strict=True)
+        if (variance := sum(estimates)) < _ROUNDING**2:
+            return cls(variance, degrees[0])
+        by_each = (
+            sum(values) ** 2 / sum(value**2 / own for value, own in zip(values, degrees, strict=True))
+            for values in (estimates, bounds)
+        )
+        return cls(variance, min(by_each))
 
     def at_least(self, variance: float) -> Self:
         return replace(self, variance=max(self.variance, variance))
@@ -77,8 +82,8 @@ def _of_share(score: float, uncertainty: Uncertainty, limits: Interval, rows: fl
     share = min(1, max(0, (score - lowest) / span))
     spread = share * (1 - share)
     # A few errors cannot show whether errors come by the dialogue, so one more is imagined that does.
-    count = min(rows, (spread + 1 / rows) / (uncertainty.variance / span**2 + 1 / rows / dialogues))
-    pull = replace(uncertainty, variance=1 / count).reach ** 2
+    squared_reach = max((uncertainty.reach / span) ** 2, _NORMAL_REACH**2 / rows / dialogues)
+    pull = max(squared_reach / (spread + 1 / rows), _NORMAL_REACH**2 / rows)  # Wilson's z² / n
     centre, reach = share + pull / 2, math.sqrt(pull * spread + pull**2 / 4)
     return lowest + span * (centre - reach) / (1 + pull), lowest + span * (centre + reach) / (1 + pull)
 

@@ -12,6 +12,7 @@ from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.evaluation.metrics import TaskScores
 from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.resampling import METHOD
 from scmm.pipeline.report.dialogues import Cells, sample_dialogues
 from scmm.pipeline.report.network_charts import MAX_RUNS, MAX_TERMS, learning_curves, path_weights, run_name, tsne_maps
 from scmm.pipeline.report.pages import write_page
@@ -60,6 +61,7 @@ def write_report(
         date=date.today().isoformat(),
         caveats=caveats,
         split=split,
+        method=METHOD,
         folds=manifest.fold_count,
         figure=figure,
         limits={"tasks": _MAX_TASKS, "runs": MAX_RUNS, "terms": MAX_TERMS},

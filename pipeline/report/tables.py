@@ -18,7 +18,10 @@ def score_tables(scores: list[TaskScores], manifest: Manifest) -> list[dict[str,
     tables = defaultdict(list)
     for one in scores:
         means, spreads, baseline = one.means, one.spreads, baseline_scores(one, manifest)
-        cells = [written(name, means[name], spreads[name], baseline[name]) for name in one.task.shown]
+        cells = [
+            written(name, means[name], spreads[name], baseline[name], *(one.resampled[name].interval or (None, None)))
+            for name in one.task.shown
+        ]
         tables[one.task.shown, one.task.baseline_name].append((one, cells))
     return [
         {"headings": list(map(heading, shown)), "baseline": baseline_name, "rows": rows}

@@ -80,8 +80,11 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append(manifest.corrections.summary + note * bool(unreached))
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
-    for name in (name for name in model.blueprint.widths if model.extractor(name).get("fitted")):
-        caveats.append(f"The {name} extractor was fitted with one seed, so the spread is that of the model alone.")
+    for name in model.blueprint.widths if len(model.blueprint.settings.seeds) > 1 else ():
+        if model.extractor(name).get("fitted"):
+            caveats.append(
+                f"The {name} extractor was fitted with one seed, so intervals leave out how its fits differ."
+            )
     if model.blueprint.settings.centre_by:
         caveats += centring_caveats(manifest, config.evaluate.splits)
     return [*caveats, *screening_caveats(model.runs)]

@@ -171,6 +171,14 @@ def test_all_kinds_in_one_report(workspace, open_page):
     labels, predicted = pairs["valence"].astype(float)
     mean = np.mean([float(row.labels["valence"]) for row in workspace.rows.values() if row.split == "train"])
     pearson, _, mae = page.locator(".scores tr", has_text="valence").first.locator(".number").all_inner_texts()[:3]
+    ends = {
+        line["measure"]: (float(line["low"]), float(line["high"]))
+        for line in read_csv(workspace.folders.results / "intervals.csv")
+        if (line["split"], line["task"]) == ("test", "valence")
+    }
+    (pearson, of_pearson), (mae, of_mae) = pearson.splitlines(), mae.splitlines()
+    assert of_pearson == "{:.3f} to {:.3f}".format(*ends["pearson"])
+    assert of_mae == "{:.2f} to {:.2f}".format(*ends["mae"])
     assert pearson == f"{np.corrcoef(labels, predicted)[0, 1]:.3f} (0.000)"
     assert mae == f"{mean_absolute_error(labels, predicted):.2f} ({abs(labels - mean).mean():.2f})"
     assert page.locator("[aria-label='Predictions against labels'] [clip-path] use").count() == 23
