@@ -7,9 +7,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.upgrades import _earlier_identities
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.extraction.choice import choose_extractor
-from scmm.pipeline.extraction.released_keys import released_identity
 from scmm.pipeline.storage.entries import entry_folder
 from scmm.pipeline.storage.hashing import digest
 from tests.extractors import tiny
@@ -92,7 +92,8 @@ def is_adopted(released=True, **options):
         for block in (options | {"prompt": None}, options)
     )
     if released:
-        key = digest(released_identity("text", old.identity, old.description, ()))
+        _, (identity, _) = _earlier_identities(old)
+        key = digest(identity)
         (entry_folder("vectors", key) / "mark").mkdir(parents=True)
     with new.cache_entry("vectors", dict) as entry:
         return (entry / "mark").exists()

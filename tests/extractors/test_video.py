@@ -96,7 +96,7 @@ def test_by_default_a_network_sees_the_whole_frame(workspace):
     video = {"extractor": "timm", "timm": {"model": model, "weights": str(tiny.saved(network, workspace.root))}}
     whole = workspace.table(rows, {"audio.extractor": "none", "video": video}).run("prepare", "extract_video")
     settings = timm.data.resolve_model_data_config(network)
-    squeezed = np.stack([Image.fromarray(frame).resize((160, 160), Image.BICUBIC) for frame in frames])
+    squeezed = np.stack([Image.fromarray(frame).resize((160, 160), Image.BILINEAR) for frame in frames])
     with torch.no_grad():
         expected = network(
             torch.tensor((squeezed / 255 - settings["mean"]) / settings["std"]).float().permute(0, 3, 1, 2)
