@@ -76,24 +76,15 @@ def test_a_folder_that_lacks_weights_or_is_no_whisper_is_refused(folder, tmp_pat
         FastWhisper(str(tmp_path / "empty"))
 
 
-def test_a_distilled_model_with_its_teachers_alignment_heads_times_its_words(shared, folder):
-    """In a process of its own, since the fault was a segmentation fault."""
+def test_a_distilled_model_times_its_words_and_refuses_a_language_without_a_token(shared, folder):
+    """It has its teacher's alignment heads, and like many a fine-tuned model no list of languages."""
     edit_json(folder / "generation_config.json", alignment_heads=[[2, 2], [7, 0], [3, 19]], lang_to_id=None)
-    code = (
-        "import sys, json; from pathlib import Path; from scmm.pipeline.speech.transcriber import Transcriber; "
-        "print(json.dumps(Transcriber(sys.argv[1], None).transcribe([Path(sys.argv[2])], lambda *_: 0)[0].segments))"
-    )
-    clip = shared / "ravdess/audio/03-01-01-01-01-01-01.opus"
-    done = subprocess.run([sys.executable, "-c", code, folder, clip], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    (words,) = json.loads(done.stdout.splitlines()[-1])
-    assert "talking by the door" in "".join(word[0] for word in words)
-    assert 1 < words[1][1] < words[-1][1] < 2.5  # the sentence is spoken from 1 s to 2.3 s
-
-
-def test_a_language_whose_token_the_model_lacks_is_refused_before_anything_is_heard():
-    with pytest.raises(ScmmError, match=r'whisper-tiny does not know the language "yue"'):
-        Recogniser("tiny", "Cantonese")
+    speech = next(decode_sound(shared / "ravdess/audio/03-01-01-01-01-01-01.opus", [Span()], 16_000))[1]
+    (words,) = FastWhisper(str(folder)).hear(speech, None)
+    assert "talking by the door" in text_of(words)
+    assert 1 < words[1].start < words[-1].start < 2.5  # the sentence is spoken from 1 s to 2.3 s
+    with pytest.raises(ScmmError, match='does not know the language "yue"'):
+        Recogniser(str(folder), "Cantonese")
 
 
 def test_whisper_times_the_speech_of_a_recording_longer_than_its_window(shared, transcriber, tmp_path):
