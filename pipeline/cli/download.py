@@ -1,16 +1,49 @@
-"""`scmm download`: the workspace's weights, for machines that are offline."""
+"""`scmm download`: all pretrained weights that the other commands need, for machines that are offline."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
 
+from scmm.extractors.faces.detection import locate_detector
+from scmm.extractors.faces.tracking import locate_speaking_weights
 from scmm.pipeline.config.loading import load_config
-from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.extraction.choice import Choice, choose_extractor, faces_of, with_face_files
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.speech.voices import locate_encoder
+from scmm.pipeline.speech.whisper import DEFAULT_MODEL, locate_whisper
+from scmm.pipeline.speech.whisper_names import full_name
 
 
 def run(_: Namespace) -> None:
-    config = load_config()
+    download()
+
+
+def download(model: Path | None = None, whisper: str | None = None) -> None:
+    """With a model folder or a recogniser named, it needs no workspace."""
+    recogniser = full_name(whisper or DEFAULT_MODEL)
+    config = load_config() if Path("params.yaml").exists() or not (model or whisper) else None
+    for choice in [*(_chosen_in(config) if config else ()), *(_saved_in(model) if model else ())]:
+        choice.download()
+        say(f"{choice.label}: ready.")
+    if config and (faces := faces_of(with_face_files(config.video))):  # the audit crops faces with no extractor, too
+        locate_detector(faces)
+        if faces.finds_speaker:
+            locate_speaking_weights(faces)
+    locate_whisper(recogniser)
+    say(f"recogniser {recogniser}: ready.")
+    locate_encoder()
+    say("voice encoder: ready.")
+
+
+def _chosen_in(config: Config) -> Iterator[Choice]:
     for modality in config.modalities:
         for section in config.section(modality).one_by_one():
             if section.reads_corpus:
-                choice = choose_extractor(modality, section)
-                choice.download()
-                print(f"{choice.label}: ready.")
+                yield choose_extractor(modality, section)
+
+
+def _saved_in(model: Path) -> list[Choice]:
+    from scmm.pipeline.prediction.labeller import Labeller
+
+    return [member.choice for member in Labeller(model).members]

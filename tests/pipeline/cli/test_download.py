@@ -1,0 +1,40 @@
+"""What `scmm download` asks for. test_upkeep.py has the real Hub, and a machine that is then offline."""
+
+import pytest
+
+from scmm import ScmmError
+from scmm.pipeline.cli import download as command
+from scmm.pipeline.cli import main
+from scmm.pipeline.extraction.choice import Choice
+from tests.workspace import text_rows
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    names = []
+    monkeypatch.setattr(Choice, "download", lambda choice: names.append(choice.label))
+    monkeypatch.setattr(command, "locate_whisper", names.append)
+    monkeypatch.setattr(command, "locate_encoder", lambda: names.append("voices"))
+    monkeypatch.setattr(command, "locate_detector", lambda _: names.append("faces"))
+    return names
+
+
+def test_a_workspace_gets_its_extractors_and_what_predict_and_audit_need(workspace, fetched):
+    workspace.table(text_rows()).set({"video.faces.detector": "yunet"})
+    assert main(["download"]) == 0
+    assert fetched == ["text plugin Words", "faces", "openai/whisper-small", "voices"]
+
+
+def test_a_model_folder_needs_no_workspace(workspace, fetched, tmp_path_factory, monkeypatch):
+    workspace.table(text_rows()).run("prepare", "extract_text", "extract_audio", "extract_video", "train")
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+    command.download(workspace.folders.model, "base")
+    assert fetched == ["text plugin Words", "openai/whisper-base", "voices"]
+
+
+def test_the_wrong_folder_is_not_called_ready(workspace, fetched):
+    with pytest.raises(ScmmError, match=r"no params\.yaml"):
+        command.download()
+    with pytest.raises(ScmmError, match=r"no model\.json"):
+        command.download(workspace.root)
+    assert not fetched
