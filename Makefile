@@ -3,18 +3,33 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 export DENO_NO_UPDATE_CHECK := 1
 # Two tests run at once, so each gets one thread. They start hundreds of processes, which should not each compile scmm.
-PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/pytest" -n 2 --dist loadfile --no-loadscope-reorder
+PYTEST = OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(VENV)/bin/pytest" $(PARALLEL)
+PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
+ENVIRONMENTS ?= build
 
-.PHONY: run test check gpu lint browser install params
+.PHONY: run test check newest oldest gpu lint browser install params
 
 run: install
 	"$(VENV)/bin/dvc" repro
 
 test: lint browser
-	$(PYTEST)
+	$(PYTEST) -m "not smoke"
 
 check: lint
 	$(PYTEST) -m "not slow"
+
+# A fresh environment at one end of pyproject.toml's ranges. For the oldest, each floor becomes a pin, since a resolver
+# that merely prefers old versions would pass over a floor that cannot be installed.
+newest oldest: VENV = $(abspath $(ENVIRONMENTS))/$@
+newest: FLOORS := d
+oldest: FLOORS := s/^    "([^">]+)>=([^",]+).*/\1==\2/p
+newest oldest:
+	$(PYTHON) -m venv --clear "$(VENV)"
+	"$(VENV)/bin/python" -m pip install --quiet uv
+	sed -En '$(FLOORS)' pyproject.toml > "$(VENV)/floors.txt"
+	"$(VENV)/bin/uv" pip install --python "$(VENV)" --constraints "$(VENV)/floors.txt" --editable ".[dev]"
+	"$(VENV)/bin/uv" pip install --python "$(VENV)" --no-deps resemblyzer
+	PATH="$(VENV)/bin:$$PATH" $(PYTEST) -m "smoke or not slow"
 
 gpu: install
 	"$(VENV)/bin/python" -m benchmarks.gpu
@@ -43,7 +58,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --upgrade pip
-	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[dev,ray]"
 	# Only its weights are used, and what it depends on needs a compiler.
 	.venv/bin/python -m pip install --constraint constraints.txt --no-deps resemblyzer
 	touch $@

@@ -7,6 +7,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 CHECKOUT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
@@ -41,3 +43,11 @@ def test_every_imported_package_is_declared(imported):
 
 def test_every_declared_package_is_used(imported):
     assert DECLARED - imported - NOT_IMPORTED == set()
+
+
+def test_every_range_has_a_floor_that_make_oldest_reads_and_holds_the_pinned_version():
+    lines = (CHECKOUT / "constraints.txt").read_text().splitlines()
+    pins = {canonicalize_name(pin[0]): pin[1] for line in lines if len(pin := line.split("==")) == 2}
+    for written in PROJECT["dependencies"]:
+        assert re.fullmatch(r"[\w.-]+>=[\w.]+(,.+)?", written)
+        assert pins[canonicalize_name((required := Requirement(written)).name)] in required.specifier, written
