@@ -89,6 +89,8 @@ def class_name(label: str, declared: tuple[str, ...] = ()) -> str:
 
 def bare_name(name: str) -> str:
     """Without the quotes, brackets and stops around it. `c++`, `<5`, `:)`, `(0, 5]` and `anger (cold)` stay whole."""
+    if re.fullmatch(r"\([\d.]+\)", name):  # a spreadsheet may show -1 so
+        return name
     if name.startswith("<") and name.endswith(">"):  # as pandas writes <NA>
         name = name[1:-1] if name[1:-1].isalpha() else name
     # The first choice whose brackets are in pairs. Round ones may be part of the name.

@@ -17,6 +17,8 @@ _RARER, _SHORTEST_WORD = 10, 4  # how much rarer a misspelling is, and below wha
 _TWO_CLASS_NUMBERS = re.compile(r"(0|[1-9]\d{0,2}),(?!\1$)(0|[1-9]\d{0,2})")  # or a decimal comma
 _NUMBER_AND_UNIT = re.compile(r"[+-]?\d+(?:[.,]\d+)? ?(\D.*)")
 _EMPTY_LIST = re.compile(r"\[ ?]|set\(\)")
+_SPREADSHEET_ERROR = re.compile(r"#(?:div/0|ref|value|num|null|spill)!|#name\?")
+_TOTALS = ("total", "totals", "grand total", "sum")
 _MEANINGS = {"continuous": "ratings", "multilabel": "several classes a row", "class": "one class a row, as written"}
 
 
@@ -66,9 +68,13 @@ def refuse_doubtful_classes(
 ) -> None:
     """`classes` has each cell's. One that is two others, or nearly another, is more often a slip than a class."""
     counts = Counter(name for some in classes for name in some)
+    if any(name in _TOTALS and counts[name] == 1 for name in classes[-1]):
+        raise ScmmError(f'{cells[-1].origin}: {task} is "{cells[-1].text}", and no other row is. Remove totals.')
     ranked = sorted(counts, key=lambda name: (name not in given, -counts[name], len(name)))
     alikes, joined = _misspellings(counts) | look_alikes(ranked), compounds(ranked)
     for cell, some in zip(cells, classes, strict=True):
+        if any(map(_SPREADSHEET_ERROR.fullmatch, some)):
+            raise ScmmError(f'{cell.origin}: {task} is "{cell.text}", a spreadsheet\'s error. Fix or empty the cell.')
         for name in (name for name in some if name not in given and (name in alikes or name in joined)):
             meant = alikes.get(name) or joined[name][0]
             sign = f'is nearly the class "{meant}"' if name in alikes else f"holds {' and '.join(joined[name])}"

@@ -137,6 +137,16 @@ def test_ratings_with_a_unit_are_refused():
         read([f"{one}/5" for one in RATINGS])
 
 
+@pytest.mark.parametrize("cell", ["#REF!", "Total"])
+def test_a_spreadsheets_error_or_total_is_no_class(cell):
+    with pytest.raises(ScmmError, match=f'row 3: y is "{cell}"'):
+        read(["joy", cell])
+
+
+def test_a_number_in_round_brackets_may_be_negative_and_is_kept_apart():
+    assert read(["1", "(1)"]) == ["1", "(1)"]
+
+
 def test_numbers_that_relabel_names_are_classes():
     assert read(["1.5", "2.5"], relabel={"y": {1.5: "low", 2.5: "high"}}) == ["low", "high"]
 
