@@ -53,7 +53,7 @@ def locate(name: str) -> Location | None:
     with suppress(ValueError):  # a loaded module without a spec
         if spec := find_spec(name):
             archive = getattr(spec.loader, "archive", None)
-            paths = [archive] if archive else spec.submodule_search_locations or [spec.origin]
+            paths = [archive] if archive else spec.submodule_search_locations or [spec.origin or ""]
             places = tuple(Path(path).absolute() for path in paths if path and Path(path).exists())
             return Location(places, tuple(owner for place in places for owner in _owners(place.parent, name)))
     return None
