@@ -54,7 +54,7 @@ def run(options: Namespace) -> None:
     for line in (*summary_lines(scores, ensemble), *caveats):
         say(line)
     if output:
-        write_metrics(output, scores, ensemble, caveats + labeller.caveats)
+        write_metrics(output, scores, ensemble, [labeller.model.trained_on, *caveats, *labeller.caveats])
         write_predictions(output / "predictions.csv", found.predictions, manifest)
         write_problem_table(output / "problems.csv", found.problems)
 

@@ -16,7 +16,6 @@ from scmm.pipeline.targets.measures import range_of
 from scmm.pipeline.targets.task import Task
 
 METHOD = "a jackknife over dialogues"
-RESAMPLES = 2_000
 _FEWEST_TO_DIFFER = 6  # fewer dialogues all lean one way by chance in over 5% of cases
 _MAX_BATCH_ELEMENTS = 1_000_000  # bounds the memory for many dialogues and classes
 
@@ -117,7 +116,7 @@ def jackknife(task: Task, folds: dict[int, Fold], dialogues: int, *measures: str
             by_fold=dict(zip(folds, values.mean(1).tolist(), strict=True)),
             left_out=sums[name] / np.maximum(remaining, 1),
             weights=weights,
-            rows=rows * _worth_of_a_row(task, name, totals[:, 0], of_folds),
+            rows=float(rows) * _worth_of_a_row(task, name, totals[:, 0], of_folds),
             limits=range_of(name),
         )
         for name, values in scores.items()
@@ -207,7 +206,7 @@ def _uncertainty(of: Resampled, trainings: Sequence[Resampled], has_long_tail: b
     left_out = of.left_out.mean(0)
     degrees = min(_effective_count(of.weights) - 1, _degrees_by_kurtosis(left_out))
     if has_long_tail:  # an error or a correlation can hang on rare dialogues, which a few may not include
-        degrees = (degrees + 1) / 2
+        degrees -= min(4, (degrees - 1) / 2)
     of_dialogues = float(_jackknife_variance(left_out))
     parts = [Variance(of_dialogues, max(1, degrees), of_dialogues)]
     if (folds := len(of.by_fold)) > 1:

@@ -13,6 +13,7 @@ Interval = tuple[float, float]
 # 18% of false alarms. Applied to this upper confidence bound of the variance, it gives up to 6%.
 _BOUND_CONFIDENCE = 0.85
 _NORMAL_REACH = 1.959964
+_NORMAL_ERRORS_VARIATION = math.sqrt(math.pi / 2 - 1)  # the deviation of their size, over its mean
 _ROUNDING = 1e-12
 
 
@@ -92,7 +93,7 @@ def _of_correlation(score: float, uncertainty: Uncertainty, rows: float) -> Inte
     """On Fisher's scale, and no narrower than for independent rows."""
     if rows < 3.5 or abs(score) > 1 - _ROUNDING:
         return None
-    reach = replace(uncertainty, variance=uncertainty.variance / (1 - score**2) ** 2).at_least(1 / (rows - 3)).reach
+    reach = max(uncertainty.reach / (1 - score**2), _NORMAL_REACH / math.sqrt(rows - 3))
     return math.tanh(math.atanh(score) - reach), math.tanh(math.atanh(score) + reach)
 
 
@@ -100,5 +101,5 @@ def _of_error(score: float, uncertainty: Uncertainty, rows: float) -> Interval |
     """On the scale of logarithms, and no narrower than for independent, normal errors."""
     if score <= 0:
         return None
-    reach = replace(uncertainty, variance=uncertainty.variance / score**2).at_least(0.5 / rows).reach
+    reach = max(uncertainty.reach / score, _NORMAL_REACH * _NORMAL_ERRORS_VARIATION / math.sqrt(rows))
     return score * math.exp(-reach), score * math.exp(reach)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from scmm.pipeline.artifacts.training_corpus import TRAINED_ON_DEMO
 from scmm.pipeline.report.pages import write_page
 from scmm.pipeline.report.palette import class_colours
 from scmm.pipeline.targets.wording import worded
@@ -39,7 +40,8 @@ def write_timeline(output: Path, predictions: Sequence[Any], media: Path) -> Non
         for one, span, place in zip(predictions, spans, places, strict=True)
     ]
     data = {"isTimed": is_timed, "lanes": lanes, "tasks": tasks, "lines": lines}
-    write_page(output, "timeline.html", name=media.absolute().name, data=data)
+    origin = {"trained_on": first.trained_on, "is_demo": first.trained_on == TRAINED_ON_DEMO}
+    write_page(output, "timeline.html", name=media.absolute().name, data=data, **origin)
 
 
 def speaker_lanes(

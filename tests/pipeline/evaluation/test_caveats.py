@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.cli import main
 from scmm.pipeline.evaluation.resampling import resample
 from scmm.pipeline.targets import calibration
@@ -22,6 +23,7 @@ def test_a_model_of_five_folds_scores_each_row_of_another_corpus_once(workspace)
     workspace.table(text_rows(20)).set({"corpus.split.folds": 5, "model.name": "linear"}).run()
     assert workspace.metrics["test"]["emotion"]["support"] == 80
     assert main(["score", "corpus", "--model", "data/model", "--output", "out"]) == 0
+    assert caveats(workspace.root / "out").startswith(read_model(workspace.folders.model).trained_on)
     labels = [row["emotion"] for row in text_rows(20) if row["split"] == "test"]
     assert json.loads((workspace.root / "out/metrics.json").read_text())["test"]["emotion"]["support"] == len(labels)
     by_class = {line["class"]: int(line["support"]) for line in read_csv(workspace.root / "out/per_class.csv")}

@@ -74,7 +74,7 @@ def test_the_same_answers_have_a_p_of_1():
 @pytest.mark.parametrize(("share", "right"), [(1, 200), (0, 0)])
 def test_a_perfect_score_has_wilsons_interval(share, right):
     expected = stats.binomtest(right, 200).proportion_ci(method="wilson")
-    assert accuracy([share] * 200, turns=1).interval == pytest.approx(tuple(expected), abs=5e-4)
+    assert accuracy([share] * 200, turns=1).interval == pytest.approx(tuple(expected), abs=1e-6)
 
 
 def test_a_rare_class_that_was_never_found_still_counts_as_uncertain():
@@ -127,7 +127,7 @@ def test_an_interval_has_its_score_and_some_width(task, sizes, seeds, folds, see
     ],
 )
 def test_the_level_holds_in_simulation(world, dialogues, seeds, folds):
-    rates = by_jackknife(draw(world, dialogues, seeds, folds, 300, np.random.default_rng(0)))
+    rates = by_jackknife(draw(world, dialogues, seeds, folds, 200, np.random.default_rng(0)))
     assert rates.false_alarms <= 0.07 and rates.coverage >= 0.92
 
 

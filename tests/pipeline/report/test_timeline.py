@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from scmm.pipeline.artifacts.training_corpus import TRAINED_ON_DEMO
 from scmm.pipeline.prediction.answers import Prediction
 from scmm.pipeline.prediction.outputs import write_output
 from scmm.pipeline.report.palette import class_colours
@@ -32,7 +33,8 @@ def hour(tmp_path_factory):
         labels = {"emotion": EMOTIONS[n % 30], "mood": "neutral", "valence": (-1.0, 3.0, 0.0)[n % 3], "arousal": 2.0}
         labels |= {"tags": (("<b>", "好"), (), ("好",))[n % 3], "topics": ()}
         speaker, text = ("Ann", "Bob")[n % 2], f"</script> Some words of line {n}"
-        answers.append(Prediction("", video.name, start, start + 0.9, speaker, text, labels, shares, ("text",)))
+        where = (video.name, start, start + 0.9)
+        answers.append(Prediction("", *where, speaker, text, labels, shares, ("text",), TRAINED_ON_DEMO))
     write_output(folder / "page/a.html", answers, video)
     write_output(folder / "lost.html", answers, folder / "moved" / video.name)
     return folder
@@ -55,6 +57,7 @@ def test_the_tracks_the_legend_and_the_lines(hour, open_page):
         "tags: <b> 90% + 好 40% · rare 10%",
         "topics: none · x 20%",
     ]
+    assert page.locator("#trained-on.caveat").inner_text() == TRAINED_ON_DEMO
     assert page.locator("#axis span").all_inner_texts()[:3] == ["0:00", "10:00", "20:00"]
     emotion, _, valence, _, tags, _ = page.locator("section").all()
     assert (
