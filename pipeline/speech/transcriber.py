@@ -14,16 +14,18 @@ from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import Span, UnusableMedia
 from scmm.extractors.memory import check_memory
 from scmm.pipeline.formats.captions import Cue
+from scmm.pipeline.runtime.console import say
 from scmm.pipeline.speech.recogniser import WINDOW, Recogniser, Stretch, packed
 from scmm.pipeline.speech.voice_activity import VoiceDetector, stretches_of
 from scmm.pipeline.speech.words import RATE, Hearing, Interval, Word, text_of
 from scmm.pipeline.storage.hashing import digest, file_digests, library_versions
 
 LONGEST_RECORDING = 24 * 3_600  # seconds
-_VERSION = 2  # in the key of a whole recording's transcript: raise it when the same words give other ones
+_VERSION = 3  # in the key of a whole recording's transcript: raise it when the same words give other ones
 # In seconds: what Whisper hears around speech, how much of that a cue may keep, and where a window may be cut.
 _CONTEXT, _MARGIN, _LATEST_PART = 1.0, 0.5, 6
 _QUIET_STEP = RATE // 5  # samples
+_BLOCK = 30  # seconds that are decoded at a time
 
 
 @dataclass
@@ -118,7 +120,15 @@ def _parts(path: Path) -> Iterator[tuple[float, np.ndarray]]:
 
 
 def _blocks(path: Path) -> Iterator[np.ndarray]:
-    spans = [Span(start, start + 30) for start in range(0, LONGEST_RECORDING, 30)]
+    """Silence takes the place of one that cannot be read, so that later words keep their times."""
+    spans, expected = [Span(start, start + _BLOCK) for start in range(0, LONGEST_RECORDING, _BLOCK)], 0
     with suppress(UnusableMedia):  # the audio extractor reports why
-        yield from (content for _, content in decode_sound(path, spans, RATE) if isinstance(content, np.ndarray))
+        for number, content in decode_sound(path, spans, RATE):
+            if not isinstance(content, np.ndarray):
+                continue
+            if number > expected:
+                say(f"{path.name} has no usable sound from {expected * _BLOCK} s to {number * _BLOCK} s.")
+                yield from (np.zeros(_BLOCK * RATE, np.float32) for _ in range(expected, number))
+            yield content
+            expected = number + 1
     check_memory()  # or what was lost for want of it would be cached as silence

@@ -24,6 +24,7 @@ DEFAULT_MODEL = "openai/whisper-small"
 _CONVERSION = 2  # in the key of converted weights: raise it when the same ones are converted otherwise
 _MOST_AT_ONCE = 8  # windows; each holds about 0.3 GB
 _SHORTEST_TAIL = 0.4  # seconds
+_MULTILINGUAL_VOCABULARY = 51_865  # tokens. A model of English alone has one fewer.
 _CUBLAS = "libcublas.so.12"
 
 
@@ -149,8 +150,9 @@ def _mend_generation_config(model: Any, vocabulary: dict[str, int]) -> None:
     aligning = getattr(config, "alignment_heads", None)
     if not (aligning and all(0 <= layer < layers and 0 <= head < heads for layer, head in aligning)):
         config.alignment_heads = None  # they are a teacher's. The converter then takes the last half of the layers.
-    tokens = (f"<|{code}|>" for code in _LANGUAGE_CODES)
-    config.lang_to_id = {token: vocabulary[token] for token in tokens if token in vocabulary}
+    if model.config.vocab_size >= _MULTILINGUAL_VOCABULARY and not getattr(config, "lang_to_id", None):
+        tokens = (f"<|{code}|>" for code in _LANGUAGE_CODES)
+        config.lang_to_id = {token: vocabulary[token] for token in tokens if token in vocabulary}
 
 
 def _from_the_hub(get: Callable[[WhisperOptions], Any], model: str) -> Any:
