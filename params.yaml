@@ -4,7 +4,7 @@
 corpus:
   format: meld                  # meld, cmma, iemocap, mosei, table, subtitles, pickle
   root: data/demo               # only read; the default is a synthetic demo, generated when absent
-  targets: {}                   # a task's kind, {valence: continuous, emotions: multilabel}; default: class
+  targets: {}                   # a task's kind, {valence: continuous, emotions: multilabel}; default: as the labels show
   classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
   relabel: {}                   # merge or drop classes, {emotion: {excited: happy, other: null}}
   corrections: null             # a table that gives rows other media, as `scmm audit` or MELD-FAIR has it

@@ -24,13 +24,20 @@ PENALTIES = np.geomspace(1, 100_000, 11)
 MEASURES = {
     "accuracy": metrics.accuracy_score,
     **{
-        f"{mean}_f1": lambda *both, mean=mean: metrics.f1_score(*both, average=mean)
+        f"{mean}_f1": lambda *both, mean=mean: metrics.f1_score(*both, average=mean, labels=_classes_of(both[0], mean))
         for mean in ("weighted", "macro", "micro")
     },
     "pearson": lambda *both: np.corrcoef(*both)[0, 1],
     "ccc": lambda x, y: 2 * np.cov(x, y, bias=True)[0, 1] / (x.var() + y.var() + (x.mean() - y.mean()) ** 2),
     "mae": metrics.mean_absolute_error,
 }
+
+
+def _classes_of(labels: np.ndarray, mean: str) -> np.ndarray | None:
+    """A macro average is over those that the scored rows have."""
+    if mean != "macro":
+        return None
+    return np.unique(labels) if labels.ndim == 1 else np.flatnonzero(labels.any(0))
 
 
 def candidates(kind: str, vectors: np.ndarray, labels: np.ndarray, train: np.ndarray) -> Iterator[np.ndarray]:

@@ -55,6 +55,7 @@ class Corrections:
     hash: str
     moved: int  # rows that have another clip or span
     masked: int  # other rows, which lost sound or picture
+    masks: dict[str, list[str]]  # by modality, the ids that the table masks, with or without a clip
 
     @property
     def summary(self) -> str:
@@ -187,7 +188,7 @@ def read_manifest(path: Path) -> Manifest:
                 row.clips[modality] = _clip(*first, then=tuple(_clip(*one.values()) for some in then for one in some))
     classes = {task: tuple(names) for task, names in about["classes"].items()}
     corrections = Corrections(**about["corrections"]) if about["corrections"] else None
-    kinds, drawn, stated_media = about["kinds"], tuple(about["drawn"]), about.get("stated_media", "")
+    kinds, drawn, stated_media = about["kinds"], tuple(about["drawn"]), about["stated_media"]
     return Manifest(utterances, classes, columns, about["synthetic"], kinds, corrections, drawn, stated_media)
 
 

@@ -1,6 +1,6 @@
 """The model folder: all that it takes to rebuild the networks and their extractors elsewhere."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -159,7 +159,9 @@ def read_model(folder: Path) -> SavedModel:
         if name == "plugin":
             block = {"file": folder.absolute() / about["plugin"], "name": about["model"]["class"], "options": block}
         config = make_config({"model": {"name": name, name: block}, "train": about["train"]}, str(path))
-        shape = {part: about[part] for part in ("widths", "step_widths", "attended", "columns_in_steps", "kinds")}
+        shape: dict[str, Any] = {
+            part: about[part] for part in ("widths", "step_widths", "attended", "columns_in_steps", "kinds")
+        }
         shape |= {
             "classes": {task: tuple(about["classes"][task]) for task in config.train.tasks},
             "links": tuple(Relevance(**link) for link in about["relevance"]),
@@ -169,8 +171,8 @@ def read_model(folder: Path) -> SavedModel:
         versions, corpus = about["versions"], about["corpus"] and TrainingCorpus(**about["corpus"])
     blueprint = Blueprint(choose_model(config.model), config.train, **shape)
     with blaming(path := folder / "runs.json"):
-        records = (upgrades.run_record(about, run) for run in read_json(path))
-        runs = [Run(**run | {"tasks": tuple(run["tasks"])}) for run in records]
+        runs = [Run(**upgrades.run_record(about, run)) for run in read_json(path)]
+        runs = [replace(run, tasks=tuple(run.tasks)) for run in runs]
         expected = product(range(runs[-1].fold + 1), config.train.seeds, blueprint.task_groups)
         model = SavedModel(folder, blueprint, runs, versions, corpus)
         unlisted = set(folder.glob("weights/fold*.safetensors")) - set(map(model.weights_file, runs))

@@ -4,6 +4,7 @@ Format 1 is that of the releases d1e402e and 13a54d5. The second added checksums
 Nothing is changed on disk, except that a cache entry is renamed.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import product
 from math import prod
@@ -19,6 +20,7 @@ from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.artifacts.integrity import blaming, check_checksum, check_file, must_exist, sealed
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.named_files import portable
+from scmm.pipeline.config.plugin_imports import sources_of
 from scmm.pipeline.storage.entries import entry_folder, rename_entry
 from scmm.pipeline.storage.files import read_json
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
@@ -37,7 +39,10 @@ def _is_current(path: Path, record: Record) -> bool:
 
 
 def manifest_record(path: Path, record: Record) -> Record:
-    return record if _is_current(path, record) else {"kinds": {}, "corrections": None, "drawn": []} | record
+    if _is_current(path, record):
+        return record
+    corrections = record["corrections"] | {"masks": {}} if "corrections" in record else None
+    return {"kinds": {}, "drawn": [], "stated_media": ""} | record | {"corrections": corrections}
 
 
 def features_record(path: Path, record: Record) -> Record:
@@ -134,6 +139,7 @@ def adopt_entry(kind: str, choice: Any, key_of: Callable[[Record], Any]) -> None
             return
 
 
+_LOADS_CODE = re.compile(rb"sys\.path|import_module|__import__|spec_from_|runpy|SourceFileLoader")
 _HUB = "model revision weights precision"
 # For each text extractor of d1e402e, the hash of its source text and the options that it had.
 _D1E402E = {
@@ -154,6 +160,8 @@ def _earlier_identities(choice: Any) -> Iterator[tuple[Record, Callable[[Any, Pa
     identity, files, section = choice.identity, choice.files, choice.section
     if issubclass(choice.kind, ImageNetwork) and section.fit != "centre":
         return
+    if (sources := sources_of(choice.kind)) and any(map(_LOADS_CODE.search, sources.files.values())):
+        return  # neither release watched the code that a plugin loads so
     settings = section.settings(exclude={"faces": {"weights", "speaking_weights"}}, exclude_defaults=True)
     keyed = {"fps", "faces"} | ({"pooling"} if choice.pooling != "mean" else set())
     settings = {key: value for key, value in settings.items() if key in keyed}

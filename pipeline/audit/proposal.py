@@ -8,7 +8,7 @@ from pathlib import Path
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.audit.judgement import Judgement
 from scmm.pipeline.audit.repairs import correction_lines
-from scmm.pipeline.corpora.corrections import _ALIASES, _FAIR, COLUMNS, REMARKS
+from scmm.pipeline.corpora.corrections import ALIASES, COLUMNS, FAIR_COLUMNS, REMARKS
 from scmm.pipeline.formats.tables import read_table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import time_columns, with_times
@@ -25,9 +25,9 @@ def lines_in_use(path: Path | None, rows: Sequence[Utterance]) -> Lines:
     """`rows` are already corrected by that table, so it has been checked."""
     if not path:
         return {}
-    table = read_table(path, (), (*COLUMNS, *REMARKS, *_FAIR), _ALIASES, may_be_empty=True)
+    table = read_table(path, (), (*COLUMNS, *REMARKS, *FAIR_COLUMNS), ALIASES, may_be_empty=True)
     lines: dict[str, list[Line]] = defaultdict(list)
-    if set(_FAIR) <= set(table.columns):  # its lines have no ids, so the clips that they gave are written out
+    if set(FAIR_COLUMNS) <= set(table.columns):  # its lines have no ids, so the clips that they gave are written out
         for row in rows:
             for line in correction_lines({name: clip for name, clip in row.clips.items() if clip.span.end}):
                 lines[row.id].append({"id": row.id, **line, "text": row.text, "note": f"{_BY_MODEL}: MELD-FAIR"})

@@ -39,7 +39,7 @@ class CorpusSection(Options):
     format: Literal["meld", "cmma", "iemocap", "mosei", "table", "subtitles", "pickle"] = "meld"
     root: Path = option(DEMO_ROOT, "only read; the default is a synthetic demo, generated when absent")
     targets: dict[Name, Literal["class", "continuous", "multilabel"]] = option(
-        {}, "a task's kind, {valence: continuous, emotions: multilabel}; default: class"
+        {}, "a task's kind, {valence: continuous, emotions: multilabel}; default: as the labels show"
     )
     classes: dict[Name, Names] = option({}, "a table's classes, {emotion: [joy, anger]}; default: train's")
     relabel: dict[Name, dict[Name, Name | None]] = option(

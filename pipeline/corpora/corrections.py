@@ -23,8 +23,8 @@ from scmm.pipeline.storage.hashing import path_digest
 COLUMNS = ("id", "media", "audio", "video", "start", "end", "mask")
 REMARKS = ("text", "heard", "note")  # for whoever reads the table
 MASKED = "it is masked"
-_FAIR = ("split", "Dialogue ID", "Utterance ID", "Original Dialogue ID", "Original Utterance ID")
-_ALIASES = dict.fromkeys(("file", "clip", "path", "filename"), "media")
+FAIR_COLUMNS = ("split", "Dialogue ID", "Utterance ID", "Original Dialogue ID", "Original Utterance ID")
+ALIASES = dict.fromkeys(("file", "clip", "path", "filename"), "media")
 _MASKS = {
     **dict.fromkeys(("audio", "sound"), ("audio",)),
     **dict.fromkeys(("video", "picture"), ("video",)),
@@ -52,19 +52,19 @@ def apply_corrections(corpus: Corpus, given: Path, root: Path) -> Corrections:
     path = find_file(given, "corpus.corrections")
     if not path.is_file() or path.suffix.lower() not in SUFFIXES:
         raise ScmmError(f"params.yaml, corpus.corrections: {path} is not a table. Give one of {', '.join(SUFFIXES)}.")
-    table = read_table(path, (), (*COLUMNS, *REMARKS, *_FAIR), _ALIASES, may_be_empty=True)
+    table = read_table(path, (), (*COLUMNS, *REMARKS, *FAIR_COLUMNS), ALIASES, may_be_empty=True)
     rows = {row.id: row for row in corpus.utterances}
-    if set(_FAIR) <= set(table.columns):
+    if set(FAIR_COLUMNS) <= set(table.columns):
         corrections = _of_meld_fair(with_times(table), rows, root, corpus.notes)
     elif "id" in table.columns:
         corrections = _by_id(with_times(table), rows, root)
     else:
-        is_meld_fairs = not set(_FAIR[3:]).isdisjoint(table.columns)
-        absent = ", ".join(name for name in (_FAIR if is_meld_fairs else ("id",)) if name not in table.columns)
+        is_meld_fairs = not set(FAIR_COLUMNS[3:]).isdisjoint(table.columns)
+        absent = ", ".join(name for name in (FAIR_COLUMNS if is_meld_fairs else ("id",)) if name not in table.columns)
         raise ScmmError(f"{path.name}: there is no column {absent}. The header has: {', '.join(table.columns)}.")
     timing = [name for name in table.columns if re.match("start|end", name)]
     corpus.notes += [
-        f"{path.name}: {note}" for note in unused_columns(table.columns, (*COLUMNS, *REMARKS, *_FAIR, *timing))
+        f"{path.name}: {note}" for note in unused_columns(table.columns, (*COLUMNS, *REMARKS, *FAIR_COLUMNS, *timing))
     ]
     pieces = (piece for one in corrections.values() for listed in one.pieces.values() for piece in listed)
     files = {piece.file for piece in pieces if piece}
@@ -78,7 +78,8 @@ def apply_corrections(corpus: Corpus, given: Path, root: Path) -> Corrections:
             moved += 1
         else:
             masked += row.clips != before
-    return Corrections(path.name, path_digest(path), moved, masked)
+    masks = {modality: [name for name, one in corrections.items() if modality in one.masked] for modality in MEDIA}
+    return Corrections(path.name, path_digest(path), moved, masked, masks)
 
 
 def _correct(row: Utterance, correction: _Correction, lengths: dict[str, float | None]) -> None:
@@ -175,7 +176,7 @@ def _of_meld_fair(table: Table, rows: dict[str, Utterance], root: Path, notes: l
     corrections: dict[str, _Correction] = {}
     unknown: dict[str, None] = {}
     for line in table.rows:
-        numbers = [whole_number_in(line, column) for column in _FAIR[1:]]
+        numbers = [whole_number_in(line, column) for column in FAIR_COLUMNS[1:]]
         name, source = (f"{split_in(line, table)}/dia{numbers[at]}_utt{numbers[at + 1]}" for at in (0, 2))
         start, end = _times(line)
         if start is None or end is None:

@@ -54,8 +54,8 @@ class Texts:
                 turns = [columns[""][row] for row in spoken]
                 whole = self.key_of(turns, turns)
                 job = TextJob([f"{whole}.{turn}" for turn in range(len(turns))], turns)
-                for row, key in zip(spoken, job.keys, strict=True):
-                    self.keys[0][row], self._jobs[key] = key, job
+                for number, key in zip(spoken, job.keys, strict=True):
+                    self.keys[0][number], self._jobs[key] = key, job
 
     def any_in_parts(self, turns: Iterable[Turn]) -> bool:
         return bool(self._counts) and not all(self._counts[turn].fits for turn in turns)

@@ -44,7 +44,7 @@ class Precomputed:
     def identity(self) -> dict[str, Any]:
         return {
             "extractor": "precomputed",
-            "version": 2,  # raised when a file comes to be read or pooled differently
+            "version": 3,  # raised when a file comes to be read or pooled differently
             "hash": path_digest(self.file),
             "ids": self.ids and path_digest(self.ids),
             "key": self.key,
@@ -71,6 +71,9 @@ class Precomputed:
             )
         found, total = Counter(row.split for row in rows if row.id in vectors), Counter(row.split for row in rows)
         absent = np.zeros_like(next(iter(vectors.values())))
+        for name in manifest.corrections.masks.get(self.modality, ()) if manifest.corrections else ():
+            vectors.pop(name, None)
+            causes[name] = "corpus.corrections masks it"
         shares = ", ".join(f"{found[split]:,} of {count:,} in {split}" for split, count in total.items())
         say(f"{self.modality} from {self.file.name}: width {len(absent)}; {shares}.")
         problems = [

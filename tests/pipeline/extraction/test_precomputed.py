@@ -133,3 +133,17 @@ def test_ids_match_however_their_accents_are_composed(workspace, ours, theirs):
     Path("b").mkdir()
     np.save(f"b/{theirs}0.npy", ROWS[0])
     assert [next(iter(extract(workspace, file).values())) for file in ("a.npz", "b")] == [[1, 2]] * 2
+
+
+def test_corrections_mask_precomputed_vectors(workspace):
+    ids = list(workspace.table(text_rows(4)).run("prepare").rows)
+    np.savez("a.npz", ids=ids, audio=np.ones((len(ids), 2)))
+    Path("fixes.csv").write_text("id,mask\nd3_1,audio\nd3_2,video\n")
+    audio = {"extractor": "precomputed", "precomputed.file": "a.npz", "max_unusable": 0}
+    features = (
+        workspace.set({"audio": audio, "corpus.corrections": "fixes.csv"})
+        .run("prepare", "extract_audio")
+        .features("audio")
+    )
+    assert features.vectors.sum(1).tolist() == [2 * (name != "d3_1") for name in ids]
+    assert [problem.id for problem in workspace.problems("audio")] == ["d3_1"] and features.present.sum() == 15
