@@ -34,6 +34,8 @@ class DialogueReader(nn.Module):
         with trying(options.source):
             self.width, depth = self.encoder.config.hidden_size, self.encoder.config.num_hidden_layers
             self.pads = self._masks_padding() or options.always_pad or options.context == "past"
+            if not self.pads:  # a model that pools its tokens may need more than a short turn has
+                self._alone(Window([[self.tokenizer.mask_token_id, self.tokenizer.sep_token_id]]))
         if options.frozen_layers >= depth:
             raise ScmmError(
                 f"text.finetuned.frozen_layers is {options.frozen_layers}, which leaves none of the {depth} to learn."
@@ -62,7 +64,8 @@ class DialogueReader(nn.Module):
     def with_tokens(self, windows: list[Window]) -> list[tuple[Tensor, tuple[Tensor, ...]]]:
         """For each window, what `forward` gives, and the tokens that each of those is the mean of. All on the host."""
         parts = [part for window in windows for part in window.read_as]
-        read, results = iter(by_length(self._in_one_pass, parts, lambda part: part.length, self.device)), []
+        read = iter(by_length(self._in_one_pass, parts, lambda part: part.length, self.device))
+        results: list[tuple[Tensor, tuple[Tensor, ...]]] = []
         for window in windows:
             if window.parts:
                 tokens = torch.cat([own for _, (own,) in islice(read, len(window.parts))])

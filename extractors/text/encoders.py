@@ -70,6 +70,8 @@ def trying(model: str) -> Iterator[None]:
 def position_count(encoder: Any) -> float:
     """The most tokens that it has positions for. RoBERTa and its kin count them on from their padding index."""
     config = encoder.config.get_text_config()
+    if not getattr(config, "position_biased_input", True):  # DeBERTa's positions are only relative
+        return math.inf
     counts = [count for name in _POSITION_COUNTS if (count := getattr(config, name, None) or 0) > 0]  # XLNet's is -1
     tables = [module for name, module in encoder.named_modules() if name.endswith("position_embeddings")]
     skipped = [table.padding_idx + 1 for table in tables if getattr(table, "padding_idx", None) is not None]

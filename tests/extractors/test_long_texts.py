@@ -1,7 +1,6 @@
 """A text past its model's limit is read in parts, and its tokens are counted."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -36,6 +35,14 @@ def bert(tmp_path_factory):
 def count(name, texts, speaker="", **options):
     kind = built_in("text")[name]
     return kind.count_tokens(kind.pin(kind.Options(**options)), texts, [speaker] * len(texts))
+
+
+def run_case(shared, workspace, case):
+    source = shared.parent / "cases/corpora" / case
+    for folder in source.glob("*/"):
+        (workspace.root / folder.name).symlink_to(folder)
+    workspace.settings = yaml.safe_load((source / "params.yaml").read_text())
+    return workspace.run("prepare", "extract_text")
 
 
 def saved(folder, *modules):
@@ -156,10 +163,12 @@ def test_a_byte_level_tokenizer_knows_everything():
     assert [one.unknown for one in count("transformer", ["开心 😀", "<unk>"])] == [0, 0]
 
 
+def test_the_case_of_an_unknown_script_is_refused(shared, workspace):
+    with pytest.raises(ScmmError, match=r"20 of 24 tokens are unknown.*multilingual"):
+        run_case(shared, workspace, "unknown-script")
+
+
 @pytest.mark.parametrize("case", ["long-text-sbert", "long-text-pad-3", "no-pad-token"])
-def test_the_cases_that_ended_in_a_traceback(shared, workspace, tmp_path, case):
-    shutil.copytree(shared.parent / "cases/corpora" / case, tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    workspace.settings = yaml.safe_load((tmp_path / "params.yaml").read_text())
-    workspace.run("prepare", "extract_text")
-    vectors = workspace.features("text").vectors
+def test_the_cases_that_ended_in_a_traceback(shared, workspace, case):
+    vectors = run_case(shared, workspace, case).features("text").vectors
     assert len(np.unique(vectors, axis=0)) == 12 and np.isfinite(vectors).all()
