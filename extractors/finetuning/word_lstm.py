@@ -12,6 +12,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.utils import rnn
 
+from scmm.extractors.contract import TokenCount
 from scmm.extractors.fitted import Examples
 from scmm.extractors.trainable import EncoderTraining, LoopSettings, Sample, in_batches, row_samples
 
@@ -25,6 +26,11 @@ _BATCH_SIZE = 64
 
 def _words(text: str, truncate: bool) -> list[str]:
     return _WORD.findall(text.casefold())[: _PART if truncate else None]
+
+
+def count_words(text: str) -> TokenCount:
+    """Its vocabulary is the corpus's own, so none is unknown."""
+    return TokenCount(count := len(_words(text, truncate=False)), 0, count <= _PART)
 
 
 class WordLstm(nn.Module):

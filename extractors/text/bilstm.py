@@ -1,12 +1,13 @@
 """A BiLSTM over words, trained on the corpus: the CMMA paper's text baseline."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from scmm.extractors.contract import TokenExtractor
+from scmm.extractors.contract import TokenCount, TokenExtractor
 from scmm.extractors.fitted import Examples, FittedExtractor, FittedOptions
 from scmm.extractors.inference import inference
 from scmm.extractors.weights import load_weights
@@ -29,6 +30,7 @@ class BiLstm(FittedExtractor, TokenExtractor):
     licence = "no pretrained weights"
     Options = BiLstmOptions
     batch_size = 256
+    counts_tokens = True
 
     def __init__(self, options: BiLstmOptions, device: str, folder: Path) -> None:
         super().__init__(options, device, folder)
@@ -47,6 +49,12 @@ class BiLstm(FittedExtractor, TokenExtractor):
         with inference(self.device):
             words = [states.cpu().numpy() for states in self.encoder.states(batch)]
         return [(some.max(0), some) for some in words]
+
+    @classmethod
+    def count_tokens(cls, options: BiLstmOptions, texts: Sequence[str], speakers: Sequence[str]) -> list[TokenCount]:
+        from scmm.extractors.finetuning.word_lstm import count_words
+
+        return list(map(count_words, texts))
 
     @classmethod
     def trainable(cls, options: BiLstmOptions, train: Examples, dev: Examples, device: str) -> Any:

@@ -49,6 +49,15 @@ def features_record(path: Path, record: Record) -> Record:
     return record if _is_current(path, record) else {"appended": "0", "layout": "null"} | record
 
 
+_CUT_AND_PADDED = {"truncate": True, "always_pad": True}
+_HOW_TEXT_WAS_READ = {
+    "sbert": _CUT_AND_PADDED,
+    "transformer": _CUT_AND_PADDED,
+    "finetuned": _CUT_AND_PADDED | {"sliding_window": False},
+    "bilstm": {"truncate": True},
+}
+
+
 def extractor_record(path: Path, record: Record) -> Record:
     """Of extractor.json. The extractor then reads its input as it did for the model's training."""
     if _is_current(path, record) or "options" not in record:  # none, precomputed, or a list of extractors
@@ -56,11 +65,8 @@ def extractor_record(path: Path, record: Record) -> Record:
     options, settings = dict(record["options"]), dict(record["settings"])
     if "faces" in settings:
         settings["fit"] = "centre"
-    is_text = "columns" in settings
-    if is_text and record["extractor"] in ("sbert", "transformer", "finetuned"):
-        options["truncate"] = True
-    if is_text and record["extractor"] == "finetuned":
-        options["sliding_window"] = False
+    if "columns" in settings:
+        options |= _HOW_TEXT_WAS_READ.get(record["extractor"], {})
     versions = {"version": 1} if record["extractor"] != "plugin" else {}
     versions |= {"faces": 1} if settings.get("faces", {}).get("detector", "none") != "none" else {}
     return versions | record | {"options": options, "settings": settings}
@@ -179,16 +185,28 @@ def _earlier_identities(choice: Any) -> Iterator[tuple[Record, Callable[[Any, Pa
         yield same | {"options": options, "code": code, "libraries": named}, _was_right_in_d1e402e
 
 
+_MIX_IN_PADDING = ("canine", "convbert", "fnet", "funnel", "mobilebert", "nystromformer", "yoso")
+_LAYERS_NOT_APART = ("albert", "flaubert", "xlm")
+
+
 def _was_right_in_13a54d5(choice: Any, entry: Path) -> bool:
-    """A text that it cut has another key today, but the probe has not."""
-    if entry.parent.name != "fitted":
-        return not choice.kind.counts_tokens or choice.kind.count_tokens(choice.options, ["a " * 50], [""])[0].fits
-    if (choice.modality, choice.name) != ("text", "finetuned") or not (entry / "weights/config.json").exists():
+    """It cut long texts, which have other keys today, and it ran some architectures wrongly."""
+    options, is_fit = choice.options, entry.parent.name == "fitted"
+    if choice.modality != "text" or choice.name not in ("sbert", "transformer", "finetuned"):
         return True
-    config = read_json(entry / "weights/config.json")
-    ignored_window = choice.options.context == "past" and "sliding_attention" in (config.get("layer_types") or ())
-    froze_shared_layers = choice.options.frozen_layers and "num_hidden_groups" in config
-    return not (ignored_window or froze_shared_layers)
+    if not is_fit and not choice.kind.count_tokens(options, ["a " * 50], [""])[0].fits:  # so it cut the probe too
+        return False
+    folder = entry / "weights" if is_fit else choice.kind.locate(options, with_weights=False)
+    config, tokenizer = (
+        read_json(file) if file.exists() else {} for file in (folder / "config.json", folder / "tokenizer_config.json")
+    )
+    faults = [
+        config.get("model_type") in _MIX_IN_PADDING,
+        choice.name == "sbert" and tokenizer.get("padding_side") == "left",
+        is_fit and options.context == "past" and "sliding_attention" in (config.get("layer_types") or ()),
+        is_fit and (options.frozen_layers or options.layer_decay < 1) and config.get("model_type") in _LAYERS_NOT_APART,
+    ]
+    return not any(faults)
 
 
 def _was_right_in_d1e402e(choice: Any, entry: Path) -> bool:

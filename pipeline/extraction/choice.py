@@ -53,6 +53,8 @@ class Choice:
     @property
     def label(self) -> str:
         detail = getattr(self.options, "model", getattr(self.options, "feature_set", None))
+        if isinstance(local := getattr(self.options, "weights", None), Path) and local.is_dir() and not self.plugin:
+            detail = local.name
         return " ".join(filter(None, (self.modality, self.name, self.kind.__name__ if self.plugin else None, detail)))
 
     @property
