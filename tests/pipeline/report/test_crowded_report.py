@@ -22,6 +22,7 @@ def crowded(tmp_path_factory):
     np.savez(workspace.root / "audio.npz", ids=[row["id"] for row in rows], audio=np.ones((len(rows), 2)))
     kinds = {"valence": "continuous", "arousal": "continuous", "tags": "multilabel", "topics": "multilabel"}
     train = {"tasks": ["emotion", "mood", *kinds], "learning_rate": 0.05, "averaging": 0, "epochs": 4}
+    train["screen_modalities"] = False  # which would leave out the constant sound
     workspace.table(rows).set(precomputed("audio", str(workspace.root / "audio.npz")))
     return workspace.set({"corpus": {"targets": kinds, "split.folds": 3}, "model.name": "linear", "train": train}).run(
         charts=True
