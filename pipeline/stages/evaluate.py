@@ -76,7 +76,7 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
     if manifest.corrections:
         unreached = [name for name in MEDIA if "precomputed" in config.section(name).extractors]
-        note = f" Precomputed {' and '.join(unreached)} vectors may still be those of the uncorrected clips."
+        note = f" Precomputed {' and '.join(unreached)} vectors are read by id, so they follow its masks but not its new clips."
         caveats.append(manifest.corrections.summary + note * bool(unreached))
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")

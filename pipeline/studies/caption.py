@@ -88,7 +88,7 @@ def _caveats(outcomes: list[Outcome]) -> Iterable[str]:
     """One that not all variants have names those that do."""
     concerned: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
-        for caveat in read_caveats(outcome.folders, outcome.seed_count):
+        for caveat in read_caveats(outcome.folders):
             concerned.setdefault(caveat, []).append(outcome)
     return (f"{_names(own)}: " * (len(own) < len(outcomes)) + caveat for caveat, own in concerned.items())
 

@@ -86,7 +86,7 @@ def _predictions(path: Path, manifest: Manifest) -> Iterator[Predictions]:
 
 def _caveats(outcome: Outcome) -> Iterator[str]:
     runs = {part.folders: len(part.seeds) for part in outcome.parts}
-    counts = Counter(caveat for folders, seed_count in runs.items() for caveat in read_caveats(folders, seed_count))
+    counts = Counter(caveat for folders in runs for caveat in read_caveats(folders))
     for caveat, count in counts.items():
         if _BASELINE_CAVEAT not in caveat:
             yield f"In {count} of its {len(runs)} runs: " * (count < len(runs)) + caveat

@@ -146,10 +146,8 @@ class Outcome:
         return [(fitted, config.corpus) for config in configs if (fitted := fitted_encoders(config))]
 
 
-def read_caveats(folders: Folders, seed_count: int) -> list[str]:
-    """Results of one seed have no spread, so their encoder is shared with no other seed."""
-    caveats = read_json(folders.results / "metrics_by_seed.json")["caveats"]
-    return [caveat for caveat in caveats if seed_count > 1 or "fitted with one seed" not in caveat]
+def read_caveats(folders: Folders) -> list[str]:
+    return read_json(folders.results / "metrics_by_seed.json")["caveats"]
 
 
 def _total(values: list[float | None]) -> float | None:
