@@ -85,7 +85,7 @@ def _predictions(path: Path, manifest: Manifest) -> Iterator[Predictions]:
 
 
 def _caveats(outcome: Outcome) -> Iterator[str]:
-    runs = {part.folders: len(part.seeds) for part in outcome.parts}
+    runs = dict.fromkeys(part.folders for part in outcome.parts)
     counts = Counter(caveat for folders in runs for caveat in read_caveats(folders))
     for caveat, count in counts.items():
         if _BASELINE_CAVEAT not in caveat:
