@@ -30,6 +30,7 @@ newest oldest:
 	"$(VENV)/bin/uv" pip install --python "$(VENV)" --constraints "$(VENV)/floors.txt" --editable ".[dev]"
 	"$(VENV)/bin/uv" pip install --python "$(VENV)" --no-deps resemblyzer
 	PATH="$(VENV)/bin:$$PATH" $(PYTEST) -m "smoke or not slow"
+	$(PYTEST) tests/extractors/test_architectures.py
 
 gpu: install
 	"$(VENV)/bin/python" -m benchmarks.gpu

@@ -31,5 +31,5 @@ def test_a_recording_is_labelled_and_nothing_is_leaked(workspace, shared):
     done = subprocess.run([sys.executable, "-c", script, *arguments], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     (row,) = read_csv(workspace.root / "out.csv")
-    assert "talking by the door" in row["text"] and row["emotion"] in ("joy", "anger", "fear")
+    assert "talking by the door" in row["text"] and row["prediction.emotion"] in ("joy", "anger", "fear")
     assert not [line for line in done.stderr.splitlines() if "leaked" in line or "Warning:" in line], done.stderr
