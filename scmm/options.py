@@ -3,6 +3,7 @@
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.fields import FieldInfo
 
 from scmm.errors import list_choices
 
@@ -35,3 +36,7 @@ def option(default: Any, comment: str, **limits: Any) -> Any:
 def recorded(default: Any, comment: str) -> Any:
     """An option that params.yaml does not offer. A model folder has it, if it was trained with another value."""
     return Field(default, description=comment, json_schema_extra={"recorded": True})
+
+
+def is_recorded(field: FieldInfo) -> bool:
+    return field.json_schema_extra == {"recorded": True}

@@ -4,7 +4,7 @@ import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from scmm.options import Options, option
 
@@ -14,7 +14,7 @@ def normal_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
-def _as_list(given: Any) -> Any:
+def as_list(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
 
 
@@ -29,10 +29,10 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
 Name = Annotated[
     str, BeforeValidator(lambda name: normal_name(str(name)) if isinstance(name, str | int | float) else name)
 ]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Seeds = Annotated[tuple[Seed, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
-Splits = Annotated[tuple[Literal["train", "dev", "test"], ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Seeds = Annotated[tuple[Seed, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
+Splits = Annotated[tuple[Literal["train", "dev", "test"], ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 
 
 class PluginOptions(Options):
@@ -46,9 +46,3 @@ class ChoiceSection(Options):
 
     def block(self, name: str) -> Any:
         return getattr(self, name)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_none(cls, given: Any) -> Any:
-        is_null = isinstance(given, dict) and given.get("extractor", "") is None
-        return {**given, "extractor": "none"} if is_null else given

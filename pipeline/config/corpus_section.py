@@ -18,7 +18,7 @@ class SplitOptions(Options):
     test: float = option(0.2, "share of the groups for test, without folds", gt=0, lt=1)
     folds: int = option(0, "2 or more: cross-validate, ignoring the corpus's own split", ge=0, le=MOST_FOLDS)
     column: Name | None = option(None, "cross-validate over this column's folds; speaker leaves one speaker out")
-    seed: Seed = 0
+    seed: Seed = option(0, "for drawing the split or the folds")
 
     @property
     def cross_validates(self) -> bool:

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from scmm.extractors.faces.options import FaceOptions
 from scmm.options import Options, option
-from scmm.pipeline.config.common import ChoiceSection, Names
+from scmm.pipeline.config.common import ChoiceSection, Names, as_list
 
 
 class PrecomputedOptions(Options):
@@ -19,11 +19,9 @@ class PrecomputedOptions(Options):
 
 def one_or_several(given: Any, checked: Callable[[Any], str]) -> str | tuple[str, ...]:
     """An extractor's name, or a list of them. A list of one is that name."""
-    if not isinstance(given, list | tuple):
-        if isinstance(given, str) and "," in given:
-            raise ValueError(f"several extractors go in brackets: [{given.strip('[]')}], without quotation marks.")
-        return checked(given)
-    names = tuple(checked("none" if name is None else name) for name in given)
+    if isinstance(given, str) and "," in given:
+        raise ValueError(f"several extractors go in brackets: [{given.strip('[]')}], without quotation marks.")
+    names = tuple(checked("none" if name is None else name) for name in as_list(given))
     if not names:
         raise ValueError("this list is empty. To leave the modality out, write none.")
     if len(names) == 1:

@@ -22,7 +22,7 @@ class Recipe(Options):
     @property
     def description(self) -> str:
         departures = "".join(f"\n- {departure}" for departure in self.departures)
-        return f"{self.summary}." + (departures and f"\nWhere this departs from the paper:{departures}")
+        return f"{self.summary}." + (departures and f" Where this departs from the paper:{departures}")
 
 
 @cache

@@ -1,4 +1,7 @@
-"""Writes a configuration as params.yaml, with every key and its comment."""
+"""Writes a configuration as params.yaml: what is chosen in full, with comments, and every other block on one line.
+
+Every key is there, since `dvc exp run -S` sets only those that the file has.
+"""
 
 import io
 from collections.abc import Iterator
@@ -7,38 +10,82 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from scmm.pipeline.config.schema import Config
+from scmm.options import is_recorded
+from scmm.pipeline.config.common import ChoiceSection
+from scmm.pipeline.config.modality_sections import ModalitySection
+from scmm.pipeline.config.schema import Config, ModelSection
+from scmm.pipeline.config.train_section import TrainSection
 
-_HEADER = """\
-# Every setting that can change a result. An absent key takes its default; keep the seven sections.
-# `extractor` and `name` each choose one of the blocks below them; `none` leaves a modality out.
-"""
+_HEADER = "# scmm's docs/settings.md explains every key. An absent key takes its default; keep the seven sections."
 _COMMENT_COLUMN = 32
+_DVC_WIDTH = 80  # `dvc exp run -S` folds a longer line, and would leave its comment far to the right
+# These come last in their section.
+_RARE = {
+    *("steps", "max_unusable", "timeout"),
+    *("clip_norm", "averaging", "screen_modalities", "text_swap", "centre_by", "mixed_precision"),
+    *("start_at_prior", "speaker_bias", "relevance"),
+}
 
 
 def render_params(config: Config, preface: str = "") -> str:
-    comments = "".join(f"# {line}".rstrip() + "\n" for line in preface.splitlines())
-    return (comments and comments + "#\n") + _HEADER + "".join(f"{line}\n" for line in _lines(config, 0))
+    """A preface takes the room of the blank lines between the sections."""
+    comments = [*(f"# {line}".rstrip() for line in preface.splitlines()), _HEADER]
+    sections = ("\n".join(_section(config, name)) for name in type(config).model_fields)
+    return "\n".join([*comments, ("\n" if preface else "\n\n").join(sections)]) + "\n"
 
 
-def _lines(options: BaseModel, depth: int) -> Iterator[str]:
+def _section(config: Config, name: str) -> Iterator[str]:
+    section = getattr(config, name)
+    if isinstance(section, ModalitySection) and not section.extractors:
+        yield _line(config, name, indent=0)
+        return
+    yield _line(config, name, indent=0, in_full=True)
+    chosen = _chosen_blocks(section)
+
+    def place(key: str) -> tuple[bool, ...]:
+        leads = isinstance(section, ChoiceSection) and key in ("extractor", "name", *chosen)
+        is_other_block = isinstance(getattr(section, key), BaseModel) and key not in chosen
+        return not leads, key in _RARE, is_other_block
+
+    for key in sorted(_offered(section), key=place):
+        yield _line(section, key, indent=2, in_full=key in chosen)
+        if key in chosen:
+            block = getattr(section, key)
+            yield from (_line(block, option, indent=4) for option in _offered(block))
+
+
+def _chosen_blocks(section: BaseModel) -> tuple[str, ...]:
+    match section:
+        case ModalitySection():
+            return section.extractors
+        case ModelSection():
+            return (section.name,)
+        case TrainSection():
+            return (section.loss,)
+    return ()
+
+
+def _offered(options: BaseModel) -> dict[str, Any]:
+    """Its values as JSON, less the `recorded` options that have their default."""
     plain = options.model_dump(mode="json")
-    for name, field in type(options).model_fields.items():
-        value = getattr(options, name)
-        if field.json_schema_extra and value == field.default:  # a `recorded` option
-            continue
-        is_block = isinstance(value, BaseModel) and bool(plain[name])
-        choices = ", ".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else ""
-        comment = ": ".join(filter(None, (choices, field.description)))
-        line = f"{'  ' * depth}{name}:" + ("" if is_block else f" {_inline(plain[name])}")
-        if not depth:
-            yield ""
-        yield f"{line:<{_COMMENT_COLUMN - 2}}  # {comment}" if comment else line
-        if is_block:
-            yield from _lines(value, depth + 1)
+    return {
+        key: _offered(value) if isinstance(value := getattr(options, key), BaseModel) else plain[key]
+        for key, field in type(options).model_fields.items()
+        if not is_recorded(field) or getattr(options, key) != field.default
+    }
 
 
-def _inline(value: Any) -> str:
+def _line(options: BaseModel, key: str, indent: int, in_full: bool = False) -> str:
+    """With `in_full`, the line only opens a block."""
+    field = type(options).model_fields[key]
+    line = f"{' ' * indent}{key}:" + ("" if in_full else f" {inline(_offered(options)[key])}")
+    choices = ", ".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else ""
+    comment = ": ".join(filter(None, (choices, field.description)))
+    return f"{line:<{_COMMENT_COLUMN - 2}}  # {comment}" if comment and len(line) <= _DVC_WIDTH else line
+
+
+def inline(value: Any) -> str:
+    """As YAML in flow style."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = True, 100_000
     yaml.representer.sort_base_mapping_type_on_output = False

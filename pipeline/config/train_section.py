@@ -18,17 +18,17 @@ class FocalOptions(Options):
 class TrainSection(Options):
     tasks: Names = option(("emotion",), "label columns to learn", min_length=1)
     seeds: Seeds = option((0,), "one model a seed; scores are their mean", min_length=1)
-    epochs: int = option(55, "at most", ge=1)
+    epochs: int = option(55, "at most; the best on dev is kept", ge=1)
     patience: int = option(8, "stop after this many epochs without a better dev score", ge=1)
     select_by: Measure | tuple[Measure, ...] = option(
         "weighted_f1",
         "picks the epoch, on dev; a list has one a kind. Classes: weighted_f1, macro_f1, accuracy; "
         "continuous: pearson, ccc, mae; multilabel: micro_f1, macro_f1",
     )
-    batch_size: int = option(16, "dialogues", ge=1)
+    batch_size: int = option(16, "dialogues a step", ge=1)
     optimizer: Literal["adamw", "adam"] = option("adamw", "adam applies weight_decay as an L2 penalty")
-    learning_rate: float = option(5e-4, "", gt=0)
-    weight_decay: float = option(0.01, "", ge=0)
+    learning_rate: float = option(5e-4, "the optimizer's step size", gt=0)
+    weight_decay: float = option(0.01, "pulls the weights towards 0", ge=0)
     clip_norm: float = option(1.0, "of the gradient; 0: no clipping", ge=0)
     averaging: float = option(0.99, "decay of the moving average of weights that is scored; 0: none", ge=0, lt=1)
     input_dropout: float = option(0.2, "on the standardised features", ge=0, lt=1)
