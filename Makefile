@@ -7,7 +7,7 @@ PYTEST = OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(V
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 ENVIRONMENTS ?= build
 
-.PHONY: run test check newest oldest gpu lint browser install params
+.PHONY: run test check newest oldest gpu lint browser install params picture
 
 run: install
 	"$(VENV)/bin/dvc" repro
@@ -64,9 +64,17 @@ install: .venv/installed
 	.venv/bin/python -m pip install --constraint constraints.txt --no-deps resemblyzer
 	touch $@
 
-# params.yaml is written from the typed settings, as `scmm init` writes it.
+# params.yaml, as `scmm init` writes it, and docs/settings.md are written from the typed settings.
 params: install
 	rm -rf build/workspace
 	"$(VENV)/bin/scmm" init build/workspace
 	cp build/workspace/params.yaml params.yaml
 	rm -rf build/workspace
+	"$(VENV)/bin/python" docs/write_settings.py
+
+# docs/report.png, from a run on the demo in a workspace of its own.
+picture: browser
+	rm -rf build/demo
+	"$(VENV)/bin/scmm" init build/demo
+	cd build/demo && "$(VENV)/bin/dvc" repro
+	"$(VENV)/bin/python" docs/write_picture.py build/demo/results/report.html
