@@ -23,15 +23,11 @@ SYNTHETIC_MARK = "SYNTHETIC.txt"
 _RESERVED_COLUMNS = ("audio.", "video.", "label.", "fold.")
 
 
-def assemble(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> tuple[Manifest, list[str]]:
-    """The manifest, and notes for the user."""
-    return assemble_read(read_corpus(settings, root, tasks), settings, root, tasks)
-
-
-def assemble_read(
-    corpus: Corpus, settings: CorpusSection, root: Path, tasks: tuple[str, ...]
+def assemble(
+    settings: CorpusSection, root: Path, tasks: tuple[str, ...], corpus: Corpus | None = None
 ) -> tuple[Manifest, list[str]]:
-    """For a corpus that is read already. Its rows become the manifest's."""
+    """The manifest, and notes for the user. The rows of a `corpus` that is read already become the manifest's."""
+    corpus = corpus or read_corpus(settings, root, tasks)
     rows = corpus.utterances
     corrections = apply_corrections(corpus, settings.corrections, root) if settings.corrections else None
     if settings.split.cross_validates:

@@ -10,7 +10,7 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
-from scmm.pipeline.formats.tables import SUFFIXES, Row, read_table
+from scmm.pipeline.formats.tables import Row, read_table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.values import is_blank, parse_number, parse_time
 from scmm.pipeline.runtime.console import some
@@ -35,12 +35,11 @@ _NO_DECIMAL_MARK = re.compile(r"(\d+:\d\d:\d\d)(\d{3})")
 
 def read(source: Source) -> Corpus:
     files = list(walk(source.root))
-    tables = [file for file in files if file.suffix.lower() in SUFFIXES]
     media = _MediaIndex(files, source.root)
     corpus = Corpus([], dict(CLASSES))
     columns: dict[str, None] = {}
     for split in SPLITS:
-        if (table := find_table(tables, source.root, split, SUFFIXES)) is None:
+        if not (table := find_table(files, source.root, split)):
             raise ScmmError(f"{source.root} has no {split}.csv. Set corpus.root to the folder of CMMA's tables.")
         turns: Counter[str] = Counter()
         found = read_table(table, _REQUIRED, _OPTIONAL, _ALIASES)
@@ -54,8 +53,8 @@ def read(source: Source) -> Corpus:
             corpus.utterances.append(utterance)
             corpus.stated_clips.append((utterance, dict.fromkeys(MEDIA, Clip("", span or Span()))))
     corpus.notes += unused_columns(columns, (*_REQUIRED, *_OPTIONAL))
-    _add_topics(corpus, find_table(tables, source.root, "CMMA-TopicDescription", SUFFIXES))
-    _add_profiles(corpus, find_table(tables, source.root, "CMMA-RoleIntroduction", SUFFIXES))
+    _add_topics(corpus, find_table(files, source.root, "CMMA-TopicDescription"))
+    _add_profiles(corpus, find_table(files, source.root, "CMMA-RoleIntroduction"))
     return corpus
 
 

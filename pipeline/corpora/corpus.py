@@ -6,6 +6,7 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Clip, Utterance
+from scmm.pipeline.formats.tables import SUFFIXES
 
 SOUND_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".m4a", ".mp3", ".aac", ".aiff")
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
@@ -47,7 +48,7 @@ def unused_columns(columns: Collection[str], used: Collection[str]) -> list[str]
     return [f"Unused columns: {', '.join(unused)}."] if unused else []
 
 
-def find_table(files: Collection[Path], root: Path, stem: str, suffixes: Collection[str]) -> Path | None:
+def find_table(files: Collection[Path], root: Path, stem: str, suffixes: Collection[str] = SUFFIXES) -> Path | None:
     """The table of this name that lies nearest to the root."""
     found = [file for file in files if file.stem.casefold() == stem.casefold() and file.suffix.lower() in suffixes]
     depth = min((len(file.parts) for file in found), default=0)

@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import LONGEST_UTTERANCE, Span
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Corrections, Utterance
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, unused_columns
+from scmm.pipeline.corpora.corpus import Corpus, unused_columns
 from scmm.pipeline.corpora.durations import durations
 from scmm.pipeline.corpora.media_checks import CORRECTION
-from scmm.pipeline.corpora.table import find_media, split_in
-from scmm.pipeline.formats.tables import SUFFIXES, Row, Table, read_table
+from scmm.pipeline.corpora.table import files_in, find_media, split_in
+from scmm.pipeline.formats.tables import SUFFIXES, Row, Table, read_table, require_columns
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import with_times
 from scmm.pipeline.formats.values import is_blank, plain, time_in, whole_number_in
@@ -54,14 +54,13 @@ def apply_corrections(corpus: Corpus, given: Path, root: Path) -> Corrections:
         raise ScmmError(f"params.yaml, corpus.corrections: {path} is not a table. Give one of {', '.join(SUFFIXES)}.")
     table = read_table(path, (), (*COLUMNS, *REMARKS, *FAIR_COLUMNS), ALIASES, may_be_empty=True)
     rows = {row.id: row for row in corpus.utterances}
-    if set(FAIR_COLUMNS) <= set(table.columns):
+    has_fair_columns = set(FAIR_COLUMNS) <= set(table.columns)
+    if has_fair_columns or ("id" not in table.columns and not set(FAIR_COLUMNS[3:]).isdisjoint(table.columns)):
+        require_columns(path.name, FAIR_COLUMNS, table.columns)
         corrections = _of_meld_fair(with_times(table), rows, root, corpus.notes)
-    elif "id" in table.columns:
-        corrections = _by_id(with_times(table), rows, root)
     else:
-        is_meld_fairs = not set(FAIR_COLUMNS[3:]).isdisjoint(table.columns)
-        absent = ", ".join(name for name in (FAIR_COLUMNS if is_meld_fairs else ("id",)) if name not in table.columns)
-        raise ScmmError(f"{path.name}: there is no column {absent}. The header has: {', '.join(table.columns)}.")
+        require_columns(path.name, ["id"], table.columns)
+        corrections = _by_id(with_times(table), rows, root)
     timing = [name for name in table.columns if re.match("start|end", name)]
     corpus.notes += [
         f"{path.name}: {note}" for note in unused_columns(table.columns, (*COLUMNS, *REMARKS, *FAIR_COLUMNS, *timing))
@@ -153,11 +152,7 @@ def _masked(line: Row) -> set[str]:
 
 def _named_files(line: Row, root: Path) -> dict[str, str]:
     files = {}
-    for modality in MEDIA:
-        column = "media" if is_blank(line[modality]) else modality
-        file = line[column].replace("\\", "/")  # as typed on Windows
-        if is_blank(file) or (modality == "video" and column == "media" and file.lower().endswith(SOUND_SUFFIXES)):
-            continue
+    for modality, column, file in files_in(line):
         if not (found := find_media(root, file)):
             raise line.refuse(column, f"There is no such file in {root}.")
         files[modality] = found
@@ -184,10 +179,8 @@ def _of_meld_fair(table: Table, rows: dict[str, Utterance], root: Path, notes: l
         if name not in rows:
             unknown[name] = None
             continue
-        correction, clips = (
-            corrections.setdefault(name, _Correction(line.origin)),
-            rows[source].clips if source in rows else {},
-        )
+        correction = corrections.setdefault(name, _Correction(line.origin))
+        clips = rows[source].clips if source in rows else {}
         for modality in (modality for modality in MEDIA if modality in clips or modality in rows[name].clips):
             file = _as_published(clips[modality].file, root) if modality in clips else None
             correction.add(modality, Clip(file, Span(start, end)) if file else None, line)

@@ -9,7 +9,7 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Clip, Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
 from scmm.pipeline.corpora.durations import durations
-from scmm.pipeline.formats.tables import SUFFIXES, Row, read_table
+from scmm.pipeline.formats.tables import Row, read_table
 from scmm.pipeline.formats.values import parse_number, parse_time, whole_number_in
 from scmm.pipeline.runtime.console import say, some
 from scmm.pipeline.storage.walking import walk
@@ -26,7 +26,6 @@ _CLIP_NAME = re.compile(r"(?:final_videos_test_?)?(dia\d+_utt\d+)", re.IGNORECAS
 
 def read(source: Source) -> Corpus:
     files = list(walk(source.root))
-    tables = [file for file in files if file.suffix.lower() in SUFFIXES]
     clips = _clips_by_name(files, source.root)
     corpus = Corpus([], dict(CLASSES))
     with_clips = {split for split, _ in clips}
@@ -37,8 +36,7 @@ def read(source: Source) -> Corpus:
     lengths = durations(file for videos in twins if len(videos) > 1 for file in videos)
     columns: dict[str, None] = {}
     for split in SPLITS:
-        table = find_table(tables, source.root, f"{split}_sent_emo", SUFFIXES)
-        if table is None:
+        if not (table := find_table(files, source.root, f"{split}_sent_emo")):
             raise ScmmError(
                 f"{source.root} has no {split}_sent_emo.csv. Set corpus.root to MELD's folder or archive, "
                 "or corpus.format to what this corpus is."

@@ -24,7 +24,7 @@ from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.plugins import load_class, sibling_digests
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.config.siblings import OUTSIDE
-from scmm.pipeline.corpora.assembly import assemble_read, read_corpus
+from scmm.pipeline.corpora.assembly import assemble, read_corpus
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus
 from scmm.pipeline.corpora.stated_media import rows_with_other_media
 from scmm.pipeline.formats.text import composed
@@ -97,7 +97,7 @@ def pulled_manifest(config: Config) -> Pulled | None:
 def _difference(tables: Corpus, pulled: Pulled, config: Config, root: Path) -> str:
     """In words; empty if there is none."""
     uncorrected = config.corpus.model_copy(update={"corrections": None})
-    ours, _ = assemble_read(tables, uncorrected, root, config.train.tasks)
+    ours, _ = assemble(uncorrected, root, config.train.tasks, tables)
     theirs = read_manifest(pulled.outputs[_MANIFEST])
     if _content(ours) != _content(theirs):
         return "their rows, texts or labels"
@@ -156,7 +156,7 @@ def _has_the_same_files(section: dict[str, Any], about: dict[str, Any]) -> bool:
     block = section[section["extractor"]]
     if "tasks" in block and block["tasks"] != about["options"]["tasks"]:  # by default, those of train
         return False
-    files = about.get("files", {"file": about.get("hash"), "ids": about.get("ids")})
+    files = about.get("files", {"file": about.get("hash"), "ids": about.get("ids")})  # the latter if precomputed
     faces = section.get("faces", {})
     own = {"plugin": block.get("file"), "faces": faces.get("weights"), "speaking": faces.get("speaking_weights")}
     if any(key.startswith(f"plugin/{OUTSIDE}") for key in files) and _has_edited_helpers(block, files):

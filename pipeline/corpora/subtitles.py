@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Clip, Utterance
@@ -14,7 +13,7 @@ from scmm.pipeline.corpora.pauses import cut_at_pauses
 from scmm.pipeline.corpora.recordings import Recording, Recordings
 from scmm.pipeline.corpora.table import attach_media, clips_in, further_columns, split_in
 from scmm.pipeline.formats.subtitles import read_subtitles
-from scmm.pipeline.formats.tables import SUFFIXES, Row, Table, read_table
+from scmm.pipeline.formats.tables import Row, Table, read_table, require_columns
 from scmm.pipeline.formats.time_columns import time_columns, with_times
 from scmm.pipeline.formats.values import channel_in, crop_in, is_blank, plain
 from scmm.pipeline.runtime.console import progress, some
@@ -65,13 +64,12 @@ def read(source: Source) -> Corpus:
 
 def _read_labels(source: Source) -> tuple[Table, list[str], list[str]]:
     """The table with its columns under their usual names, its further columns, and notes."""
-    path = find_table(list(source.root.iterdir()), source.root, "labels", SUFFIXES)
-    if path is None:
+    if not (path := find_table(list(source.root.iterdir()), source.root, "labels")):
         raise ScmmError(f"{source.root} has no labels.csv, .tsv or .xlsx, which the format subtitles needs.")
     table = read_table(path, source.tasks, (*_COLUMNS, *_RECORDING_HEADERS), dict.fromkeys(_CUE_HEADERS, "cue"))
-    if not (naming := next((name for name in _RECORDING_HEADERS if name in table.columns), None)):
-        raise ScmmError(f"{path.name}: there is no column recording. The header has: {', '.join(table.columns)}.")
-    others = Table(tuple(name for name in table.columns if name not in source.tasks), table.rows)
+    naming = next((name for name in _RECORDING_HEADERS if name in table.columns), "recording")
+    require_columns(path.name, [naming], table.columns)
+    others = table.without(source.tasks)
     used = {*_COLUMNS, naming, *(name for names in time_columns(others).values() for name in names)}
     rows = []
     for row in with_times(others).rows:
@@ -110,6 +108,8 @@ def _read_recording(
         if len({plain(row[name]) for row in table.rows}) == 1
     }
     seen: Counter[int] = Counter()
+    video, sound = recording.file(VIDEO_SUFFIXES), recording.file(SOUND_SUFFIXES)
+    media = {"media": video or sound or f"{recording.name}.mp4", "audio": sound}  # one that is absent is listed
     utterances, stated = [], []
     for turn, (cue, rows) in enumerate(zip(finder.cues, joined, strict=True)):
         seen[number := cue.numbers[0]] += 1
@@ -134,19 +134,13 @@ def _read_recording(
             findings[_DIFFERING] += [name] * (len(values) > 1)
         view = {name: agreed(rows, name, where) or shared.get(name, "") for name in ("channel", "crop")}
         span = {"start": f"{cue.start:.6f}", "end": f"{cue.end:.6f}"} | view
-        _attach_media(utterance, recording, span, source.root)
+        attach_media(utterance, Row(utterance.origin, media | span), source.root)
         clips = clips_in(Row(utterance.origin, span | {"media": file.name}))
         stated.append({modality: Clip("", clip.span) for modality, clip in clips.items()})
         utterances.append(utterance)
     _place_context(utterances, table)
     _name_dialogues(utterances, recording.name, findings)
     return list(zip(utterances, stated, strict=True))
-
-
-def _attach_media(utterance: Utterance, recording: Recording, span: dict[str, str], root: Path) -> None:
-    video, sound = recording.file(VIDEO_SUFFIXES), recording.file(SOUND_SUFFIXES)
-    files = {"media": video or sound or f"{recording.name}.mp4", "audio": sound}  # one that is absent is listed
-    attach_media(utterance, Row(utterance.origin, files | span), root)
 
 
 def _place_context(utterances: list[Utterance], table: Table) -> None:

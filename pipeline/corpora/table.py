@@ -13,7 +13,7 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, Source, find_table
 from scmm.pipeline.corpora.durations import durations
-from scmm.pipeline.formats.tables import SUFFIXES, Row, Table, read_table
+from scmm.pipeline.formats.tables import Row, Table, read_table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import time_columns, with_times
 from scmm.pipeline.formats.values import (
@@ -41,15 +41,14 @@ _TIME_SLACK = 0.25  # seconds by which a file's length and a time may differ thr
 
 
 def read(source: Source) -> Corpus:
-    path = find_table(list(source.root.iterdir()), source.root, "utterances", SUFFIXES)
-    if path is None:
+    if not (path := find_table(list(source.root.iterdir()), source.root, "utterances")):
         raise ScmmError(f"{source.root} has no utterances.csv, .tsv or .xlsx, which the format table needs.")
     table = read_table(path, source.tasks, _COLUMNS)
     refuse_doubtful_times(table.rows, ("start", "end"))
-    further = [name for name in table.columns if name not in (*_COLUMNS, *source.tasks)]
+    further = table.without((*_COLUMNS, *source.tasks))
     corpus = Corpus([], dict.fromkeys(source.tasks))
     as_written = table.rows
-    corpus.has_other_time_columns = bool(time_columns(Table(tuple(further), table.rows)).keys() - table.columns)
+    corpus.has_other_time_columns = bool(time_columns(further).keys() - table.columns)
     table, timing = with_file_times(table, source, corpus)
     turns_so_far: Counter[tuple[str, str]] = Counter()
     for number, row in enumerate(table.rows):
@@ -64,13 +63,13 @@ def read(source: Source) -> Corpus:
             speaker=row["speaker"],
             text=row["text"],
             labels={task: row[task] for task in source.tasks},
-            extra={name: row[name] for name in further},
+            extra={name: row[name] for name in further.columns},
             origin=row.origin,
         )
         attach_media(utterance, row, source.root)
         corpus.utterances.append(utterance)
         corpus.stated_clips.append((utterance, clips_in(as_written[number])))
-    corpus.notes += further_columns([name for name in further if name not in timing])
+    corpus.notes += further_columns([name for name in further.columns if name not in timing])
     if "dialogue" not in table.columns:
         corpus.notes.append("There is no dialogue column, so each row is a dialogue of its own.")
     corpus.notes += [*_doubtful_rows(table, source.tasks), *_shared_whole_files(corpus.utterances)]
@@ -87,7 +86,7 @@ def with_file_times(table: Table, source: Source, corpus: Corpus) -> tuple[Table
 
     Beside a clip for each row, they are more often times in the episode that the clips were cut from.
     """
-    candidates = Table(tuple(name for name in table.columns if name not in source.tasks), table.rows)
+    candidates = table.without(source.tasks)
     columns = [name for names in time_columns(candidates).values() for name in names]
     cells = (next((row[name] for name in ("media", *MEDIA) if not is_blank(row[name])), "") for row in table.rows)
     files = {number: cell.replace("\\", "/") for number, cell in enumerate(cells) if cell} if columns else {}
@@ -127,9 +126,8 @@ def with_file_times(table: Table, source: Source, corpus: Corpus) -> tuple[Table
 
 def _shared_whole_files(rows: list[Utterance]) -> Iterator[str]:
     whole = ({clip.file for clip in row.clips.values() if clip.span == Span()} for row in rows)
-    if shared := [
-        file for file, count in Counter(file for files in whole for file in sorted(files)).items() if count > 1
-    ]:
+    uses = Counter(file for files in whole for file in sorted(files))
+    if shared := [file for file, count in uses.items() if count > 1]:
         yield f"Files that several rows use whole, for want of a start and an end: {some(shared)}."
 
 
@@ -168,16 +166,21 @@ def clips_in(row: Row) -> dict[str, Clip]:
         "video": Span(start, end, crop=crop_in(row, "crop")),
     }
     clips = {}
-    for modality in MEDIA:
-        column = "media" if is_blank(row[modality]) else modality
-        file = row[column].replace("\\", "/")  # as typed on Windows
-        is_only_sound = column == "media" and file.lower().endswith(SOUND_SUFFIXES)
-        if is_blank(file) or (modality == "video" and is_only_sound):
-            continue
+    for modality, column, file in files_in(row):
         if _URL.match(file):
             raise row.refuse(column, "Media must be a local file: download it, and give its path.")
         clips[modality] = Clip(file, spans[modality])
     return clips
+
+
+def files_in(row: Row) -> Iterator[tuple[str, str, str]]:
+    """Each modality for which the row names a file, with the column and the file."""
+    for modality in MEDIA:
+        column = "media" if is_blank(row[modality]) else modality
+        file = row[column].replace("\\", "/")  # as typed on Windows
+        is_only_sound = column == "media" and file.lower().endswith(SOUND_SUFFIXES)
+        if not is_blank(file) and not (modality == "video" and is_only_sound):
+            yield modality, column, file
 
 
 def attach_media(utterance: Utterance, row: Row, root: Path) -> None:

@@ -1,4 +1,4 @@
-"""Vectors with their ids in NumPy's own files."""
+"""Vectors with their ids in NumPy's own files, and frames that were padded to fit one array."""
 
 import zipfile
 import zlib
@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scmm.errors import ScmmError, list_choices
-from scmm.pipeline.formats.padding import unpadded
 from scmm.pipeline.formats.text import read_lines
 from scmm.pipeline.storage.walking import walk
 
@@ -68,6 +67,15 @@ def from_npz(path: Path, key: str | None, modality: str, with_steps: bool = Fals
             )
         for (name, vector), is_present in zip(rows, present, strict=True):
             yield name, vector if is_present else ()
+
+
+def unpadded(frames: np.ndarray, length: int | None = None) -> np.ndarray:
+    """Without a `length`, the padding is the frames of zeros at either end."""
+    filled = np.flatnonzero(frames.any(1))
+    if length is None:
+        return frames[filled[0] : filled[-1] + 1] if len(filled) else frames[:0]
+    is_padded_in_front = len(filled) and filled[0] >= len(frames) - length and filled[-1] >= length
+    return frames[len(frames) - length :] if is_padded_in_front else frames[:length]
 
 
 def _lengths(lengths: np.ndarray | None, count: int, origin: str) -> list[int]:

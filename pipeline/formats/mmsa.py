@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError, list_choices
+from scmm.pipeline.formats.arrays import unpadded
 from scmm.pipeline.formats.fields import Fields, as_text
-from scmm.pipeline.formats.padding import unpadded
 from scmm.pipeline.formats.unpickling import load_pickles
 
 _SPLITS = {"train": "train", "valid": "dev", "test": "test"}

@@ -1,6 +1,5 @@
 """Reads .srt and .vtt. The subtitle libraries skip a mistyped cue in silence, or take its text for the last one's."""
 
-import math
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -28,11 +27,11 @@ def read_subtitles(path: Path, without_answers: bool = False) -> list[Cue]:
     """What is said, once each and in order of time. `without_answers` drops what `scmm predict` puts before it."""
     if path.stat().st_size > LARGEST:
         raise ScmmError(f"{path} is larger than the limit of {LARGEST >> 20} MB for subtitles.")
-    if not (captions := _captions(path)):
+    if not (captions := sorted(_captions(path), key=lambda caption: caption.start)):
         raise ScmmError(f"{path} has no cue with times such as 00:00:01,000 --> 00:00:03,500.")
     if without_answers and 2 * sum(bool(_ANSWER.match(caption.text)) for caption in captions) > len(captions):
-        return _as_written(sorted(captions, key=lambda caption: caption.start))
-    if not (cues := list(with_speakers(without_repeats(sorted(captions, key=lambda caption: caption.start))))):
+        return _as_written(captions)
+    if not (cues := list(with_speakers(without_repeats(captions)))):
         raise ScmmError(f"{path} has no text in any cue. To give times alone, use a table with start and end.")
     return cues
 
@@ -77,7 +76,7 @@ def _captions(path: Path) -> list[Caption]:
 def _times(line: str, origin: str) -> tuple[float, float]:
     timing = _TIMING.match(line)
     start, end = map(parse_time, timing.groups()) if timing else (None, None)
-    if start is None or end is None or not math.isfinite(start + end):
+    if start is None or end is None:
         raise _bad_times(line, origin)
     return start, end
 

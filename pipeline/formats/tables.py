@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -26,7 +27,6 @@ _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 # Colour codes, padding, and marks of no width, which make two names that look alike differ.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\x1a\u200b\u2060\ufeff]")
-_DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError, EOFError)
 _QUOTE_ADVICE = "Close each quote, and double a quote inside a quoted cell."
 
 
@@ -47,6 +47,10 @@ class Row:
 class Table:
     columns: tuple[str, ...]
     rows: list[Row]
+
+    def without(self, names: Collection[str]) -> "Table":
+        """The rows keep those cells."""
+        return Table(tuple(name for name in self.columns if name not in names), self.rows)
 
 
 class _Record(list[str]):
@@ -85,8 +89,11 @@ def read_table(
         raise ScmmError(f"{path} is larger than the limit of {LARGEST_TABLE >> 20} MB for a table.")
     known = {_header_key(name): name for name in (*required, *optional)}
     known |= {_header_key(alias): name for alias, name in aliases.items()}
-    is_workbook = path.suffix.lower() == ".xlsx"
-    readings = [_reading(name, records, known) for name, records in (_sheets if is_workbook else _separations)(path)]
+    if is_workbook := path.suffix.lower() == ".xlsx":
+        readings = [_reading(name, records, known) for name, records in _sheets(path)]
+    else:
+        text = decoded(path)
+        readings = [_reading(separator, _records(text, separator), known) for separator in _SEPARATORS]
     best = max(readings, key=lambda reading: len(reading.known), default=None)
     if not best or not best.known:
         examples = ", ".join(list(dict.fromkeys(known.values()))[:6])
@@ -108,6 +115,11 @@ def read_table(
     return Table(tuple(filter(None, columns)), [_row(*record, columns, width) for record in records.items()])
 
 
+def require_columns(origin: str, required: Collection[str], columns: Collection[str]) -> None:
+    if absent := ", ".join(name for name in required if name not in columns):
+        raise ScmmError(f"{origin}: there is no column {absent}. The header has: {', '.join(filter(None, columns))}.")
+
+
 def _reading(name: str, records: Iterator[list[str]], known: Mapping[str, str]) -> _Reading:
     top = list(islice(records, _ROWS_ABOVE_HEADER))
     named = [frozenset(known[key] for key in map(_header_key, record) if key in known) for record in top]
@@ -123,9 +135,7 @@ def _check_header(origin: str, header: list[str], columns: list[str], required: 
     _refuse_unreadable(origin, header)
     if isinstance(header, _Record) and len(header.lines[1]) >= len(header) <= len(header.lines[0]):
         raise ScmmError(f"{origin}: a quote opens here and closes in a later row. {_QUOTE_ADVICE}")
-    if absent := [name for name in required if name not in columns]:
-        found = ", ".join(filter(None, columns))
-        raise ScmmError(f"{origin}: there is no column {', '.join(absent)}. The header has: {found}.")
+    require_columns(origin, required, columns)
     for name in filter(None, columns):
         if columns.count(name) > 1:
             raise ScmmError(f"{origin}: the column {name} appears twice. Rename or remove one.")
@@ -168,11 +178,14 @@ def _check_alignment(
 ) -> None:
     """A row of odd length or of several lines is judged by what the other rows have in each column."""
     odd = {origin: cells for origin, cells in records.items() if len(cells) != width or isinstance(cells, _Record)}
-    misfits: dict[tuple[int, str], int] = {}  # by column and value: how near the best row with it is to full length
-    for cells in records.values() if odd else ():
+    if not odd:
+        return
+    values: Counter[tuple[int, str]] = Counter()  # by column and value
+    misfits: dict[tuple[int, str], int] = {}  # for each of those, how near the best row with it is to full length
+    for cells in records.values():
         for place in (place for place in enumerate(cells) if place[1]):
+            values[place] += 1
             misfits[place] = min(misfits.get(place, width), abs(len(cells) - width))
-    values = Counter(place for cells in (records.values() if odd else ()) for place in enumerate(cells) if place[1])
     shortest = min((len(cells) for cells in records.values() if len(cells) > 1), default=width)
     for origin, cells in odd.items():
         if isinstance(cells, _Record) and _swallows_rows(cells, min(shortest, width), values):
@@ -253,12 +266,6 @@ def clean_cell(cell: str) -> str:
     return (cell if cell.isprintable() else _INVISIBLE.sub("", cell)).strip()
 
 
-def _separations(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
-    text = decoded(path)
-    for separator in _SEPARATORS:
-        yield separator, _records(text, separator)
-
-
 def _records(text: str, separator: str) -> Iterator[list[str]]:
     lines: list[str] = []
 
@@ -296,7 +303,7 @@ def _typed_by_hand(lines: list[str], separator: str) -> list[str]:
 def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
     import openpyxl
 
-    try:
+    with _refusing_damage(path):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_TABLE:
                 raise ScmmError(f"{path} unpacks to more than the limit of {LARGEST_TABLE >> 20} MB.")
@@ -304,8 +311,6 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
             openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=computed)
             for computed in (True, False)
         )
-    except _DAMAGED_WORKBOOK as error:
-        raise _not_a_workbook(path, error) from error
     for sheets in zip(values.worksheets, typed.worksheets, strict=True):
         yield f'"{sheets[0].title}"' + " (hidden)" * (sheets[0].sheet_state != "visible"), _sheet_records(path, sheets)
 
@@ -313,15 +318,19 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
 def _sheet_records(path: Path, sheets: tuple[Any, Any]) -> Iterator[list[str]]:
     for sheet in sheets:
         sheet.reset_dimensions()  # some programs write a wrong size, which would drop rows
-    try:  # a sheet is parsed only as it is read
+    with _refusing_damage(path):  # a sheet is parsed only as it is read
         for pair in zip(*(sheet.iter_rows(values_only=True) for sheet in sheets), strict=True):
             yield list(map(_cell_text, *pair))
-    except _DAMAGED_WORKBOOK as error:
-        raise _not_a_workbook(path, error) from error
 
 
-def _not_a_workbook(path: Path, error: Exception) -> ScmmError:
-    return ScmmError(f"{path.name} is damaged, or not an Excel workbook ({error}). Save it again as .xlsx or CSV.")
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError, EOFError) as error:
+        raise ScmmError(
+            f"{path.name} is damaged, or not an Excel workbook ({error}). Save it again as .xlsx or CSV."
+        ) from error
 
 
 def _cell_text(value: Any, typed: Any) -> str:
