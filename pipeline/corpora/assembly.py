@@ -1,7 +1,7 @@
 """Turns what any reader found into a checked manifest."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import astuple, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -13,9 +13,8 @@ from scmm.pipeline.corpora.corrections import apply_corrections
 from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.media_checks import note_leaks, note_wrong_lengths
 from scmm.pipeline.corpora.splitting import assign_splits
-from scmm.pipeline.corpora.stated_media import stated_digest
 from scmm.pipeline.formats.text import composed
-from scmm.pipeline.storage.hashing import file_digests
+from scmm.pipeline.storage.hashing import digest, file_digests
 
 LONGEST_DIALOGUE = 4_000  # turns; attention grows with the square of it
 LONGEST_TEXT = 100_000  # characters
@@ -39,7 +38,7 @@ def assemble(
     drawn = tuple(sorted({row.split for row in rows} - given))
     notes += _part_shared_dialogues(rows)
     manifest = replace(manifest_of(rows, classes, root), kinds=corpus.kinds, corrections=corrections, drawn=drawn)
-    manifest.stated_media = stated_digest(corpus)
+    manifest.stated_media = _stated_digest(corpus)
     note_wrong_lengths(rows, corpus.stated_seconds, root)
     note_leaks(manifest)
     return manifest, notes
@@ -97,6 +96,12 @@ def _part_shared_dialogues(rows: list[Utterance]) -> list[str]:
         if row.dialogue in shared and not row.folds:
             row.dialogue = f"{row.split}/{row.dialogue}"
     return [f"{len(shared):,} dialogues span splits. Each split sees only its own turns."] if shared else []
+
+
+def _stated_digest(corpus: Corpus) -> str:
+    """Of what the tables say of the media, even the times beside a whole clip, and a row that a correction moves."""
+    clips = ((row.id, name, clip) for row, stated in corpus.stated_clips for name, clip in stated.items())
+    return digest(sorted(repr((row, name, composed(clip.file), astuple(clip.span))) for row, name, clip in clips))
 
 
 def _check_limits(rows: list[Utterance]) -> None:

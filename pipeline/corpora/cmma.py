@@ -30,6 +30,7 @@ _REQUIRED = ("ConversationID", "UtteranceID", "Utterance", "Speaker", *(task.tit
 _OPTIONAL = ("StartTime", "EndTime", *_RELEVANCE)
 _ALIASES = {"CoversationID": "ConversationID", "Age（少年、青年、中年、老年）": "Age"}
 _PROFILE = ("Gender", "Age", "Profession", "Personality")
+_MEDIA_SUFFIXES = SOUND_SUFFIXES + VIDEO_SUFFIXES  # in order of preference
 _NO_DECIMAL_MARK = re.compile(r"(\d+:\d\d:\d\d)(\d{3})")
 
 
@@ -114,7 +115,7 @@ class _MediaIndex:
     def __init__(self, files: Iterable[Path], root: Path) -> None:
         self.files: dict[tuple[str, bool], list[str]] = defaultdict(list)  # by name, and whether it has a picture
         for file in files:
-            if file.suffix.lower() in SOUND_SUFFIXES + VIDEO_SUFFIXES and file.is_file():
+            if file.suffix.lower() in _MEDIA_SUFFIXES and file.is_file():
                 name = (composed(file.stem).casefold(), file.suffix.lower() in VIDEO_SUFFIXES)
                 self.files[name].append("/".join(file.parts[len(root.parts) :]))
 
@@ -137,9 +138,7 @@ class _MediaIndex:
                 if len({file.rpartition("/")[0] for file in found}) > 1:
                     raise ScmmError(f"{name} could be {' or '.join(found)}. Keep the one that is meant.")
                 if found:
-                    return min(
-                        found, key=lambda file: (SOUND_SUFFIXES + VIDEO_SUFFIXES).index(Path(file).suffix.lower())
-                    )
+                    return min(found, key=lambda file: _MEDIA_SUFFIXES.index(Path(file).suffix.lower()))
         return None
 
 

@@ -54,17 +54,15 @@ def apply_corrections(corpus: Corpus, given: Path, root: Path) -> Corrections:
         raise ScmmError(f"params.yaml, corpus.corrections: {path} is not a table. Give one of {', '.join(SUFFIXES)}.")
     table = read_table(path, (), (*COLUMNS, *REMARKS, *FAIR_COLUMNS), ALIASES, may_be_empty=True)
     rows = {row.id: row for row in corpus.utterances}
-    has_fair_columns = set(FAIR_COLUMNS) <= set(table.columns)
-    if has_fair_columns or ("id" not in table.columns and not set(FAIR_COLUMNS[3:]).isdisjoint(table.columns)):
-        require_columns(path.name, FAIR_COLUMNS, table.columns)
+    if set(FAIR_COLUMNS) <= set(table.columns):
         corrections = _of_meld_fair(with_times(table), rows, root, corpus.notes)
     else:
-        require_columns(path.name, ["id"], table.columns)
+        seems_meld_fairs = "id" not in table.columns and not set(FAIR_COLUMNS[3:]).isdisjoint(table.columns)
+        require_columns(path.name, FAIR_COLUMNS if seems_meld_fairs else ["id"], table.columns)
         corrections = _by_id(with_times(table), rows, root)
     timing = [name for name in table.columns if re.match("start|end", name)]
-    corpus.notes += [
-        f"{path.name}: {note}" for note in unused_columns(table.columns, (*COLUMNS, *REMARKS, *FAIR_COLUMNS, *timing))
-    ]
+    unused = unused_columns(table.columns, (*COLUMNS, *REMARKS, *FAIR_COLUMNS, *timing))
+    corpus.notes += [f"{path.name}: {note}" for note in unused]
     pieces = (piece for one in corrections.values() for listed in one.pieces.values() for piece in listed)
     files = {piece.file for piece in pieces if piece}
     found = durations(root / file for file in files)

@@ -60,9 +60,8 @@ def _from_mmsa(file: Mmsa) -> Corpus:
             video, _, clip = name.partition("$_$")
             turn = int(clip) if clip.isdecimal() and len(clip) < 10 else place
             row = Utterance(name, split, video, turn, video, origin=f"{file.path.name}, {name}")
-            row.text = (
-                "" if sentences is None or sentences[place] is None else mended(as_text(sentences[place])).strip()
-            )
+            if sentences is not None and sentences[place] is not None:
+                row.text = mended(as_text(sentences[place])).strip()
             if np.isfinite(score):  # by way of its shortest spelling, or float32's 0.6 would be 0.6000000238418579
                 row.labels = {
                     "sentiment_score": str(float(str(score))),
@@ -113,4 +112,4 @@ def _restored(rows: list[Utterance], supplement: dict[str, Any], path: Path) -> 
             raise ScmmError(f"{path} was changed after its export: {row.id} is new. Export it again.")
         row.split, row.turn, row.speaker = kept["split"], kept["turn"], kept["speaker"]
         row.labels, row.extra = kept["labels"], kept["extra"]
-    return Corpus(rows, dict(supplement["classes"]), kinds=dict(supplement.get("kinds", {})))
+    return Corpus(rows, dict(supplement["classes"]), kinds=dict(supplement["kinds"]))

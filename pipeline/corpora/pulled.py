@@ -7,8 +7,9 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,9 @@ from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
 from scmm.extractors.contract import Extractor
+from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
-from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, read_manifest, read_problems
+from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, read_manifest, read_problems
 from scmm.pipeline.config.common import PluginOptions
 from scmm.pipeline.config.corpus_section import DEMO_ROOT
 from scmm.pipeline.config.loading import make_config
@@ -26,7 +28,6 @@ from scmm.pipeline.config.schema import Config
 from scmm.pipeline.config.siblings import OUTSIDE
 from scmm.pipeline.corpora.assembly import assemble, read_corpus
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus
-from scmm.pipeline.corpora.stated_media import rows_with_other_media
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.runtime.console import some
 from scmm.pipeline.runtime.environment import find_file, in_workspace
@@ -102,7 +103,7 @@ def _difference(tables: Corpus, pulled: Pulled, config: Config, root: Path) -> s
     if _content(ours) != _content(theirs):
         return "their rows, texts or labels"
     problems = read_problems(pulled.outputs[WORKSPACE.problems("corpus").as_posix()])
-    rows, media = rows_with_other_media(tables, theirs, problems), "the media's paths, times, channels or crops"
+    rows, media = _rows_with_other_media(tables, theirs, problems), "the media's paths, times, channels or crops"
     if len(rows) > (theirs.corrections.moved if theirs.corrections else 0):
         return media if theirs.corrections else f"{media} ({some(rows)})"
     return media if theirs.stated_media not in ("", ours.stated_media) else ""
@@ -110,10 +111,32 @@ def _difference(tables: Corpus, pulled: Pulled, config: Config, root: Path) -> s
 
 def _content(manifest: Manifest) -> list[str]:
     """A table's labels are further columns where they are not learned. The first release left accents decomposed."""
-    rows = manifest.utterances
-    cells = ((row.id, row.split, row.folds, row.dialogue, row.turn, row.speaker, row.text) for row in rows)
+    fixed = attrgetter("id", "split", "folds", "dialogue", "turn", "speaker", "text")
+    cells = ((fixed(row), sorted((row.extra | row.labels).items())) for row in manifest.utterances)
+    return [composed(repr(row)) for row in cells]
+
+
+def _rows_with_other_media(corpus: Corpus, manifest: Manifest, problems: list[Problem]) -> list[str]:
+    """The ids of the rows whose clips in the manifest are not those that the tables state."""
+    used = {row.id: row.clips for row in manifest.utterances}
+    causes = {(problem.id, problem.modality.partition(" ")[0]): problem.cause for problem in problems}
+
+    def agree(stated: Clip | None, clip: Clip | None, cause: str) -> bool:
+        if stated is None:
+            return clip is None
+        if clip is None:  # a file that a row names is left out only with a cause
+            is_another_missing = cause.endswith(" is missing") and composed(stated.file) not in composed(cause)
+            return not stated.file or (bool(cause) and not is_another_missing)
+        if not stated.file:  # a file of the row's own is used whole, whatever its times
+            return clip.span in (stated.span, Span())
+        times = clip.span if corpus.has_other_time_columns else stated.span
+        span = replace(stated.span, start=times.start, end=times.end)
+        return (composed(stated.file), span, ()) == (composed(clip.file), clip.span, clip.then)
+
     return [
-        composed(repr((own, sorted((row.extra | row.labels).items())))) for own, row in zip(cells, rows, strict=True)
+        row.id
+        for row, stated in corpus.stated_clips
+        if not all(agree(stated.get(name), used[row.id].get(name), causes.get((row.id, name), "")) for name in MEDIA)
     ]
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Set
+from collections.abc import Hashable, Iterable, Sequence, Set
 
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.manifest import Utterance
@@ -41,16 +41,8 @@ def assign_splits(rows: list[Utterance], options: SplitOptions) -> list[str]:
 
 def _assign_folds(rows: list[Utterance], options: SplitOptions) -> str:
     groups = _shuffled_groups(rows, options, fewest=max(options.folds, 4 if options.folds == 2 else 0))
-    for fold in range(options.folds):
-        others = [number for number in range(len(groups)) if number % options.folds != fold]
-        others.sort(key=lambda number: digest([options.seed, fold, number]))
-        developed = set(others[: min(_share(options.dev, others), len(others) - 1)])
-        for number, group in enumerate(groups):
-            split = "test" if number % options.folds == fold else "dev" if number in developed else "train"
-            for row in group:
-                row.folds += (split,)
-    for row in rows:
-        row.split = row.folds[0]
+    placed = [(row, number, number % options.folds) for number, group in enumerate(groups) for row in group]
+    _add_folds(placed, range(options.folds), options)
     return f"{options.folds} folds over {len(groups):,} groups by {options.by}; the counts are fold 0's."
 
 
@@ -66,18 +58,12 @@ def _read_folds(rows: list[Utterance], options: SplitOptions, column: str) -> li
     groups = [name if options.by == "dialogue" else _fold_name(name) for name in _group_names(rows, options.by)]
     places = set(zip(groups, tested, strict=True))
     for name in names:
-        others = sorted({group for group, fold in places if fold != name})
-        if len(others) < 2:
+        if len({group for group, fold in places if fold != name}) < 2:
             raise ScmmError(
                 f"params.yaml, corpus.split.by: without {column} {name} there is one group by {options.by}, and train "
                 "and dev need one each. Choose a column with smaller groups."
             )
-        others.sort(key=lambda group: digest([options.seed, name, group]))
-        developed = set(others[: min(_share(options.dev, others), len(others) - 1)])
-        for row, group, fold in zip(rows, groups, tested, strict=True):
-            row.folds += ("test" if fold == name else "dev" if group in developed else "train",)
-    for row in rows:
-        row.split = row.folds[0]
+    _add_folds(list(zip(rows, groups, tested, strict=True)), names, options)
     notes = [
         f"Folds 0 to {len(names) - 1} test on {column} {some(names, 10)}, in that order. Each draws its dev by "
         f"{options.by}; the counts are fold 0's."
@@ -88,6 +74,17 @@ def _read_folds(rows: list[Utterance], options: SplitOptions, column: str) -> li
             f"tested: {some(spanning)}."
         )
     return notes + _dev_of_known_speakers(rows, tested)
+
+
+def _add_folds(placed: Sequence[tuple[Utterance, object, object]], folds: Iterable, options: SplitOptions) -> None:
+    """Each row comes with its group and the fold that tests it. A fold draws its dev from the other rows' groups."""
+    for fold in folds:
+        untested = {group for _, group, tested_in in placed if tested_in != fold}
+        others = sorted(untested, key=lambda group: digest([options.seed, fold, group]))
+        developed = set(others[: min(_share(options.dev, others), len(others) - 1)])
+        for row, group, tested_in in placed:
+            row.folds += ("test" if tested_in == fold else "dev" if group in developed else "train",)
+            row.split = row.folds[0]
 
 
 def _dev_of_known_speakers(rows: list[Utterance], tested: list[str]) -> list[str]:

@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -27,6 +26,7 @@ _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 # Colour codes, padding, and marks of no width, which make two names that look alike differ.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\x1a\u200b\u2060\ufeff]")
+_DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError, EOFError)
 _QUOTE_ADVICE = "Close each quote, and double a quote inside a quoted cell."
 
 
@@ -303,7 +303,7 @@ def _typed_by_hand(lines: list[str], separator: str) -> list[str]:
 def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
     import openpyxl
 
-    with _refusing_damage(path):
+    try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_TABLE:
                 raise ScmmError(f"{path} unpacks to more than the limit of {LARGEST_TABLE >> 20} MB.")
@@ -311,6 +311,8 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
             openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=computed)
             for computed in (True, False)
         )
+    except _DAMAGED_WORKBOOK as error:
+        raise _not_a_workbook(path, error) from error
     for sheets in zip(values.worksheets, typed.worksheets, strict=True):
         yield f'"{sheets[0].title}"' + " (hidden)" * (sheets[0].sheet_state != "visible"), _sheet_records(path, sheets)
 
@@ -318,19 +320,15 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
 def _sheet_records(path: Path, sheets: tuple[Any, Any]) -> Iterator[list[str]]:
     for sheet in sheets:
         sheet.reset_dimensions()  # some programs write a wrong size, which would drop rows
-    with _refusing_damage(path):  # a sheet is parsed only as it is read
+    try:  # a sheet is parsed only as it is read
         for pair in zip(*(sheet.iter_rows(values_only=True) for sheet in sheets), strict=True):
             yield list(map(_cell_text, *pair))
+    except _DAMAGED_WORKBOOK as error:
+        raise _not_a_workbook(path, error) from error
 
 
-@contextmanager
-def _refusing_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError, EOFError) as error:
-        raise ScmmError(
-            f"{path.name} is damaged, or not an Excel workbook ({error}). Save it again as .xlsx or CSV."
-        ) from error
+def _not_a_workbook(path: Path, error: Exception) -> ScmmError:
+    return ScmmError(f"{path.name} is damaged, or not an Excel workbook ({error}). Save it again as .xlsx or CSV.")
 
 
 def _cell_text(value: Any, typed: Any) -> str:
