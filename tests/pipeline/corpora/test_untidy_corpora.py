@@ -86,6 +86,9 @@ def test_a_model_with_a_decomposed_task_and_class_still_scores(workspace):
         content = json.loads(nfd((workspace.folders.model / name).read_text()))
         if name == "model.json":
             content = {key: value for key, value in content.items() if key not in ("sha256", "checksum")}
+            content["format"] = 1
+        else:
+            content = [run | {"text_swap": run["swaps"].get("text", 0)} for run in content]
         (workspace.folders.model / name).write_text(json.dumps(content))
     assert main(["score", "corpus", "--format", "table", "--model", "data/model", "--output", "out"]) == 0
     assert read_csv(workspace.root / "out/predictions.csv") == [
