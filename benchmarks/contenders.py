@@ -85,7 +85,7 @@ def _image_extractor() -> Any:
 
 
 def _spread(work: Any, clips: list[Path]) -> list[np.ndarray]:
-    from scmm.pipeline.runtime.environment import worker_count
+    from scmm.pipeline.runtime.resources import worker_count
 
     with multiprocessing.get_context("fork").Pool(worker_count()) as pool:
         return pool.map(work, sorted(clips, key=lambda clip: -clip.stat().st_size), chunksize=1)

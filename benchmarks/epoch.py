@@ -14,8 +14,8 @@ from pathlib import Path
 
 from benchmarks.measuring import CHECKOUT, RELEASE, check_out_release, measure
 from benchmarks.training import MELD, make_blueprint, random_dataset, time_model
-from scmm.pipeline.runtime.environment import repeatable_device, worker_count
-from scmm.pipeline.training.side_by_side import side_by_side
+from scmm.pipeline.runtime.resources import repeatable_device, worker_count
+from scmm.pipeline.runtime.side_by_side import side_by_side
 
 # For either release: the operations that reach a kernel in an epoch, of which a GPU launches each one apart.
 _COUNT = """

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.extraction import make_corpus
 from benchmarks.measuring import CHECKOUT, RELEASE, check_out_release, measure
-from scmm.pipeline.runtime.environment import worker_count
+from scmm.pipeline.runtime.resources import worker_count
 
 DECODERS = 16
 BUSY = 0.5  # the share of the time that the stand-in for a GPU works

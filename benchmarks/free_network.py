@@ -1,9 +1,10 @@
-"""One run for benchmarks/feeding.py, which also works with the first release.
+"""One run for benchmarks/feeding.py.
 
 python free_network.py FOLDER DEVICE WORKERS SECONDS_A_FRAME
 """
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -16,9 +17,9 @@ from scmm.extractors.contract import Extractor
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.extraction.decoding import Decoder
-from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job
-from scmm.pipeline.extraction.pool import Pool
+from scmm.pipeline.extraction.encoding import VectorEncoder
+from scmm.pipeline.extraction.jobs import ClipInput, Vector
+from scmm.pipeline.extraction.runners import run_in_pool
 
 
 class FreeNetwork(Extractor):
@@ -40,13 +41,14 @@ def main(folder: str, device: str, workers: str, seconds_a_frame: str) -> None:
     """With the device `cpu` no frame leaves its worker, which gives the decoders' own rate."""
     network = FreeNetwork(float(seconds_a_frame), device)
     decoder = Decoder("video", make_config({}).video, network)
-    jobs = [Job(clip, {clip.name: Span()}) for clip in sorted(Path(folder).glob("*.mp4"))]
+    jobs = [{clip.name: ClipInput([(clip, Span())])} for clip in sorted(Path(folder).glob("*.mp4"))]
     if not (counted := Path("frames.txt")).exists():
         counted.write_text(str(sum(isinstance(one, np.ndarray) for job in jobs for _, one in decoder.read(job))))
     frames, started, worked = int(counted.read_text()), time.perf_counter(), time.process_time()
-    outcomes = [one for some in Pool(decoder, Encoder(network), int(workers), 60).run(jobs) for one in some]
+    os.environ["SCMM_WORKERS"] = workers
+    outcomes = list(filter(None, run_in_pool(decoder, VectorEncoder(network), jobs, 60)))
     seconds, parents_seconds = time.perf_counter() - started, time.process_time() - worked
-    if sum(outcome.vector is not None for outcome in outcomes) != len(jobs):
+    if sum(isinstance(outcome.value, Vector) for outcome in outcomes) != len(jobs):
         sys.exit("Some clips gave no vector.")
     print(json.dumps({"rate": frames / seconds, "parents_limit": frames / parents_seconds}))
 

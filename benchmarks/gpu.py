@@ -42,7 +42,7 @@ def describe_device() -> str:
     import torch
 
     from scmm.errors import ScmmError
-    from scmm.pipeline.runtime.environment import choose_device, requested_device
+    from scmm.pipeline.runtime.resources import choose_device, requested_device
 
     try:
         device = choose_device()

@@ -20,7 +20,7 @@ from scmm.extractors.fitted import Examples, Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
 from scmm.extractors.video.timm import Timm, TimmOptions
 from scmm.models.catalog import MODELS
-from scmm.pipeline.runtime.environment import repeatable_device
+from scmm.pipeline.runtime.resources import repeatable_device
 from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.training.loop import Trainer
 

@@ -16,9 +16,9 @@ from scmm.pipeline.artifacts.manifest import read_manifest
 from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.config.loading import load_config
 from scmm.pipeline.config.model_choice import choose_model
-from scmm.pipeline.runtime.environment import repeatable_device
+from scmm.pipeline.runtime.resources import repeatable_device
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.reliance import overconfidence
+from scmm.pipeline.training.regularisation import overconfidence
 from scmm.pipeline.training.runs import train_run
 
 SIGNAL = 1.5  # in deviations of the noise

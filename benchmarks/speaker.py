@@ -24,10 +24,11 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.corpora.assembly import assemble
-from scmm.pipeline.extraction.featurizer import Featurizer
-from scmm.pipeline.extraction.lineup import choose_lineup
-from scmm.pipeline.extraction.messages import Job, Outcome
-from scmm.pipeline.extraction.speaker_crops import SpeakerCrops
+from scmm.pipeline.extraction.faces import SpeakerCrops
+from scmm.pipeline.extraction.featurizer import Featurizer, featurize
+from scmm.pipeline.extraction.jobs import ClipInput, Outcome
+from scmm.pipeline.extraction.runners import LocalRunner
+from scmm.pipeline.extraction.spec import choose_extractor
 
 _PAIRS = 40
 
@@ -43,7 +44,7 @@ def side_by_side(manifest: Manifest, root: Path, faces: dict[str, Any]) -> None:
             on_left, path = len(found) % 2 == 0, Path(folder, "pair.mp4")
             if len(found) < _PAIRS and write_side_by_side(path, clip, lone[-1] if lone else clip, detector, on_left):
                 lone.append(clip)
-                *_, (_, outcome) = crops.read(Job(path, {"": Span()}, sounds={"": [(path, Span())]}))
+                *_, (_, outcome) = crops.read({"": ClipInput([(path, Span())], sound=[(path, Span())])})
                 assert isinstance(outcome, Outcome) and outcome.tracks
                 sides = {
                     (x < PANEL) == on_left for x, _, _ in speaker_boxes(Tracks.from_bytes(outcome.tracks)).values()
@@ -101,8 +102,8 @@ def cost(manifest: Manifest, root: Path, faces: dict[str, Any]) -> None:
 
 
 def _featurized(manifest: Manifest, root: Path, video: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, list[Any]]:
-    featurizer = Featurizer(choose_lineup(make_config({"video": video}), "video"), Path())
-    with redirect_stdout(sys.stderr), featurizer.featurize(manifest, lambda: root) as (found,):
+    featurizer = Featurizer(choose_extractor("video", make_config({"video": video}).video), LocalRunner)
+    with redirect_stdout(sys.stderr), featurize([[featurizer]], manifest, lambda: root) as (found,):
         return found.features(0).vectors, found.present, found.problems
 
 

@@ -22,9 +22,9 @@ from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.model_choice import ModelChoice
 from scmm.pipeline.config.train_section import TrainSection
-from scmm.pipeline.runtime.environment import repeatable_device
+from scmm.pipeline.runtime.resources import repeatable_device
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.dialogue_model import DialogueTraining
+from scmm.pipeline.training.dialogue import DialogueTraining
 from scmm.pipeline.training.loop import Trainer
 
 CLASSES = {"emotion": tuple("abcdefg")}

@@ -18,8 +18,8 @@ from scmm.extractors.video.resnet import ResNet, ResNetOptions
 from scmm.models.catalog import MODELS
 from scmm.models.layers import Transformer
 from scmm.pipeline.artifacts.model_folder import Run
-from scmm.pipeline.runtime.environment import choose_device, repeatable_device
-from scmm.pipeline.training.dialogue_model import DialogueTraining
+from scmm.pipeline.runtime.resources import choose_device, repeatable_device
+from scmm.pipeline.training.dialogue import DialogueTraining
 from scmm.pipeline.training.inference import infer
 from scmm.pipeline.training.loop import Trainer
 from scmm.pipeline.training.runs import train_run

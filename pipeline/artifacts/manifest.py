@@ -105,6 +105,11 @@ class Manifest:
     def splits(self, fold: int) -> list[str]:
         return [row.folds[fold] if row.folds else row.split for row in self.utterances]
 
+    def in_fold(self, fold: int) -> "Manifest":
+        """With that fold's splits as its only ones."""
+        splits = zip(self.utterances, self.splits(fold), strict=True)
+        return replace(self, utterances=[replace(row, split=split, folds=()) for row, split in splits])
+
     def dialogues(self, fold: int, split: str) -> list[list[int]]:
         """The row numbers of each dialogue in turn order. No split sees another's rows, even as context."""
         grouped: dict[str, list[int]] = {}

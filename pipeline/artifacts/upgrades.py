@@ -130,17 +130,17 @@ def _check_without_checksums(folder: Path, record: Record) -> None:
                 must_exist(fold / name)
 
 
-def adopt_entry(kind: str, choice: Any, key_of: Callable[[Record], Any]) -> None:
+def adopt_entry(kind: str, spec: Any, key_of: Callable[[Record], Any]) -> None:
     """Moves an extractor's cache entry from an earlier release's key to today's, if it holds what today's would.
 
     `key_of` adds to the extractor's identity whatever else the entry depends on. The entry counts from then on as
     made by the installed version of each library that its release did not record.
     """
-    if entry_folder(kind, key := digest(key_of(choice.identity))).exists():
+    if entry_folder(kind, key := digest(key_of(spec.identity))).exists():
         return
-    for identity, was_right in _earlier_identities(choice):
+    for identity, was_right in _earlier_identities(spec):
         earlier = digest(key_of(identity))
-        if (folder := entry_folder(kind, earlier)).exists() and was_right(choice, folder):
+        if (folder := entry_folder(kind, earlier)).exists() and was_right(spec, folder):
             rename_entry(kind, earlier, key)
             return
 
@@ -161,27 +161,27 @@ _D1E402E = {
 }
 
 
-def _earlier_identities(choice: Any) -> Iterator[tuple[Record, Callable[[Any, Path], bool]]]:
+def _earlier_identities(spec: Any) -> Iterator[tuple[Record, Callable[[Any, Path], bool]]]:
     """13a54d5 left out each value that was its default. A test fails when a default moves from what it then was."""
-    identity, files, section = choice.identity, choice.files, choice.section
-    if issubclass(choice.kind, ImageNetwork) and section.fit != "centre":
+    identity, files, section = spec.identity, spec.files, spec.section
+    if issubclass(spec.kind, ImageNetwork) and section.fit != "centre":
         return
-    if (sources := sources_of(choice.kind)) and any(map(_LOADS_CODE.search, sources.files.values())):
+    if (sources := sources_of(spec.kind)) and any(map(_LOADS_CODE.search, sources.files.values())):
         return  # neither release watched the code that a plugin loads so
     settings = section.settings(exclude={"faces": {"weights", "speaking_weights"}}, exclude_defaults=True)
-    keyed = {"fps", "faces"} | ({"pooling"} if choice.pooling != "mean" else set())
+    keyed = {"fps", "faces"} | ({"pooling"} if spec.pooling != "mean" else set())
     settings = {key: value for key, value in settings.items() if key in keyed}
-    changed = portable(choice.options, files, exclude=set(files), exclude_defaults=not choice.plugin)
-    libraries = {name: version for name, version in identity["libraries"].items() if name not in choice.imported}
+    changed = portable(spec.options, files, exclude=set(files), exclude_defaults=not spec.plugin)
+    libraries = {name: version for name, version in identity["libraries"].items() if name not in spec.imported}
     yield identity | {"options": changed, "settings": settings, "libraries": libraries}, _was_right_in_13a54d5
 
-    if choice.modality != "text" or choice.name not in _D1E402E or identity.get("version", 1) != 1:
+    if spec.modality != "text" or spec.name not in _D1E402E or identity.get("version", 1) != 1:
         return
-    code, known = _D1E402E[choice.name]
-    options = {key: value for key, value in identity["options"].items() if choice.plugin or key in known.split()}
+    code, known = _D1E402E[spec.name]
+    options = {key: value for key, value in identity["options"].items() if spec.plugin or key in known.split()}
     if changed.keys() <= options.keys():  # no later option is in use
-        same = {"extractor": choice.name, "class": choice.kind.__name__, "files": identity["files"], "settings": {}}
-        named = library_versions(choice.kind.libraries if choice.plugin else ())
+        same = {"extractor": spec.name, "class": spec.kind.__name__, "files": identity["files"], "settings": {}}
+        named = library_versions(spec.kind.libraries if spec.plugin else ())
         yield same | {"options": options, "code": code, "libraries": named}, _was_right_in_d1e402e
 
 
@@ -189,37 +189,39 @@ _MIX_IN_PADDING = ("canine", "convbert", "fnet", "funnel", "mobilebert", "nystro
 _LAYERS_NOT_APART = ("albert", "flaubert", "xlm")
 
 
-def _was_right_in_13a54d5(choice: Any, entry: Path) -> bool:
+def _was_right_in_13a54d5(spec: Any, entry: Path) -> bool:
     """It cut long texts, which have other keys today, and it ran some architectures wrongly."""
-    options, is_fit = choice.options, entry.parent.name == "fitted"
-    if choice.modality != "text" or choice.name not in ("sbert", "transformer", "finetuned"):
+    options, is_fit = spec.options, entry.parent.name == "fitted"
+    if spec.modality != "text" or spec.name not in ("sbert", "transformer", "finetuned"):
         return True
-    if not is_fit and not choice.kind.count_tokens(options, ["a " * 50], [""])[0].fits:  # so it cut the probe too
+    if not is_fit and not spec.kind.count_tokens(options, ["a " * 50], [""])[0].fits:  # so it cut the probe too
         return False
-    folder = entry / "weights" if is_fit else choice.kind.locate(options, with_weights=False)
-    config, tokenizer = (
-        read_json(file) if file.exists() else {} for file in (folder / "config.json", folder / "tokenizer_config.json")
-    )
+    folder = entry / "weights" if is_fit else spec.kind.locate(options, with_weights=False)
+    config, tokenizer = _json_if_any(folder / "config.json"), _json_if_any(folder / "tokenizer_config.json")
     faults = [
         config.get("model_type") in _MIX_IN_PADDING,
-        choice.name == "sbert" and tokenizer.get("padding_side") == "left",
+        spec.name == "sbert" and tokenizer.get("padding_side") == "left",
         is_fit and options.context == "past" and "sliding_attention" in (config.get("layer_types") or ()),
         is_fit and (options.frozen_layers or options.layer_decay < 1) and config.get("model_type") in _LAYERS_NOT_APART,
     ]
     return not any(faults)
 
 
-def _was_right_in_d1e402e(choice: Any, entry: Path) -> bool:
+def _json_if_any(file: Path) -> Record:
+    return read_json(file) if file.exists() else {}
+
+
+def _was_right_in_d1e402e(spec: Any, entry: Path) -> bool:
     """It ran sbert in the checkpoint's own precision, and left missing weights random, which loading now refuses."""
-    options = choice.options
+    options = spec.options
     # The pinned models are whole and in float32, so the usual ones need no loading.
-    if choice.name == "sbert" and not (
-        options.revision and options.revision == pinned_commit(choice.kind.repository(options))
+    if spec.name == "sbert" and not (
+        options.revision and options.revision == pinned_commit(spec.kind.repository(options))
     ):
-        weights = choice.kind.load(options, "cpu", "auto").parameters()
+        weights = spec.kind.load(options, "cpu", "auto").parameters()
         if any(weight.element_size() < 4 for weight in weights):
             return False
-    return _was_right_in_13a54d5(choice, entry)
+    return _was_right_in_13a54d5(spec, entry)
 
 
 def has_heads(fitted: Path) -> bool:

@@ -10,7 +10,7 @@ from scmm.pipeline.artifacts.manifest import MEDIA, SPLITS, Manifest, Utterance
 from scmm.pipeline.audit.inspectors import Inspection
 from scmm.pipeline.audit.verdicts import SILENCE
 from scmm.pipeline.corpora.media_checks import EMPTY_FILE, LEAK
-from scmm.pipeline.extraction.face_tracks import WITHOUT_SPEAKER
+from scmm.pipeline.extraction.faces import WITHOUT_SPEAKER
 from scmm.pipeline.runtime.console import some
 
 KINDS = {

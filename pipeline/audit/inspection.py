@@ -5,19 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from scmm.pipeline.artifacts.manifest import Manifest
-from scmm.pipeline.audit.inspectors import VERSION, Inspected, Inspection, PictureInspector, SoundInspector
-from scmm.pipeline.extraction.choice import decoding_software, faces_of, with_face_files
+from scmm.pipeline.audit.inspectors import VERSION, Inspection, PictureInspector, SoundInspector
 from scmm.pipeline.extraction.decoding import Decoder
-from scmm.pipeline.extraction.face_tracks import with_cached_tracks
-from scmm.pipeline.extraction.filling import keep_all, tell_of_cache
+from scmm.pipeline.extraction.faces import WITHOUT_SPEAKER
 from scmm.pipeline.extraction.inputs import Clips
-from scmm.pipeline.extraction.messages import Outcome
-from scmm.pipeline.extraction.pool import Pool
-from scmm.pipeline.runtime.environment import worker_count
+from scmm.pipeline.extraction.runners import run_in_pool
+from scmm.pipeline.extraction.spec import decoding_software, faces_of, with_face_files
+from scmm.pipeline.storage.cache import Codec, Failure, Results, open_cache
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.storage.hashing import digest, path_digest
-from scmm.pipeline.storage.store import Store
 
 
 def inspect(
@@ -32,36 +29,30 @@ def inspect(
     entry = digest(
         [modality, VERSION, getattr(section, "fps", None), decoding_software(modality, faces), _cropping(faces)]
     )
+
+    def compute(missing: list[str]) -> Results[Inspection | Failure]:
+        decoder = Decoder(modality, section, inspector.extractor)
+        return clips.run(missing, lambda jobs: run_in_pool(decoder, inspector, jobs, section.timeout))
+
     found: dict[str, Inspection] = {}
-
-    def take(key: str, stored: bytes) -> None:
-        found[key], preview = Inspection.from_bytes(stored)
-        if preview:
-            file = previews / f"{digest([entry, key])}{inspector.suffix}"
-            found[key] = replace(found[key], preview=file.name)
-            if not file.exists():
-                with replacing(file) as draft:
-                    draft.write_bytes(preview)
-
-    def keep(outcome: Outcome) -> None:
-        stored = (
-            outcome.stored if isinstance(outcome, Inspected) else Inspection(outcome.problem, outcome.note).to_bytes()
-        )
-        if outcome.lasting:
-            store.put(outcome.key, stored)
-        take(outcome.key, stored)
-
-    with use_entry("previews", entry, f"the audit's previews of {modality}") as folder, Store(folder) as store:
-        for key in keys:
-            if stored := store.get([key]).get(key):
-                take(key, stored)
-        missing = [key for key in keys if key not in found]
-        tell_of_cache(label, len(keys), len(missing))
-        if missing:
-            pool = Pool(Decoder(modality, section, inspector.extractor), inspector, worker_count(), section.timeout)
-            results = with_cached_tracks(faces, clips.jobs(missing), lambda jobs: clips.checked(pool.run(jobs)))
-            keep_all(results, keep, [store], label, len(missing))
+    codec = Codec[Inspection | Failure](lambda value: _inspection(value).to_bytes(), Inspection.from_bytes)
+    with open_cache(use_entry("previews", entry, f"the audit's previews of {modality}"), codec) as cache:
+        cache.fill(keys, compute, label)
+        for key, one in zip(keys, map(_inspection, cache.read(keys)), strict=True):
+            found[key] = one
+            if one.content:
+                file = previews / f"{digest([entry, key])}{inspector.suffix}"
+                found[key] = replace(one, preview=file.name, content=b"")
+                if not file.exists():
+                    with replacing(file) as draft:
+                        draft.write_bytes(one.content)
     return [found[key] if key else None for key in clips.keys[0]]
+
+
+def _inspection(value: Inspection | Failure) -> Inspection:
+    if isinstance(value, Inspection):
+        return value
+    return Inspection(value.cause, note=value.cause if value.cause == WITHOUT_SPEAKER["mask"] else None)
 
 
 def _cropping(faces: Any) -> Any:

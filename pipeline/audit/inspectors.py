@@ -3,7 +3,6 @@
 import io
 import json
 import math
-from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from scmm.extractors.contract import Extractor
 from scmm.extractors.media.span import evenly
 from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Outcome, Piece
 from scmm.pipeline.speech.words import RATE
 
 VERSION = 1  # in the cache's keys: raise it when a measure or a preview changes
@@ -34,22 +32,21 @@ class Inspection:
     frames: int = 0
     motion: int = 0  # the most that a pixel of a preview differs from the first frame's
     preview: str = ""  # its file's name
+    content: bytes = b""  # of that file
 
-    def to_bytes(self, preview: bytes = b"") -> bytes:
-        return json.dumps(vars(self)).encode() + b"\n" + preview
+    def to_bytes(self) -> bytes:
+        about = {name: value for name, value in vars(self).items() if name != "content"}
+        return json.dumps(about).encode() + b"\n" + self.content
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> tuple["Inspection", bytes]:
-        about, _, preview = stored.partition(b"\n")
-        return cls(**json.loads(about)), preview
-
-
-@dataclass(frozen=True, slots=True)
-class Inspected(Outcome):
-    stored: bytes = b""
+    def from_bytes(cls, stored: bytes) -> "Inspection":
+        about, _, content = stored.partition(b"\n")
+        return cls(**json.loads(about), content=content)
 
 
 class _AsDecoded(Extractor):
+    batch_size = 1
+
     def extract(self, batch: list[Any]) -> list[np.ndarray]:
         return batch
 
@@ -61,24 +58,6 @@ class Inspector(Encoder):
 
     def __init__(self) -> None:
         super().__init__(_AsDecoded(None, "cpu"))
-        self.open: dict[str, Any] = {}
-
-    def feed(self, message: Piece | Outcome) -> list[Outcome]:
-        if isinstance(message, Piece):
-            self.open[message.key] = self.add(self.open[message.key] if message.number else None, message.item)
-            return []
-        found = self.open.pop(message.key, None)
-        if message.problem:
-            return [message]
-        measures, preview = self.finish(found)
-        stored = Inspection(note=message.note, **measures).to_bytes(preview)
-        return [Inspected(message.key, tracks=message.tracks, stored=stored)]
-
-    @abstractmethod
-    def add(self, so_far: Any, item: np.ndarray) -> Any: ...
-
-    @abstractmethod
-    def finish(self, found: Any) -> tuple[dict[str, Any], bytes]: ...
 
 
 class SoundInspector(Inspector):
@@ -87,10 +66,10 @@ class SoundInspector(Inspector):
     def add(self, so_far: None, item: np.ndarray) -> np.ndarray:
         return item  # an extractor without a window gets a clip whole
 
-    def finish(self, found: np.ndarray) -> tuple[dict[str, Any], bytes]:
+    def finish(self, found: np.ndarray, note: str | None) -> Inspection:
         steps = np.array_split(found, max(1, len(found) // _LOUDEST_STEP))
         decibels = round(20 * math.log10(max(1e-6, *(float(step.std()) for step in steps))), 1)
-        return {"seconds": len(found) / RATE, "decibels": decibels, "fingerprint": _fingerprint(found)}, _mp3(found)
+        return Inspection(None, note, len(found) / RATE, decibels, _fingerprint(found), content=_mp3(found))
 
 
 def _fingerprint(waveform: np.ndarray) -> list[int]:
@@ -146,11 +125,11 @@ class PictureInspector(Inspector):
         reel.motion = max(reel.motion, int(cv2.absdiff(*blurred).max()) if first.shape == small.shape else 255)
         return reel
 
-    def finish(self, found: _Reel) -> tuple[dict[str, Any], bytes]:
+    def finish(self, found: _Reel, note: str | None) -> Inspection:
         import cv2
 
         count = len(found.kept)
         shown = [found.kept[number] for number in evenly(count, count, min(count, _FRAMES_SHOWN))]
         strip = np.hstack([np.pad(frame, ((0, 0), (0, 2), (0, 0))) for frame in shown])[:, :-2, ::-1]
         _, encoded = cv2.imencode(".jpg", strip, [cv2.IMWRITE_JPEG_QUALITY, 75])
-        return {"frames": found.count, "motion": found.motion}, encoded.tobytes()
+        return Inspection(note=note, frames=found.count, motion=found.motion, content=encoded.tobytes())

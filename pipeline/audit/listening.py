@@ -14,10 +14,10 @@ from scmm.extractors.media.span import Span, UnusableMedia
 from scmm.extractors.memory import check_memory
 from scmm.pipeline.artifacts.manifest import Clip
 from scmm.pipeline.corpora.durations import durations_by_hash
-from scmm.pipeline.extraction.filling import tell_of_cache
 from scmm.pipeline.runtime.console import progress
 from scmm.pipeline.speech.recogniser import WINDOW, Recogniser, Stretch, packed
 from scmm.pipeline.speech.words import RATE, Word
+from scmm.pipeline.storage.cache import tell_of_cache
 from scmm.pipeline.storage.hashing import digest, file_digests
 
 NEARBY = 15  # seconds around a span of a recording in which its words are looked for

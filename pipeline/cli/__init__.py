@@ -1,8 +1,6 @@
 """The command line. A command's module is imported only to run it, so that `--help` answers at once."""
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import sys
@@ -12,14 +10,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from scmm.errors import explain
+from scmm.pipeline.runtime.resources import sweep_rarely
 from scmm.pipeline.stages import STAGES
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    if arguments is None:  # the process is ours, and sweeping PyTorch's objects takes a quarter of a short stage
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+    if arguments is None:  # the process is ours
+        sweep_rarely()
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not end a run in an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")

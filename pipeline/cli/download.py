@@ -8,7 +8,7 @@ from scmm.extractors.faces.detection import locate_detector
 from scmm.extractors.faces.tracking import locate_speaking_weights
 from scmm.pipeline.config.loading import load_config
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.extraction.choice import Choice, choose_extractor, faces_of, with_face_files
+from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractor, faces_of, with_face_files
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.speech.voices import locate_encoder
 from scmm.pipeline.speech.whisper import DEFAULT_MODEL, locate_whisper
@@ -23,9 +23,9 @@ def download(model: Path | None = None, whisper: str | None = None) -> None:
     """With a model folder or a recogniser named, it needs no workspace."""
     recogniser = full_name(whisper or DEFAULT_MODEL)
     config = load_config() if Path("params.yaml").exists() or not (model or whisper) else None
-    for choice in [*(_chosen_in(config) if config else ()), *(_saved_in(model) if model else ())]:
-        choice.download()
-        say(f"{choice.label}: ready.")
+    for spec in [*(_chosen_in(config) if config else ()), *(_saved_in(model) if model else ())]:
+        spec.download()
+        say(f"{spec.label}: ready.")
     if config and (faces := faces_of(with_face_files(config.video))):  # the audit crops faces with no extractor, too
         locate_detector(faces)
         if faces.finds_speaker:
@@ -36,14 +36,14 @@ def download(model: Path | None = None, whisper: str | None = None) -> None:
     say("voice encoder: ready.")
 
 
-def _chosen_in(config: Config) -> Iterator[Choice]:
+def _chosen_in(config: Config) -> Iterator[ExtractorSpec]:
     for modality in config.modalities:
         for section in config.section(modality).one_by_one():
             if section.reads_corpus:
                 yield choose_extractor(modality, section)
 
 
-def _saved_in(model: Path) -> list[Choice]:
+def _saved_in(model: Path) -> list[ExtractorSpec]:
     from scmm.pipeline.prediction.labeller import Labeller
 
-    return [member.choice for member in Labeller(model).members]
+    return [saved.spec for own in Labeller(model).extractors.values() for saved in own]

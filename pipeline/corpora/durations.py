@@ -1,15 +1,16 @@
 """The lengths of media files, each opened once for as long as its content stays the same."""
 
-import json
-import multiprocessing
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 from scmm.extractors.media.span import DECODER_VERSIONS
-from scmm.pipeline.runtime.console import progress, say
+from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.pool import Fault, Pool, Worker
+from scmm.pipeline.runtime.resources import worker_count
+from scmm.pipeline.storage.cache import JSON, Results, open_cache
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest, file_digests, file_stamp, library_versions
-from scmm.pipeline.storage.store import Store
 
 _TIMEOUT_SECONDS = 30
 
@@ -22,33 +23,37 @@ def durations(paths: Iterable[Path]) -> dict[Path, float | None]:
 def durations_by_hash(hashes: dict[Path, str]) -> dict[Path, float | None]:
     if not hashes:
         return {}
-    key = digest([DECODER_VERSIONS, library_versions(["av"])])
-    with use_entry("durations", key, "lengths of media files") as folder, Store(folder) as store:
-        known = store.get(set(hashes.values()))
-        fresh = {content: path for path, content in hashes.items() if content not in known}
-        stamps = {path: file_stamp(path) for path in fresh.values()}
+    paths = {content: path for path, content in hashes.items()}
+
+    def measure(missing: list[str]) -> Results[float | None]:
+        stamps = {paths[content]: file_stamp(paths[content]) for content in missing}
         current = file_digests(stamps)
         for path, seconds in _measured(sorted(stamps)):
             if current[path] == hashes[path] and file_stamp(path) == stamps[path]:  # not overwritten meanwhile
-                known[hashes[path]] = json.dumps(seconds).encode()
-                store.put(hashes[path], known[hashes[path]])
-    return {path: json.loads(known.get(content, b"null")) for path, content in hashes.items()}
+                yield hashes[path], seconds
+
+    entry = use_entry("durations", digest([DECODER_VERSIONS, library_versions(["av"])]), "lengths of media files")
+    with open_cache(entry, JSON) as cache:
+        known = cache.fetch(paths, measure, "measuring")
+    return {path: known.get(content) for path, content in hashes.items()}
 
 
 def _measured(paths: list[Path]) -> Iterator[tuple[Path, float | None]]:
-    """In a worker, since a damaged file can hang or crash FFmpeg. A file whose fault may pass is left out."""
-    if not paths:
-        return
+    """In the pool, since a damaged file can hang or crash FFmpeg. A file whose fault may pass is left out."""
     from scmm.extractors.media.container import duration_of
 
-    waiting = paths[::-1]
-    with progress("measuring", len(paths), "file") as bar:
-        while waiting:
-            with multiprocessing.get_context("fork").Pool(1) as pool:
+    def work(worker: Worker) -> None:
+        for (key,) in worker.jobs():
+            with worker.watching(key, _TIMEOUT_SECONDS):
                 try:
-                    while waiting:
-                        path = waiting.pop()
-                        bar.update()
-                        yield path, pool.apply_async(duration_of, (path,)).get(_TIMEOUT_SECONDS)
+                    seconds: float | Fault | None = duration_of(paths[int(key)])
                 except Exception as error:
-                    say(f"The length of {path} is not checked: {str(error) or 'it took too long to read'}.")
+                    seconds = Fault(f"failed ({error})")
+            worker.finish(key, seconds)
+
+    with closing(Pool(work, worker_count()).run({str(number): None} for number in range(len(paths)))) as messages:
+        for key, seconds, _ in filter(None, messages):
+            if isinstance(seconds, Fault):
+                say(f"The length of {paths[int(key)]} is not checked: the decoder {seconds.cause}.")
+            else:
+                yield paths[int(key)], seconds

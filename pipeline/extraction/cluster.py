@@ -3,19 +3,22 @@
 import logging
 import os
 import pickle
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from scmm.errors import ScmmError, explain
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.extraction.choice import Choice, choose_extractor
-from scmm.pipeline.extraction.local import LocalRunner
-from scmm.pipeline.extraction.messages import Outcome, Outcomes
+from scmm.pipeline.extraction.jobs import Outcome, Outcomes
+from scmm.pipeline.extraction.runners import LocalRunner, Runner
+from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractor
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.environment import ray_address, requested_device
+from scmm.pipeline.runtime.environment import ray_address
+from scmm.pipeline.runtime.resources import requested_device
 
 _RETRIES = 3
 # A task is a few seconds' work, which is all that a lost node costs.
@@ -29,17 +32,22 @@ class _ActorSettings:
     modality: str
     section: dict[str, Any]
     software: dict[str, Any]
-    fitted: Path | None
+    weights: Path | None
     device: str
     cores: int
 
 
+def runner_for(spec: ExtractorSpec, load: Callable[[ExtractorSpec], Runner] = LocalRunner) -> Runner:
+    """On the cluster at RAY_ADDRESS if that is set, and otherwise what `load` gives."""
+    return ClusterRunner(spec) if ray_address() else load(spec)
+
+
 class ClusterRunner:
-    def __init__(self, choice: Choice, fitted: Path | None) -> None:
+    def __init__(self, spec: ExtractorSpec) -> None:
         self.ray = _connect(address := ray_address())
         resources = self.ray.cluster_resources()
         cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-        requested = requested_device() if choice.kind.uses_device else "cpu"
+        requested = requested_device() if spec.kind.uses_device else "cpu"
         if requested not in (None, "cpu") and not gpus:
             raise ScmmError(f"SCMM_DEVICE is {requested}, but the Ray cluster has no GPU. Fix that, or set it to cpu.")
         if not cores:
@@ -48,14 +56,17 @@ class ClusterRunner:
         self.actors = gpus if device == "cuda" else cores
         gpu_nodes = (node["Resources"] for node in self.ray.nodes() if node["Alive"] and "GPU" in node["Resources"])
         each = max(1, int(min(node.get("CPU", 0) // node["GPU"] for node in gpu_nodes))) if device == "cuda" else 1
-        section, weights = choice.resolved_section(), fitted and fitted.absolute()
-        self.settings = _ActorSettings(choice.modality, section, choice.software, weights, device, each)
-        texts = _DIALOGUES_PER_TASK if choice.reads_dialogues else _TEXTS_PER_TASK
-        self.task_size = texts if choice.modality == "text" else _CLIPS_PER_CORE * each
+        section, weights = spec.resolved_section(), spec.weights and spec.weights.absolute()
+        self.settings = _ActorSettings(spec.modality, section, spec.software, weights, device, each)
+        texts = _DIALOGUES_PER_TASK if spec.reads_dialogues else _TEXTS_PER_TASK
+        self.task_size = texts if spec.modality == "text" else _CLIPS_PER_CORE * each
         self.place = f"Ray, with {self.actors} actors on {device}"
 
-    def run(self, jobs: Iterable[Any]) -> Outcomes:
-        remaining, data = iter(jobs), self.ray.data
+    def probe(self) -> np.ndarray | None:
+        return None
+
+    def run(self, jobs: list[Any]) -> Outcomes:
+        remaining, data = iter(jobs), _connect(ray_address()).data
         tasks = [{"jobs": pickle.dumps(some)} for some in iter(lambda: list(islice(remaining, self.task_size)), [])]
         results = data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
             _Actor,
@@ -76,7 +87,7 @@ class ClusterRunner:
                     told.update(notices)
                     if isinstance(result, str):
                         raise ScmmError(f"On a Ray node: {result}")
-                    yield result
+                    yield from result
         except (self.ray.exceptions.RayActorError, self.ray.exceptions.OutOfMemoryError) as error:
             reason = str(error).strip().splitlines()[-1]
             raise ScmmError(f"Ray's workers keep dying: {reason} Run again: finished clips are kept.") from error
@@ -96,7 +107,7 @@ class _Actor:
     def _attempt(self, jobs: list[Any]) -> list[Outcome] | str:
         try:
             self.runner = self.runner or self._load()
-            return [outcome for outcomes in self.runner.run(jobs) for outcome in outcomes]
+            return list(filter(None, self.runner.run(jobs)))
         except Exception as error:
             if (explanation := explain(error)) is None:
                 raise
@@ -105,12 +116,12 @@ class _Actor:
     def _load(self) -> LocalRunner:
         settings = self.settings
         os.environ.update(SCMM_DEVICE=settings.device, SCMM_WORKERS=str(settings.cores))
-        choice = choose_extractor(
+        spec = choose_extractor(
             settings.modality, make_config({settings.modality: settings.section}).section(settings.modality)
         )
-        if choice.software != settings.software:  # its vectors would be cached under the driver's key
+        if spec.software != settings.software:  # its vectors would be cached under the driver's key
             raise ScmmError("scmm or a library differs from the driver's. Install the same versions everywhere.")
-        runner = LocalRunner(choice, settings.fitted)
+        runner = LocalRunner(replace(spec, weights=settings.weights))
         runner.start(uses_cache=False, tell=self.notices.append)  # only the driver has the cache and the console
         return runner
 

@@ -2,71 +2,110 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.extractors.contract import TokenCount
 from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Excerpt
-from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Manifest, Problem
-from scmm.pipeline.extraction.choice import Choice
-from scmm.pipeline.extraction.messages import Job, Outcomes, TextJob
-from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS, refuse_mostly_unknown, token_counts
+from scmm.pipeline.artifacts.manifest import SPLITS, Clip, Manifest, Problem, Utterance
+from scmm.pipeline.extraction.faces import with_cached_tracks
+from scmm.pipeline.extraction.jobs import ClipInput, ClipJob, Outcomes, TextJob
+from scmm.pipeline.extraction.spec import ExtractorSpec
+from scmm.pipeline.storage.cache import JSON, Results, open_cache
+from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest, file_digests, file_stamp
 
 Keys = list[list[str | None]]  # by column, then by row; None where a row has no such input
+UNKNOWN_TOKENS = "text tokens"  # a kind of problem of its own, since the row keeps its vector
+_TEXTS_AT_ONCE = 1_000  # whose tokens are counted
+_MULTILINGUAL = {"sbert": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"}
 
 
 class Texts:
     """The rows' text is the first column, and each of `text.columns` is a further one."""
 
-    def __init__(self, choice: Choice, manifest: Manifest, fold: int, is_live: bool = False) -> None:
+    def __init__(self, spec: ExtractorSpec, manifest: Manifest, live: bool = False) -> None:
         """It refuses texts that the tokenizer mostly does not know, unless they are one live turn and its context."""
         rows = manifest.utterances
-        columns = {"": [Turn(row.speaker if choice.reads_dialogues else "", row.text) for row in rows]}
-        for name in choice.section.columns:
+        columns = {"": [Turn(row.speaker if spec.reads_dialogues else "", row.text) for row in rows]}
+        for name in spec.section.columns:
             columns[name] = [Turn("", row.extra.get(name, "") if row.text else "") for row in rows]
-        self._counts = token_counts(choice, (one for own in columns.values() for one in own if one.text), not is_live)
+        self._counts = _token_counts(spec, {turn for turns in columns.values() for turn in turns if turn.text}, live)
         self.unknown: dict[str, list[Problem]] = defaultdict(list)  # by id
         for name, turns in columns.items() if self._counts else ():
-            where = f'the column "{name}"' if name else "the text"
-            counted = [(row, self._counts[turn]) for row, turn in zip(rows, turns, strict=True) if turn.text]
-            if not is_live:
-                refuse_mostly_unknown(choice, [(one.text, self._counts[one]) for one in turns if one.text], where)
-            for row, count in (pair for pair in counted if pair[1].unknown):
-                cause = f"{count.unknown:,} of the {count.total:,} tokens of {where} are unknown to the tokenizer"
-                self.unknown[row.id].append(Problem(row.id, UNKNOWN_TOKENS, cause))
+            what = f'the column "{name}"' if name else "the text"
+            self._list_unknown(rows, turns, what)
+            if not live:
+                _refuse_mostly_unknown(spec, [(turn.text, self._counts[turn]) for turn in turns if turn.text], what)
 
         self.keys: Keys = [
-            [self.key_of(turn.text, [turn]) if turn.text else None for turn in turns] for turns in columns.values()
+            [self._key(turn.text, [turn]) if turn.text else None for turn in turns] for turns in columns.values()
         ]
-        self._jobs = {
-            key: TextJob([key], [Turn("", turn.text)] if choice.reads_dialogues else turn.text)
+        self._jobs: dict[str, TextJob] = {
+            key: {key: Turn("", turn.text)}
             for keys, turns in zip(self.keys, columns.values(), strict=True)
             for key, turn in zip(keys, turns, strict=True)
             if key
         }
-        for split in SPLITS if choice.reads_dialogues else ():  # a turn's key then covers its whole dialogue
-            for dialogue in manifest.dialogues(fold, split):
-                spoken = [row for row in dialogue if rows[row].text]
-                turns = [columns[""][row] for row in spoken]
-                whole = self.key_of(turns, turns)
-                job = TextJob([f"{whole}.{turn}" for turn in range(len(turns))], turns)
-                for number, key in zip(spoken, job.keys, strict=True):
-                    self.keys[0][number], self._jobs[key] = key, job
+        for split in SPLITS if spec.reads_dialogues else ():  # a turn's key then covers its whole dialogue
+            for dialogue in manifest.dialogues(0, split):
+                spoken = {row: columns[""][row] for row in dialogue if rows[row].text}
+                whole = self._key(list(spoken.values()), spoken.values())
+                job = {f"{whole}.{place}": turn for place, turn in enumerate(spoken.values())}
+                for row, key in zip(spoken, job, strict=True):
+                    self.keys[0][row], self._jobs[key] = key, job
 
     def any_in_parts(self, turns: Iterable[Turn]) -> bool:
         return bool(self._counts) and not all(self._counts[turn].fits for turn in turns)
 
-    def key_of(self, content: object, turns: Iterable[Turn]) -> str:
+    def run(self, missing: list[str], run: Callable[[list[TextJob]], Outcomes]) -> Results[Any]:
+        """The longest first, since a batch is padded to its longest."""
+        jobs = {id(job): job for job in map(self._jobs.__getitem__, missing)}.values()
+        return _values(run(sorted(jobs, key=lambda job: (-len(job), -sum(len(turn.text) for turn in job.values())))))
+
+    def _key(self, content: object, turns: Iterable[Turn]) -> str:
         return digest([content, "in parts"] if self.any_in_parts(turns) else content)
 
-    def jobs(self, missing: list[str]) -> list[TextJob]:
-        """The longest first, since a batch is padded to its longest."""
-        distinct = {job.keys[0]: job for job in map(self._jobs.__getitem__, missing)}
-        return sorted(distinct.values(), key=lambda job: -len(job.content))
+    def _list_unknown(self, rows: list[Utterance], turns: list[Turn], what: str) -> None:
+        for row, turn in zip(rows, turns, strict=True):
+            if turn.text and (count := self._counts[turn]).unknown:
+                cause = f"{count.unknown:,} of the {count.total:,} tokens of {what} are unknown to the tokenizer"
+                self.unknown[row.id].append(Problem(row.id, UNKNOWN_TOKENS, cause))
+
+
+def _token_counts(spec: ExtractorSpec, turns: Iterable[Turn], live: bool) -> dict[Turn, TokenCount]:
+    """Empty for an extractor without a fixed vocabulary."""
+    if not spec.kind.counts_tokens:
+        return {}
+    by_key, options = {digest(turn): turn for turn in turns}, spec.options
+    if spec.weights and spec.reads_dialogues:  # its fitted folder has the tokenizer, so nothing need be fetched
+        options = options.model_copy(update={"weights": spec.weights})
+
+    def count(missing: list[str]) -> Results[TokenCount]:
+        for first in range(0, len(missing), _TEXTS_AT_ONCE):
+            speakers, texts = zip(*map(by_key.get, some := missing[first : first + _TEXTS_AT_ONCE]), strict=True)
+            yield from zip(some, spec.kind.count_tokens(options, texts, speakers) or (), strict=True)
+
+    with open_cache(None if live else use_entry("tokens", digest(spec.identity), spec.label), JSON) as cache:
+        return {by_key[key]: TokenCount(*found) for key, found in cache.fetch(by_key, count).items()}
+
+
+def _refuse_mostly_unknown(spec: ExtractorSpec, texts: Sequence[tuple[str, TokenCount]], what: str) -> None:
+    """By tokens or by texts, since some tokenizers make one unknown token of a whole sentence."""
+    unknown, total = sum(count.unknown for _, count in texts), sum(count.total for _, count in texts)
+    lost = [text for text, count in texts if 2 * count.unknown > count.total]
+    if 2 * unknown > total or 2 * len(lost) > len(texts):
+        model = _MULTILINGUAL.get(spec.name, "FacebookAI/xlm-roberta-base")
+        raise ScmmError(
+            f"The tokenizer of {spec.options.weights or spec.options.model} does not know the script of {what}: "
+            f'{unknown:,} of {total:,} tokens are unknown, as in "{lost[0][:40]}". Different texts would get one '
+            f"vector. Train with a multilingual model, such as text.{spec.name}.model: {model}."
+        )
 
 
 class Clips:
@@ -74,50 +113,60 @@ class Clips:
         self, modality: str, manifest: Manifest, root: Callable[[], Path], faces: FaceOptions | None = None
     ) -> None:
         """To find who is talking, a row's picture is read with its sound, or else with its own file's."""
-        self._root, self._stamps = root, dict[Path, str]()
+        self._root, self._speaking = root, faces if faces and faces.finds_speaker else None
         self._clips: dict[str, list[Clip]] = {}  # the modality's own, and then that sound
         self.keys: Keys = [[]]
         for row in manifest.utterances:
             clips, key = [row.clips[modality]] if modality in row.clips else [], None
-            if clips and faces and faces.finds_speaker:
+            if clips and self._speaking:
                 clips.append(sound if (sound := row.clips.get("audio")) and sound.file else clips[0])
             if clips:
                 self._clips[key := _key(clips)] = clips
             self.keys[0].append(key)
 
-    def jobs(self, missing: list[str]) -> list[Job]:
-        """A job a file, the largest first, so that no core is left with a long one at the end."""
-        jobs: dict[str, Job] = {}
+    def run(self, missing: list[str], run: Callable[[list[ClipJob]], Outcomes]) -> Results[Any]:
+        """Hands an outcome on only if its files are what `prepare` read, or it would be cached under other content."""
+        hashes = {piece.file: piece.hash for key in missing for piece in self._pieces(key) if piece.hash}  # not live
+        paths = {file: self._root() / file for file in hashes}
+        stamps, contents = {file: file_stamp(path) for file, path in paths.items()}, file_digests(paths.values())
+        for path in (path for file, path in paths.items() if contents[path] != hashes[file]):
+            raise ScmmError(f"{path} has changed since `prepare` read it. Run `dvc repro` again.")
+
+        def checked(jobs: list[ClipJob]) -> Outcomes:
+            with closing(run(jobs)) as outcomes:
+                for outcome in outcomes:
+                    for file in {piece.file for piece in self._pieces(outcome.key)} & paths.keys() if outcome else ():
+                        if not paths[file].exists() or file_stamp(paths[file]) != stamps[file]:
+                            raise ScmmError(
+                                f"{paths[file]} changed while it was being read. Run again once it is complete."
+                            )
+                    yield outcome
+
+        jobs = self._jobs(missing)
+        if not paths:
+            return _values(run(jobs))
+        # The largest file first, so that no core is left with a long one at the end.
+        jobs.sort(key=lambda job: -next(iter(job.values())).excerpts[0][0].stat().st_size)
+        return _values(with_cached_tracks(self._speaking, jobs, checked) if self._speaking else checked(jobs))
+
+    def _jobs(self, missing: list[str]) -> list[ClipJob]:
+        jobs: dict[str, ClipJob] = defaultdict(dict)
         for key in sorted(missing, key=lambda key: self._clips[key][0].span.end or math.inf):
             clip, *sound = self._clips[key]
-            (path, span), *then = self._excerpts(clip)
-            job = jobs.setdefault(key if then else clip.hash, Job(path, {}, clip.decoded, clip.rate, tuple(then)))
-            job.spans[key] = span
-            if sound:
-                job.sounds[key] = self._excerpts(*sound)
-        if "" in jobs:  # a live clip, which is neither hashed nor cached
-            return list(jobs.values())
-        read = {self._root() / piece.file: piece.hash for key in missing for piece in self._pieces(key)}
-        self._stamps = {path: file_stamp(path) for path in read}
-        for path, content in file_digests(read).items():
-            if content != read[path]:  # its vectors would be cached under the old content
-                raise ScmmError(f"{path} has changed since `prepare` read it. Run `dvc repro` again.")
-        return sorted(jobs.values(), key=lambda job: -job.path.stat().st_size)
-
-    def checked(self, results: Outcomes) -> Outcomes:
-        """Hands each outcome on, to be cached, only if its files did not change while they were read."""
-        with closing(results):
-            for outcomes in results:
-                for file in {piece.file for outcome in outcomes for piece in self._pieces(outcome.key)}:
-                    if not (path := self._root() / file).exists() or file_stamp(path) != self._stamps[path]:
-                        raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
-                yield outcomes
+            heard = self._excerpts(*sound) if sound else ()
+            jobs[key if clip.then else clip.hash][key] = ClipInput(self._excerpts(clip), clip.decoded, clip.rate, heard)
+        return list(jobs.values())
 
     def _pieces(self, key: str) -> list[Clip]:
         return [piece for clip in self._clips[key] for piece in clip.pieces]
 
     def _excerpts(self, clip: Clip) -> list[Excerpt]:
         return [(self._root() / piece.file, piece.span) for piece in clip.pieces]
+
+
+def _values(outcomes: Outcomes) -> Results[Any]:
+    with closing(outcomes):
+        yield from ((outcome.key, outcome.value) if outcome else None for outcome in outcomes)
 
 
 def _key(clips: list[Clip]) -> str:

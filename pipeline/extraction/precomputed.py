@@ -13,13 +13,12 @@ import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
+from scmm.pipeline.artifacts.step_counts import averaged_down
 from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pickle import find_pickle
-from scmm.pipeline.extraction.extracted import ROWS_PER_BLOCK, Part
-from scmm.pipeline.extraction.pickled import from_pickle
-from scmm.pipeline.extraction.step_counts import averaged_down
-from scmm.pipeline.extraction.unusable import splits_past_limit
+from scmm.pipeline.corpora.pickled_vectors import from_pickle
+from scmm.pipeline.extraction.result import ROWS_PER_BLOCK, Part, splits_past_limit
 from scmm.pipeline.formats.arrays import WithSteps, from_folder, from_npy, from_npz
 from scmm.pipeline.formats.csd import read_sequences
 from scmm.pipeline.formats.fields import SUFFIXES
@@ -53,7 +52,7 @@ class Precomputed:
         }
 
     @contextmanager
-    def read(self, manifest: Manifest) -> Iterator[Part]:
+    def featurize(self, manifest: Manifest, root: object) -> Iterator[Part]:
         """Its problems are the rows that were masked or mended."""
         # The system's folder for temporary files may be small, or in memory.
         with TemporaryFile(dir=cache_root() if self.steps and cache_root().is_dir() else None) as file:

@@ -19,12 +19,12 @@ from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.common import normal_name
-from scmm.pipeline.extraction.probe import take_probe
-from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS
+from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
+from scmm.pipeline.extraction.runners import LiveRunner
 from scmm.pipeline.formats.tables import clean_cell
 from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.labeller import Labeller
-from scmm.pipeline.runtime.environment import choose_device
+from scmm.pipeline.runtime.resources import choose_device
 
 Featurized = tuple[dict[int, Features], list[Problem]]  # as the labeller gives it, for the turn alone
 
@@ -36,17 +36,16 @@ class Conversation:
         settings = labeller.blueprint.settings
         if not settings.causal:
             raise ScmmError(f"{labeller.model.folder} looks at later utterances. Train it with train.causal: true.")
-        self._labeller, self._featurizers, self._count = labeller, labeller.featurizers, 0
+        self._labeller, self._modalities, self._count = labeller, tuple(labeller.specs), 0
         self._history: deque[tuple[Utterance, dict[str, Featurized]]] = deque(maxlen=settings.history + 1)
         self._turns: list[Turn] = []  # for a text extractor that reads dialogues
         for run in labeller.model.runs:  # all is loaded now, so that the first turn does not wait for it
             labeller.model.load_network(run, choose_device())
-            for member in labeller.members:
-                member.runner(run.fold)
         with redirect_stdout(sys.stderr):
-            for member in labeller.members:
-                member.runner().start(uses_cache=False)
-                labeller.compare_probe(member, take_probe(member.choice, member.runner().run_in_process))
+            for modality, by_extractor in labeller.specs.items():
+                for saved, by_fold in zip(labeller.extractors[modality], by_extractor, strict=True):
+                    first, *_ = map(labeller.loaded, by_fold)
+                    saved.check_unchanged(LiveRunner(first).probe())
 
     def add(
         self,
@@ -80,7 +79,7 @@ class Conversation:
         sound = Clip("", decoded=self._sound(waveform, sample_rate), rate=sample_rate)
         given = {"audio": sound, "video": Clip("", decoded=_checked_frames(frames))}
         if given["video"].decoded and any(
-            one.choice.faces and one.choice.faces.finds_speaker for one in self._labeller.members
+            one.faces and one.faces.finds_speaker for one in self._labeller.specs_of("video")
         ):
             raise ScmmError(
                 "This model crops to the face that is talking, which sampled frames do not show. Give media."
@@ -93,14 +92,12 @@ class Conversation:
         self._count += 1
         self._history.append((row, found))
         modalities = tuple(
-            modality
-            for modality in filter(self._labeller.reads, self._featurizers)
-            if found[modality][0][0].present[-1]
+            modality for modality in filter(self._labeller.reads, self._modalities) if found[modality][0][0].present[-1]
         )
         return answer(row, self._ensemble(), -1, modalities, self._labeller.model.trained_on)
 
     def _sound(self, waveform: np.ndarray | None, rate: int) -> list[np.ndarray]:
-        if waveform is None or not np.size(waveform) or "audio" not in self._featurizers:
+        if waveform is None or not np.size(waveform) or "audio" not in self._modalities:
             return []
         waveform = np.asarray(waveform)
         if waveform.ndim != 1 or waveform.dtype.kind != "f" or not np.isfinite(waveform).all() or rate <= 0:
@@ -108,15 +105,15 @@ class Conversation:
         return [waveform.astype(np.float32)]
 
     def _featurize(self, modality: str, rows: list[Utterance]) -> Featurized:
-        return self._labeller.featurize(modality, Manifest(rows, {}), Path(), "live")
+        return self._labeller.featurize(modality, Manifest(rows, {}), Path(), live=True)
 
     def _featurize_media(self, row: Utterance) -> dict[str, Featurized]:
-        found, audio = {}, self._featurizers.get("audio")
+        found, audio = {}, self._labeller.specs_of("audio")
         with ThreadPoolExecutor(1) as helper:  # decoding the picture leaves a core idle
             heard = helper.submit(self._featurize, "audio", [row]) if audio else None
-            if heard and audio and any(member.choice.kind.uses_device for member in audio.members):
+            if heard and any(spec.kind.uses_device for spec in audio):
                 heard.result()  # two networks must not run at once, since PyTorch's precision flags are global
-            if "video" in self._featurizers:
+            if "video" in self._modalities:
                 found["video"] = self._featurize("video", [row])
         found |= {"audio": heard.result()} if heard else {}
         for problem in (problem for _, problems in found.values() for problem in problems):
@@ -124,13 +121,13 @@ class Conversation:
         return found
 
     def _featurize_text(self, row: Utterance) -> dict[str, Featurized]:
-        if not (text := self._featurizers.get("text")):
+        if not (text := self._labeller.specs_of("text")):
             return {}
         context = [Utterance("", "test", "", 0, *turn) for turn in self._turns if row.text]
         found = self._featurize("text", [*context, row])
         for problem in (problem for problem in found[1] if problem.modality == UNKNOWN_TOKENS):
             warnings.warn(f"In this utterance, {problem.cause}.", stacklevel=3)
-        if row.text and (readers := [member.runner() for member in text.members if member.choice.reads_dialogues]):
+        if row.text and (readers := [self._labeller.loaded(spec) for spec in text if spec.reads_dialogues]):
             turns = [*self._turns, Turn(row.speaker, row.text)]
             self._turns = max((reader.extractor.still_needed(turns) for reader in readers), key=len)
         return {"text": found}
@@ -144,7 +141,7 @@ class Conversation:
 
         manifest = Manifest([row for row, _ in self._history], self._labeller.blueprint.classes)
         predictions = self._labeller.predict(
-            manifest, lambda fold: {name: history_of(name, fold) for name in self._featurizers}
+            manifest, lambda fold: {name: history_of(name, fold) for name in self._modalities}
         )
         return Ensemble(predictions)
 

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
-from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS
+from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
 from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
 from scmm.pipeline.prediction.diarization import Diarizer
 from scmm.pipeline.prediction.labeller import Labeller, stamps_of
@@ -61,13 +61,13 @@ class Predictor:
         """
         media, labeller = Path(media).expanduser().absolute(), self._current()
         blueprint, root = labeller.blueprint, media if media.is_dir() else media.parent
-        text = labeller.featurizers.get("text")
+        text = labeller.specs_of("text")
         listener = partial(self._transcriber, whisper, language) if text or media != root else None
         with redirect_stdout(sys.stderr):
             diarizer = None if speakers is None else Diarizer.of(speakers, media, self._voices)
             rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener, diarizer)
             if text:
-                _tell_of_text(rows, any(getattr(one.choice.options, "speakers", False) for one in text.members))
+                _tell_of_text(rows, any(getattr(spec.options, "speakers", False) for spec in text))
             found = labeller.label(rows, blueprint.classes, root)
             _tell(found.problems)
             for caveat in centring_caveats(found.manifest, ["test"])[1:] if blueprint.settings.centre_by else ():

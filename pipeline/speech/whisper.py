@@ -14,7 +14,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.audio.whisper import Whisper, WhisperOptions
 from scmm.extractors.pretrained import load_pretrained, load_processor, loading
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.environment import choose_device, requested_device, worker_count
+from scmm.pipeline.runtime.resources import choose_device, requested_device, worker_count
 from scmm.pipeline.speech.words import RATE, Hearing, Word
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove, replacing, write_text

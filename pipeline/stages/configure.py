@@ -4,13 +4,14 @@ from typing import Any
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.step_counts import STEPS_VERSION
 from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pulled import pulled_features
-from scmm.pipeline.extraction.lineup import choose_lineup
+from scmm.pipeline.extraction.spec import choose_extractors
 from scmm.pipeline.report.pages import templates_digest
-from scmm.pipeline.runtime.environment import requested_device, worker_count
+from scmm.pipeline.runtime.resources import requested_device, worker_count
 from scmm.pipeline.storage.files import read_json, write_json
 from scmm.pipeline.storage.hashing import code_digest
 
@@ -27,7 +28,9 @@ def run(config: Config, folders: Folders) -> None:
         if pulled := pulled_features(config, modality):  # its own fingerprint, so that DVC skips the stage
             fingerprints[f"extract_{modality}"] = read_json(pulled.inputs[f"data/fingerprints/extract_{modality}.json"])
         elif modality in config.modalities:
-            fingerprints[f"extract_{modality}"] = choose_lineup(config, modality).fingerprint
+            identities = [spec.identity for spec in choose_extractors(config, modality)]
+            steps = STEPS_VERSION if config.section(modality).steps else None
+            fingerprints[f"extract_{modality}"] = {"extractors": identities, "steps": steps}
         else:
             fingerprints[f"extract_{modality}"] = {"extractor": None}
     for stage, fingerprint in fingerprints.items():

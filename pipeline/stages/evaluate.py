@@ -13,10 +13,10 @@ from scmm.pipeline.corpora.media_checks import leak_caveats
 from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics, write_withheld
 from scmm.pipeline.evaluation.plots import write_plots
 from scmm.pipeline.evaluation.predictions import Predictions, ensembles, predict_all, write_predictions
-from scmm.pipeline.extraction.face_tracks import speaker_caveats
+from scmm.pipeline.extraction.faces import speaker_caveats
 from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.environment import choose_device
+from scmm.pipeline.runtime.resources import choose_device
 from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.training.centring import centring_caveats
 from scmm.pipeline.training.screening import screening_caveats
@@ -76,7 +76,7 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]
         caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
     if manifest.corrections:
         unreached = [name for name in MEDIA if "precomputed" in config.section(name).extractors]
-        note = f" Precomputed {' and '.join(unreached)} vectors are read by id, so they follow its masks but not its new clips."
+        note = f" Precomputed {' and '.join(unreached)} vectors follow its masks, but not its new clips."
         caveats.append(manifest.corrections.summary + note * bool(unreached))
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")

@@ -12,19 +12,19 @@ from scmm.pipeline.artifacts.features import StepSeries, write_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problems
 from scmm.pipeline.artifacts.steps import HalfSteps
-from scmm.pipeline.artifacts.upgrades import FORMAT
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_features
-from scmm.pipeline.extraction.extracted import Extracted
-from scmm.pipeline.extraction.face_tracks import speaker_caveats
-from scmm.pipeline.extraction.featurizer import Featurizer
-from scmm.pipeline.extraction.lineup import choose_lineup
-from scmm.pipeline.extraction.tokens import UNKNOWN_TOKENS
-from scmm.pipeline.extraction.unusable import splits_past_limit
+from scmm.pipeline.extraction.cluster import runner_for
+from scmm.pipeline.extraction.faces import speaker_caveats
+from scmm.pipeline.extraction.featurizer import Featurizer, Source, featurize
+from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
+from scmm.pipeline.extraction.result import Extracted, splits_past_limit
+from scmm.pipeline.extraction.saving import own_folder, save_extractors, save_no_extractor
+from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractors
 from scmm.pipeline.runtime.console import progress, say
-from scmm.pipeline.storage.files import remove, replacing, write_json
-from scmm.pipeline.training.fitting import Fitter
+from scmm.pipeline.storage.files import remove, replacing
+from scmm.pipeline.training.encoders import Fitter
 
 
 def run(config: Config, folders: Folders, modality: str) -> None:
@@ -39,7 +39,7 @@ def run(config: Config, folders: Folders, modality: str) -> None:
         else:  # DVC still expects the stage's outputs
             ids = [row.id for row in manifest.utterances]
             write_features(folders.features(modality), ids, np.zeros(len(ids), bool), 0, [()])
-            write_json(saved / "extractor.json", {"format": FORMAT, "extractor": "none"})
+            save_no_extractor(saved)
             say(f"{modality}: left out.")
     for problem in [problem for problem in problems if problem.modality == modality][:5]:
         say(f"  {problem.id}: {problem.cause}")
@@ -52,7 +52,7 @@ def run(config: Config, folders: Folders, modality: str) -> None:
 
 def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest, saved: Path) -> list[Problem]:
     section, ids = config.section(modality), [row.id for row in manifest.utterances]
-    featurizer = Featurizer(choose_lineup(config, modality), saved, keeps_loaded=False)
+    specs = choose_extractors(config, modality)
     absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
 
     def check_unusable(lost: list[Problem]) -> None:
@@ -63,11 +63,16 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
     with ExitStack() as stack:
         root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
         stack.callback(remove, inner := saved / "inner_folds")  # their weights are no part of the model
-        for member in featurizer.members:
-            if member.choice.is_fitted:
-                fitter = Fitter(member.choice, manifest, root, check_unusable)
-                member.held_out = fitter.fit_all(member.folder, inner / member.choice.name)
-        folds = stack.enter_context(featurizer.featurize(manifest, root, range(manifest.fold_count)))
+        sources: list[list[Source]] = []
+        for spec in specs:
+            if not isinstance(spec, ExtractorSpec):
+                sources.append([spec])
+            elif spec.is_fitted:
+                fitter = Fitter(spec, manifest, root, check_unusable)
+                sources.append(fitter.fit_all(own_folder(saved, spec.name, len(specs)), inner / spec.name))
+            else:
+                sources.append([Featurizer(spec, runner_for)])
+        folds = stack.enter_context(featurize(sources, manifest, root))
         first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
         masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
         lost = [
@@ -82,10 +87,10 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         )
         blocks = [fold.blocks() for fold in folds]
         write_features(folders.features(modality), ids, first.present, first.width, blocks, steps, first.layout)
-        featurizer.lineup.save(saved, first)
+        save_extractors(saved, specs, first)
     if section.reads_corpus:
-        is_alone = len(section.extractors) == 1
-        label = featurizer.members[0].choice.label if is_alone else f"{modality} {' + '.join(section.extractors)}"
+        alone = specs[0] if len(specs) == 1 else None
+        label = alone.label if isinstance(alone, ExtractorSpec) else f"{modality} {' + '.join(section.extractors)}"
         say(f"{label}: {len(ids):,} rows of width {first.width}; {len({problem.id for problem in lost}):,} unusable.")
     if section.steps:
         _tell_of_steps(modality, first, section.steps)

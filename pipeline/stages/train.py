@@ -20,14 +20,15 @@ from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.environment import in_workspace, repeatable_device
+from scmm.pipeline.runtime.environment import in_workspace
+from scmm.pipeline.runtime.resources import repeatable_device
+from scmm.pipeline.runtime.side_by_side import side_by_side
 from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.checks import check_settings
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.reliance import overconfidence
+from scmm.pipeline.training.regularisation import overconfidence
 from scmm.pipeline.training.runs import train_run
 from scmm.pipeline.training.screening import train_screened
-from scmm.pipeline.training.side_by_side import side_by_side
 
 Trained = tuple[Run, dict[str, Tensor]]
 _TEXT_SWAP_ALONE = 0.3  # for a fine-tuned text encoder with no other modality, chosen on MELD's dev

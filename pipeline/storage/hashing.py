@@ -15,8 +15,8 @@ from typing import Any
 import xxhash
 
 from scmm.pipeline.runtime.console import progress
+from scmm.pipeline.storage.cache import BYTES, Results, open_cache
 from scmm.pipeline.storage.entries import use_entry
-from scmm.pipeline.storage.store import Store
 from scmm.pipeline.storage.walking import walk
 
 # What researchers edit to change a result, and what no golden test can hold. An edit there trains or evaluates again.
@@ -74,20 +74,21 @@ def file_digests(paths: Iterable[Path]) -> dict[Path, str]:
         raise OSError(f"{path} is not a regular file")
     if not stamps:
         return {}
-    with use_entry("hashes", "files", "content hashes of files") as folder, Store(folder) as store:
-        known = store.get(stamps.values())
-        fresh = [path for path, stamp in stamps.items() if stamp not in known]
-        _wait_for_a_new_tick(fresh)
+    paths_of = {stamp: path for path, stamp in stamps.items()}
+
+    def hash_files(missing: list[str]) -> Results[bytes]:
+        _wait_for_a_new_tick(fresh := sorted(map(paths_of.__getitem__, missing)))
         with progress("hashing", sum(path.stat().st_size for path in fresh), "B") as bar:
-            for path in sorted(fresh):
+            for path in fresh:
                 hasher = xxhash.xxh3_128()
                 with path.open("rb") as file:
                     while block := file.read(1 << 20):
                         hasher.update(block)
                         bar.update(len(block))
-                known[stamps[path]] = hasher.digest()
-                store.put(stamps[path], hasher.digest())
-    return {path: known[stamp].hex() for path, stamp in stamps.items()}
+                yield stamps[path], hasher.digest()
+
+    with open_cache(use_entry("hashes", "files", "content hashes of files"), BYTES) as hashes:
+        return {paths_of[stamp]: content.hex() for stamp, content in hashes.fetch(paths_of, hash_files).items()}
 
 
 def _wait_for_a_new_tick(paths: list[Path]) -> None:

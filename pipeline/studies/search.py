@@ -26,6 +26,7 @@ from scmm.errors import DivergedError, ScmmError
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
+from scmm.pipeline.runtime.side_by_side import side_by_side
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.stages.train import trainings
 from scmm.pipeline.storage.files import write_csv
@@ -34,7 +35,6 @@ from scmm.pipeline.studies.ranges import Range, at_point, feature_settings
 from scmm.pipeline.studies.runs import keep_fold, runs_of
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.selection import selection_name
-from scmm.pipeline.training.side_by_side import side_by_side
 
 _RANDOM_TRIALS = 10  # before TPE takes over. It must not depend on the number of trials, which may be raised
 Configured = TypeVar("Configured", Trial, "_Drawn")

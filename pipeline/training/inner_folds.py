@@ -1,11 +1,33 @@
 """Deals a train split into inner folds, so that each row can be read by an encoder that never saw it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.artifacts.steps import HalfSteps
+from scmm.pipeline.extraction.featurizer import Featurizer, Root
+from scmm.pipeline.extraction.result import Part
 
 Dialogues = list[list[int]]  # each one's row numbers
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A source of features: each inner fold's encoder reads the rows that it never saw, and `whole` reads the rest."""
+
+    whole: Featurizer
+    inner: list[tuple[Featurizer, set[int]]]
+
+    @contextmanager
+    def featurize(self, manifest: Manifest, root: Root) -> Iterator[Part]:
+        rest = set(range(len(manifest.utterances))).difference(*(rows for _, rows in self.inner))
+        with ExitStack() as stack:
+            shares = [(self.whole, rest), *self.inner]
+            yield _interleaved([stack.enter_context(one.featurize(manifest, root, rows)) for one, rows in shares])
 
 
 def deal(rows: Sequence[Utterance], train: Dialogues, dev: Dialogues, count: int, key: str) -> list[Dialogues]:
@@ -37,3 +59,22 @@ def _linked_by_speakers(speakers: list[set[str]]) -> list[list[int]]:
         for name in names:
             linked.merge(number, first.setdefault(name, number))
     return [sorted(group) for group in linked.subsets()]
+
+
+def _interleaved(parts: Sequence[Part]) -> Part:
+    """No row is present in two of them. The first is that of the encoder that is saved."""
+    owners, filled = np.argmax([part.present for part in parts], axis=0), [one for one in parts if one.present.any()]
+
+    def steps(rows: np.ndarray) -> Iterator[HalfSteps]:
+        own = [part.steps(rows[owners[rows] == number]) for number, part in enumerate(parts)]
+        return (next(own[owners[row]]) for row in rows)
+
+    return replace(
+        (filled or parts)[0],
+        present=np.any([part.present for part in parts], axis=0),
+        problems=list(dict.fromkeys(problem for part in parts for problem in part.problems)),
+        blocks=lambda: (np.sum(blocks, axis=0) for blocks in zip(*(part.blocks() for part in filled), strict=True)),
+        steps=steps,
+        step_counts=[count for part in parts for count in part.step_counts],
+        probe=parts[0].probe,
+    )

@@ -1,5 +1,6 @@
 """One run of the dialogue model: trained, calibrated, and kept in the cache."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.runtime.console import say
@@ -14,9 +16,9 @@ from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove
 from scmm.pipeline.storage.hashing import code_digest, digest
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
-from scmm.pipeline.training.calibration import calibrate
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.dialogue_model import DialogueTraining
+from scmm.pipeline.training.dialogue import DialogueTraining
+from scmm.pipeline.training.inference import infer
 from scmm.pipeline.training.loop import Trainer
 
 
@@ -56,7 +58,7 @@ def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -
     trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.swaps, run.left_out))
     trainer.fit(checkpoint)
     del trainer.module.losses
-    calibrate(trainer.module, dataset, blueprint.settings.select_by)
+    _calibrate(trainer.module, dataset, blueprint.settings.select_by)
     outcome = {
         "device": "cpu" if dataset.device == "cpu" else torch.cuda.get_device_name(dataset.device),
         "parameters": sum(weight.numel() for weight in trainer.module.parameters()),
@@ -64,3 +66,15 @@ def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -
         "history": trainer.history,
     }
     return {"run": outcome, "weights": trainer.module.state_dict()}
+
+
+def _calibrate(network: Network, dataset: Dataset, select_by: str | Sequence[str]) -> None:
+    """What is chosen on dev once the epoch is: each task's temperature, and its thresholds."""
+    inference = infer(network, dataset, "dev")
+    for number, (name, logits) in enumerate(inference.logits.items()):
+        task, labels = dataset.tasks[name], dataset.host_labels[name][inference.rows]
+        logits, labels = logits[task.labelled(labels)], labels[task.labelled(labels)]
+        network.temperatures[number] = task.temperature(logits, labels)
+        outputs = task.outputs(logits / network.temperatures[number].item())
+        thresholds = task.thresholds(outputs, labels, task.selection_measure(select_by))
+        network.heads.of(name).thresholds.copy_(torch.from_numpy(thresholds))

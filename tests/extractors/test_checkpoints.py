@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.upgrades import _earlier_identities
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.extraction.spec import choose_extractor
 from scmm.pipeline.storage.entries import entry_folder
 from scmm.pipeline.storage.hashing import digest
 from tests.extractors import tiny

@@ -11,7 +11,7 @@ import torch
 from scmm import ScmmError
 from scmm.extractors.download import fetch
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.extraction.spec import choose_extractor
 from tests.workspace import QUICK
 
 CHECKSUM = hashlib.sha256(b"weights").hexdigest()[:8]

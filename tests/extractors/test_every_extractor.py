@@ -9,8 +9,8 @@ from scmm.extractors.fitted import FittedExtractor
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.modality_sections import MediaSection
 from scmm.pipeline.extraction.decoding import Decoder
-from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job, Piece
+from scmm.pipeline.extraction.encoding import VectorEncoder
+from scmm.pipeline.extraction.jobs import ClipInput, Piece
 from tests.extractors import tiny
 from tests.extractors.loading import load, vectors
 from tests.extractors.test_defaults import picture
@@ -81,15 +81,17 @@ def long_clips(tmp_path_factory):
 @pytest.mark.parametrize("extractor", registered("audio"), indirect=True)
 def test_the_last_seconds_of_a_long_clip_count(extractor, long_clips):
     _, extractor = extractor
-    decoder, encoder = Decoder("audio", MediaSection(extractor=extractor.name), extractor), Encoder(extractor)
-    messages = (piece for path in long_clips for piece in decoder.pieces(decoder.read(Job(path, {path.name: Span()}))))
-    plain, changed = [outcome for message in messages for outcome in encoder.feed(message)] + encoder.flush()
-    assert plain.vector.shape == changed.vector.shape == (extractor.width,)
-    assert not np.allclose(plain.vector, changed.vector, rtol=1e-3, atol=1e-4)
+    decoder, encoder = Decoder("audio", MediaSection(extractor=extractor.name), extractor), VectorEncoder(extractor)
+    messages = (
+        piece for path in long_clips for piece in decoder.pieces(decoder.read({path.name: ClipInput([(path, Span())])}))
+    )
+    plain, changed = (outcome.value.values for outcome in encoder.encode(messages))
+    assert plain.shape == changed.shape == (extractor.width,)
+    assert not np.allclose(plain, changed, rtol=1e-3, atol=1e-4)
 
 
 def test_opensmile_takes_a_long_clip_in_parts_since_its_memory_grows_with_them(long_clips):
     decoder = Decoder("audio", MediaSection(extractor="opensmile"), load("audio", "opensmile"))
-    messages = decoder.pieces(decoder.read(Job(long_clips[0], {"long": Span()})))
+    messages = decoder.pieces(decoder.read({"long": ClipInput([(long_clips[0], Span())])}))
     seconds = [len(message.item) / 16_000 for message in messages if isinstance(message, Piece)]
     assert seconds == pytest.approx([305 / 3] * 3, abs=0.01)

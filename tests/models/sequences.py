@@ -10,7 +10,7 @@ from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.model_choice import ModelChoice
 from scmm.pipeline.config.train_section import TrainSection
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.dialogue_model import DialogueTraining
+from scmm.pipeline.training.dialogue import DialogueTraining
 from scmm.pipeline.training.inference import infer
 from scmm.pipeline.training.loop import Trainer
 

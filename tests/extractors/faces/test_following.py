@@ -13,7 +13,7 @@ from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.extraction.spec import choose_extractor
 from tests.media import clock_frames, write_media
 from tests.workspace import QUICK, text_rows
 

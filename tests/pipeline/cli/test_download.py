@@ -5,7 +5,7 @@ import pytest
 from scmm import ScmmError
 from scmm.pipeline.cli import download as command
 from scmm.pipeline.cli import main
-from scmm.pipeline.extraction.choice import Choice
+from scmm.pipeline.extraction.spec import Choice
 from tests.workspace import text_rows
 
 

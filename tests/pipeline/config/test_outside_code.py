@@ -14,7 +14,7 @@ from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.plugins import copy_plugin, imported_libraries, sibling_digests
 from scmm.pipeline.corpora.pulled import _has_the_same_files
-from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.extraction.spec import choose_extractor
 from tests.pipeline.config.test_siblings import PLUGIN, load, result, write
 from tests.workspace import text_rows
 

@@ -12,7 +12,7 @@ from scmm.pipeline.cli import main
 from scmm.pipeline.config.common import PluginOptions
 from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.plugins import copy_plugin, load_plugin, sibling_digests
-from scmm.pipeline.extraction.choice import choose_extractor
+from scmm.pipeline.extraction.spec import choose_extractor
 from tests.workspace import read_csv, text_rows
 
 PLUGIN = """

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scmm import Extractor
-from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Outcome, Piece
+from scmm.pipeline.extraction.encoding import VectorEncoder
+from scmm.pipeline.extraction.jobs import Outcome, Piece
 
 
 class Unchanged(Extractor):
@@ -19,8 +19,8 @@ class Unchanged(Extractor):
 def test_pooling_over_windows_equals_numpy_over_all_steps(lengths, pooling):
     steps = np.random.default_rng(0).normal(-100, 1, (sum(lengths), 5))
     windows = np.split(steps, np.cumsum(lengths)[:-1])
-    encoder = Encoder(Unchanged(None, "cpu"), pooling)
+    encoder = VectorEncoder(Unchanged(None, "cpu"), pooling)
     messages = [*(Piece("clip", number, window) for number, window in enumerate(windows)), Outcome("clip")]
-    (outcome,) = [outcome for message in messages for outcome in encoder.feed(message)] + encoder.flush()
+    (outcome,) = encoder.encode(messages)
     expected = {"mean": steps.mean(0), "max": steps.max(0), "mean_std": np.r_[steps.mean(0), steps.std(0)]}
-    np.testing.assert_allclose(outcome.vector, expected[pooling], rtol=1e-6)
+    np.testing.assert_allclose(outcome.value.values, expected[pooling], rtol=1e-6)

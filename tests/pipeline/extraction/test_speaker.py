@@ -9,7 +9,7 @@ import scmm
 from benchmarks.side_by_side import SMALL, write_side_by_side
 from scmm.extractors.faces.detection import FaceDetector
 from scmm.extractors.faces.options import FaceOptions
-from scmm.pipeline.extraction.face_tracks import SPEAKER
+from scmm.pipeline.extraction.faces import SPEAKER
 from tests.media import clock_frames, clock_sound, write_media
 from tests.pipeline.prediction.conftest import evaluated, shares
 from tests.workspace import text_rows, write_table
@@ -50,7 +50,7 @@ def test_the_talker_is_cropped_and_another_network_detects_nothing_again(speakin
     speaking.set({"video.faces": {"choose": "largest", "detector": "yunet"}}).run("extract_video")
     assert speaking.features("video").vectors[0, 3] > 1.3 * talker[0]
 
-    monkeypatch.setattr("scmm.pipeline.extraction.speaker_crops.Tracker", None)
+    monkeypatch.setattr("scmm.pipeline.extraction.faces.Tracker", None)
     changes = {"faces": {"choose": "speaking", "without_speaker": "mask"}, "fps": 5, "pooling": "max"}
     for _ in range(2):  # the second time, all is cached
         speaking.set({"video": changes}).run("extract_video")

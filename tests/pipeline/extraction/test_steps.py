@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts import step_counts
 from scmm.pipeline.cli import main
 from scmm.pipeline.config.loading import load_config, make_config
-from scmm.pipeline.extraction import step_counts
-from scmm.pipeline.extraction.lineup import restore_lineup
+from scmm.pipeline.extraction.saving import restore_extractors
 from tests.workspace import STEPS, steps_by_row, text_rows
 
 pytestmark = pytest.mark.slow
@@ -108,7 +108,7 @@ def test_extractors_are_joined_in_order_and_cached_alone(sounds, capsys):
     assert both.steps.lengths[[1, 2, 11]].tolist() == [0, 10, 0]
     assert [problem.cause.split(":")[0] for problem in sounds.problems("audio")] == ["precomputed", "plugin"]
     with pytest.raises(ScmmError, match="trained on precomputed audio"):
-        restore_lineup("audio", sounds.folders.extractor("audio"))
+        restore_extractors("audio", sounds.folders.extractor("audio"))
 
 
 def test_a_fitted_extractor_beside_a_frozen_one_has_each_folds_own(workspace):

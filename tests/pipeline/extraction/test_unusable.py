@@ -7,7 +7,7 @@ import pytest
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Utterance
-from scmm.pipeline.extraction.unusable import splits_past_limit
+from scmm.pipeline.extraction.result import splits_past_limit
 from tests.pipeline.formats.samples import iemocap, precomputed
 
 

@@ -45,7 +45,9 @@ def test_layers_are_stored_mixed_and_reported(recorded, cache, capsys):
         np.testing.assert_allclose(charts[f"{modality}.{extractor}"].means, 100 * weights, rtol=1e-4)
 
     stored = {name: recorded.folders.features(name).read_bytes() for name in ("text", "audio")}
-    with patch("scmm.pipeline.extraction.member.LocalRunner", side_effect=AssertionError("a model was loaded")):
+    with patch(
+        "scmm.pipeline.extraction.runners.LocalRunner.__init__", side_effect=AssertionError("a model was loaded")
+    ):
         recorded.run("extract_text", "extract_audio")
     assert stored == {name: recorded.folders.features(name).read_bytes() for name in stored}
 

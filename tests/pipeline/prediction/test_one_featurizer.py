@@ -8,8 +8,8 @@ import pytest
 import scmm
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.cli import main
-from scmm.pipeline.extraction.extracted import Extracted
-from scmm.pipeline.extraction.local import LocalRunner
+from scmm.pipeline.extraction.result import Extracted
+from scmm.pipeline.extraction.runners import LocalRunner
 from scmm.pipeline.prediction import predictor as predictor_module
 from scmm.pipeline.speech.transcriber import Transcript
 from tests.media import clock_frames, write_media

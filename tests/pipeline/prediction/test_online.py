@@ -67,7 +67,7 @@ def test_a_model_that_looks_ahead_is_refused(recorded):
 @pytest.mark.parametrize("is_network", [False, True])
 def test_sound_is_encoded_beside_the_picture_unless_by_a_network(recorded, monkeypatch, is_network):
     conversation = scmm.Predictor(recorded.set(CAUSAL).run().folders.model).online()
-    monkeypatch.setattr(conversation._featurizers["audio"].members[0].choice.kind, "uses_device", is_network)
+    monkeypatch.setattr(conversation._labeller.specs_of("audio")[0].kind, "uses_device", is_network)
     picture_begun, overlapped = threading.Event(), []
 
     def featurize(modality, rows, original=conversation._featurize):

@@ -10,7 +10,7 @@ from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.reliance import drop_modalities, overconfidence, swap_vectors
+from scmm.pipeline.training.regularisation import drop_modalities, overconfidence, swap_vectors
 from tests.models.batches import make_batch
 from tests.workspace import text_rows
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.extractors.catalog import built_in
@@ -22,29 +20,27 @@ from scmm.extractors.inference import INT8_VERSION
 from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.artifacts import upgrades
-from scmm.pipeline.artifacts.integrity import blaming
-from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.config.named_files import copy_of, named_files, portable, with_copies, with_found_files
-from scmm.pipeline.config.plugins import copy_plugin, imported_libraries, load_plugin, sibling_digests
+from scmm.pipeline.config.named_files import named_files, portable, with_found_files
+from scmm.pipeline.config.plugins import imported_libraries, load_plugin, sibling_digests
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.extraction.precomputed import Precomputed, choose_precomputed
 from scmm.pipeline.storage.entries import use_entry
-from scmm.pipeline.storage.files import copy, read_json, write_json
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
-PROBE_FILE = "probe.npy"
 # Settings of a section that decide when to give up, or what to extract, but never what a vector is.
 _NOT_IN_THE_KEY = {"max_unusable": True, "timeout": True, "columns": True, "steps": True}
 _FACE_PATHS = {"faces": {"weights", "speaking_weights"}}
 _DECODER_LIBRARIES = {"text": (), "audio": ("av", "soxr"), "video": ("av",)}
 
 
-@dataclass(frozen=True)
-class Choice:
+@dataclass(frozen=True, eq=False)
+class ExtractorSpec:
     modality: str
     section: Any  # the modality's section of params.yaml
     kind: type[Extractor]
     options: Any  # pinned, with absolute paths
     plugin: Path | None = None
-    trained_with: dict[str, str] = field(default_factory=dict)  # in a model folder: its libraries' versions
+    weights: Path | None = None  # of a fitted extractor, once it is fitted
 
     @property
     def name(self) -> str:
@@ -129,8 +125,9 @@ class Choice:
         self, kind: str, key_of: Callable[[dict], Any], exclusive: bool = False
     ) -> AbstractContextManager[Path]:
         """`key_of` adds to an identity whatever else the entry depends on."""
-        upgrades.adopt_entry(kind, self, key_of)
-        return use_entry(kind, digest(key_of(self.identity)), self.label, exclusive=exclusive)
+        fitted = {"fitted": path_digest(self.weights)} if self.weights else {}
+        upgrades.adopt_entry(kind, self, lambda identity: key_of(identity | fitted))
+        return use_entry(kind, digest(key_of(self.identity | fitted)), self.label, exclusive=exclusive)
 
     def check_files_unchanged(self) -> None:
         """After the extractor has loaded them, and before its vectors are cached under their earlier content."""
@@ -141,7 +138,7 @@ class Choice:
                 raise ScmmError(f"{path} changed while it was being read. Run again once it is complete.")
 
     def resolved_section(self) -> dict[str, Any]:
-        """The section with pinned revisions and absolute paths, from which another process makes this choice."""
+        """The section with pinned revisions and absolute paths, from which another process builds it again."""
         block = self.options.model_dump(mode="json")
         if self.plugin:
             block = {"file": str(self.plugin), "name": self.kind.__name__, "options": block}
@@ -154,18 +151,6 @@ class Choice:
             locate_detector(self.faces)
         if self.faces and self.faces.finds_speaker:
             locate_speaking_weights(self.faces)
-
-    def save(self, folder: Path, width: int, probe: np.ndarray | None) -> None:
-        """Writes what it takes to build this extractor again on another machine."""
-        copies = {key: copy_of(key, path) for key, path in self.files.items()}
-        for key, path in self.files.items():
-            copy(path, folder / copies[key])
-        if self.plugin:
-            copy_plugin(self.kind, folder / copies["plugin"])
-        about = {"copies": copies, "width": width, "fitted": self.is_fitted}
-        write_json(folder / "extractor.json", {"format": upgrades.FORMAT, **self.description, **about})
-        if probe is not None:
-            np.save(folder / PROBE_FILE, probe)
 
 
 def decoding_software(modality: str, faces: FaceOptions | None, libraries: Iterable[str] = ()) -> dict[str, Any]:
@@ -181,14 +166,14 @@ def decoding_software(modality: str, faces: FaceOptions | None, libraries: Itera
     }
 
 
-def choose_extractor(modality: str, section: Any) -> Choice:
+def choose_extractor(modality: str, section: Any) -> ExtractorSpec:
     name, plugin = section.extractor, None
     key = f"{modality}.{name}"
     if name == "plugin":
         kind, options, plugin = load_plugin(section.plugin, Extractor, key)
     else:
         kind, options = built_in(modality)[name], section.block(name)
-    return Choice(modality, with_face_files(section), kind, kind.pin(with_found_files(options, key)), plugin)
+    return ExtractorSpec(modality, with_face_files(section), kind, kind.pin(with_found_files(options, key)), plugin)
 
 
 def with_face_files(section: Any) -> Any:
@@ -197,27 +182,12 @@ def with_face_files(section: Any) -> Any:
     return section.model_copy(update={"faces": with_found_files(faces, "video.faces")}) if faces else section
 
 
-def restore_extractor(modality: str, folder: Path) -> Choice:
-    """From what `Choice.save` wrote."""
-    with blaming(file := folder / "extractor.json"):
-        about = upgrades.extractor_record(file, read_json(file))
-        name = about["extractor"]
-        copies = {key: str(folder / path) for key, path in about["copies"].items() if "." not in key}
-        settings, plugin, libraries = dict(about["settings"]), copies.pop("plugin", None), dict(about["libraries"])
-        for copied, option in (("faces", "weights"), ("speaking", "speaking_weights")):
-            if "faces" in settings and copied in copies:
-                settings["faces"] = {**settings["faces"], option: copies.pop(copied)}
-        block = with_copies(about["options"], about["copies"], folder) | copies
-        if plugin:
-            block = {"file": plugin, "name": about["class"], "options": block}
-        config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
-    choice = choose_extractor(modality, config.section(modality))
-    if any(about.get(part) != choice.software.get(part) for part in ("version", "int8", "faces", "speaker")):
-        raise ScmmError(
-            f"The model was trained with another version of {choice.label}, which gave other vectors. "
-            "Use the scmm that trained it, or train it again with `dvc repro`."
-        )
-    return replace(choice, trained_with=libraries)
+def choose_extractors(config: Config, modality: str) -> list[ExtractorSpec | Precomputed]:
+    """In the order in which they are joined."""
+    return [
+        choose_precomputed(config, modality) if one.extractor == "precomputed" else choose_extractor(modality, one)
+        for one in config.section(modality).one_by_one()
+    ]
 
 
 def faces_of(section: Any) -> FaceOptions | None:

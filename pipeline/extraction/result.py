@@ -1,16 +1,16 @@
 """What a modality's extractors gave, joined. It is read a block of rows at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from scmm.models.layout import Layout, Stack
 from scmm.pipeline.artifacts.features import Features
-from scmm.pipeline.artifacts.manifest import Problem
+from scmm.pipeline.artifacts.manifest import Problem, Utterance
+from scmm.pipeline.artifacts.step_counts import joined
 from scmm.pipeline.artifacts.steps import HalfSteps
-from scmm.pipeline.extraction.step_counts import joined
 
 ROWS_PER_BLOCK = 1_000
 
@@ -96,3 +96,19 @@ class Extracted:
         if not self.present.any():
             return Features(np.zeros((len(self.present), width), np.float32), self.present)
         return Features(np.concatenate(list(self.blocks())), self.present, appended=self.appended)
+
+
+def splits_past_limit(
+    rows: Sequence[Utterance], unusable: Container[str], tasks: Collection[str], limit: float
+) -> Iterator[tuple[str, list[str], int]]:
+    """The rule of `max_unusable`: each such split, the ids that it lost, and out of how many.
+
+    Counted in each split, since a corpus that lacks all of its test clips has only lost a fifth. Unlabelled rows are
+    mere context and do not count, unless the split has no others.
+    """
+    for split in dict.fromkeys(row.split for row in rows):
+        every = [row for row in rows if row.split == split]
+        counted = [row for row in every if any(task in row.labels for task in tasks)] or every
+        lost = [row.id for row in counted if row.id in unusable]
+        if len(lost) > limit * len(counted):
+            yield split, lost, len(counted)

@@ -13,7 +13,7 @@ import torch
 
 from scmm import ScmmError
 from scmm.errors import DivergedError
-from scmm.pipeline.training.side_by_side import side_by_side
+from scmm.pipeline.runtime.side_by_side import side_by_side
 from tests.pipeline.extraction.processes import wait_until
 from tests.workspace import text_rows
 
@@ -75,7 +75,7 @@ def test_a_failure_is_raised_and_ends_the_other_jobs(job, kind, message):
 def test_a_bug_in_the_caller_ends_the_program_although_a_job_still_runs():
     program = """
 import time, torch
-from scmm.pipeline.training.side_by_side import side_by_side
+from scmm.pipeline.runtime.side_by_side import side_by_side
 torch.set_num_threads(2)
 results = side_by_side([int, lambda: time.sleep(600)])
 1 / next(results)

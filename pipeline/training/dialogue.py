@@ -16,9 +16,9 @@ from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.training.dataset import BatchRows, Dataset, at_rows
 from scmm.pipeline.training.inference import infer
-from scmm.pipeline.training.reliance import drop_modalities, swap_vectors
+from scmm.pipeline.training.losses import TaskLosses
+from scmm.pipeline.training.regularisation import drop_modalities, swap_vectors
 from scmm.pipeline.training.speaker_bias import speaker_biases
-from scmm.pipeline.training.task_losses import TaskLosses
 
 
 class DialogueTraining(Trainable):

@@ -12,26 +12,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scmm.extractors.media.span import Span
-from scmm.pipeline.extraction import handover
-from scmm.pipeline.extraction.encoding import Encoder
-from scmm.pipeline.extraction.messages import Job, Outcome, Piece
-from scmm.pipeline.extraction.pool import Pool
+from scmm.pipeline.extraction.encoding import VectorEncoder
+from scmm.pipeline.extraction.jobs import ClipInput, Outcome, Piece
+from scmm.pipeline.extraction.runners import run_in_pool
+from scmm.pipeline.runtime import shared_memory
 from tests.pipeline.extraction.processes import wait_until
 
-JOBS = [Job(Path(f"{number}.mp4"), {str(number): Span()}) for number in range(40)]
+JOBS = [{str(number): ClipInput([(Path(f"{number}.mp4"), Span())])} for number in range(40)]
 
 
 class NumberedFrames:
     """A decoder. The clip N has 11 frames that are full of N."""
 
     def __init__(self, before=lambda key: None):
-        self.before, self.pieces = before, iter
+        self.before, self.pieces = before, lambda decoded: (message for _, message in decoded)
 
     def read(self, job):
-        (key,) = job.spans
+        (key,) = job
         self.before(key)
-        yield from (Piece(key, number, np.full((224, 224, 3), int(key), np.uint8)) for number in range(11))
-        yield Outcome(key)
+        yield from ((key, Piece(key, number, np.full((224, 224, 3), int(key), np.uint8))) for number in range(11))
+        yield key, Outcome(key)
 
 
 def fed(decoder, before_a_batch=lambda: None, timeout=60):
@@ -40,18 +40,18 @@ def fed(decoder, before_a_batch=lambda: None, timeout=60):
         return [[frame.mean(), os.getpid()] for frame in batch]
 
     network = SimpleNamespace(device="cuda", batch_size=16, width=2, layers_to_mix=1, extract=extract)
-    return {one.key: one for some in Pool(decoder, Encoder(network), 2, timeout).run(JOBS) for one in some}
+    return {one.key: one.value for one in run_in_pool(decoder, VectorEncoder(network), JOBS, timeout) if one}
 
 
 @given(st.lists(st.tuples(st.integers(0, 1_200), st.booleans()), max_size=30))
 def test_arrays_arrive_whole_however_full_the_ring_is(sends):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(handover, "_RING_BYTES", 1_000)
-        ring = handover.Handover()
+        patch.setattr(shared_memory, "_RING_BYTES", 1_000)
+        ring = shared_memory.Ring()
     arrays = [np.random.default_rng(n).integers(256, size=size, dtype=np.uint8) for n, (size, _) in enumerate(sends)]
     waiting, arrived = [], []
     for array, (_, is_read) in zip(arrays, sends, strict=True):
-        waiting += ring.feed(Piece("", 0, {"nested": array})) + ring.flush()
+        waiting.append(ring.pack([Piece("", 0, {"nested": array})]))
         while is_read and waiting:
             arrived += ring.unpack(waiting.pop(0))
     arrived += [piece for parcel in waiting for piece in ring.unpack(parcel)]
@@ -59,15 +59,14 @@ def test_arrays_arrive_whole_however_full_the_ring_is(sends):
 
 
 def test_frames_do_not_pass_through_the_pipe():
-    ring = handover.Handover()
-    for message in [*NumberedFrames().read(JOBS[1])] * 20:  # around the ring more than once
-        for parcel in ring.feed(message):
-            assert len(parcel.pickled) < 2_000 and ring.unpack(parcel)
+    ring = shared_memory.Ring()
+    for parcel in map(ring.pack, [*NumberedFrames().read(JOBS[1])] * 20):  # around the ring more than once
+        assert len(parcel.pickled) < 2_000 and ring.unpack(parcel)
     assert ring.read.value >= 20 * 11 * 224 * 224 * 3
 
 
 def test_the_parent_runs_the_network_on_each_clips_own_frames():
-    vectors = {key: outcome.vector.tolist() for key, outcome in fed(NumberedFrames()).items()}
+    vectors = {key: vector.values.tolist() for key, vector in fed(NumberedFrames()).items()}
     assert vectors == {str(number): [number, os.getpid()] for number in range(40)}
 
 
@@ -84,5 +83,5 @@ def test_a_clip_that_stops_a_worker_costs_none_of_the_clips_that_it_has_in_hand(
             time.sleep(600) if fault == "hung" else os.kill(os.getpid(), signal.SIGSEGV)
 
     outcomes = fed(NumberedFrames(before), timeout=1)
-    assert fault in outcomes.pop("2").problem
-    assert {key: one.vector[0] for key, one in outcomes.items()} == {str(n): n for n in range(40) if n != 2}
+    assert fault in outcomes.pop("2").cause
+    assert {key: one.values[0] for key, one in outcomes.items()} == {str(n): n for n in range(40) if n != 2}

@@ -1,0 +1,109 @@
+"""The one owner of this process's threads, device and garbage collector."""
+
+import atexit
+import gc
+import math
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from scmm.errors import ScmmError
+from scmm.pipeline.runtime.cpu_quota import cpu_quota
+
+
+def worker_count() -> int:
+    given = os.environ.get("SCMM_WORKERS", "").strip()
+    if not given:  # under a scheduler such as Slurm, or in a container, the job has fewer cores than the machine
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        return min(cores, math.ceil(cpu_quota() or cores))
+    if not given.isdecimal() or int(given) < 1:
+        raise ScmmError(f'SCMM_WORKERS is "{given}". Set it to a whole number from 1, or unset it.')
+    return int(given)
+
+
+def use_threads(count: int) -> None:
+    """In PyTorch, if it has been imported."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(count)
+
+
+def training_threads() -> int:
+    import torch
+
+    return min(worker_count(), torch.get_num_threads())
+
+
+def run_as_worker(work: Callable[[], None], threads: int) -> None:
+    """In a forked process."""
+    from threadpoolctl import threadpool_limits
+
+    def on_its_threads() -> None:
+        threadpool_limits(threads)
+        use_threads(threads)
+        work()
+
+    gc.freeze()  # or its collector would copy every page that it shares with the parent
+    gc.set_threshold(700)  # Python's own. The command line sweeps rarely, and openSMILE's buffers would pile up
+    if threads == 1:
+        on_its_threads()
+    else:
+        with ThreadPoolExecutor(1) as fresh:  # OpenMP's threads did not survive the fork, and a new thread gets its own
+            fresh.submit(on_its_threads).result()
+
+
+def sweep_rarely() -> None:
+    """Only for a process that is scmm's own. Sweeping PyTorch's objects takes a quarter of a short stage."""
+    gc.set_threshold(50_000)
+    atexit.register(_skip_the_last_sweep)
+
+
+def _skip_the_last_sweep() -> None:
+    """It takes a second. From 3.9, Triton would report each of its objects that is left as a leak."""
+    version = getattr(sys.modules.get("triton"), "__version__", "0.0")
+    if tuple(map(int, version.split(".")[:2])) < (3, 9):
+        gc.freeze()
+
+
+def requested_device() -> str | None:
+    """SCMM_DEVICE, checked for its form without importing torch."""
+    given = os.environ.get("SCMM_DEVICE", "").strip().lower()
+    kind, colon, number = given.partition(":")
+    if given and given != "cpu" and (kind != "cuda" or (colon and not number.isdecimal())):
+        raise ScmmError(f'SCMM_DEVICE is "{given}". The choices are: cpu, cuda, cuda:N.')
+    return given or None
+
+
+def choose_device() -> str:
+    device = requested_device()
+    if device == "cpu":
+        return device
+    import torch
+
+    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if device is None:
+        return "cuda" if found else "cpu"
+    if int(device.partition(":")[2] or 0) >= found:
+        raise ScmmError(f"SCMM_DEVICE is {device}, but PyTorch sees {found} GPUs. Fix that, or set it to cpu.")
+    return device
+
+
+def repeatable_device() -> str:
+    """The device to train on, with torch set to use the workers' cores and to give the same weights each time."""
+    import torch
+
+    device = choose_device()
+    use_threads(training_threads())
+    if device != "cpu":  # the CPU's kernels already repeat
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.cuda.set_device(int(device.partition(":")[2] or 0))
+        torch.use_deterministic_algorithms(True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    return device
+
+
+def can_train_after_fork() -> bool:
+    """Where PyTorch sees a GPU, its autograd refuses to."""
+    import torch
+
+    return not torch.accelerator.is_available()
