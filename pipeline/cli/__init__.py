@@ -13,6 +13,8 @@ from scmm.errors import explain
 from scmm.pipeline.runtime.resources import sweep_rarely
 from scmm.pipeline.stages import STAGES
 
+_WHISPER = "a size, a name or a folder; default: small"
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
@@ -82,7 +84,9 @@ def _parser() -> argparse.ArgumentParser:
     cache = commands.add_parser("cache", help="show what the cache holds, or prune it")
     cache.add_argument("--prune-to", metavar="SIZE", help="remove the least recently used, down to 20GB, say, or 0")
 
-    commands.add_parser("download", help="fetch this workspace's weights, for machines that are offline")
+    download = commands.add_parser("download", help="fetch pretrained weights, for machines that are offline")
+    download.add_argument("--model", metavar="DIR", type=_path, help="also those that this model folder needs")
+    download.add_argument("--whisper", metavar="MODEL", help=_WHISPER)
 
     stage = commands.add_parser("stage", help="run one stage, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES)
@@ -90,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_whisper_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--whisper", metavar="MODEL", help="a name or a folder; default: openai/whisper-small")
+    command.add_argument("--whisper", metavar="MODEL", help=_WHISPER)
     command.add_argument("--language", metavar="CODE", help="for Whisper, such as en or zh; default: detected")
 
 

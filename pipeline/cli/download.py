@@ -15,12 +15,9 @@ from scmm.pipeline.speech.whisper import DEFAULT_MODEL, locate_whisper
 from scmm.pipeline.speech.whisper_names import full_name
 
 
-def run(_: Namespace) -> None:
-    download()
-
-
-def download(model: Path | None = None, whisper: str | None = None) -> None:
+def run(options: Namespace) -> None:
     """With a model folder or a recogniser named, it needs no workspace."""
+    model, whisper = options.model, options.whisper
     recogniser = full_name(whisper or DEFAULT_MODEL)
     config = load_config() if Path("params.yaml").exists() or not (model or whisper) else None
     for spec in [*(_chosen_in(config) if config else ()), *(_saved_in(model) if model else ())]:

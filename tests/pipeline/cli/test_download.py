@@ -2,7 +2,6 @@
 
 import pytest
 
-from scmm import ScmmError
 from scmm.pipeline.cli import download as command
 from scmm.pipeline.cli import main
 from scmm.pipeline.extraction.spec import Choice
@@ -28,13 +27,11 @@ def test_a_workspace_gets_its_extractors_and_what_predict_and_audit_need(workspa
 def test_a_model_folder_needs_no_workspace(workspace, fetched, tmp_path_factory, monkeypatch):
     workspace.table(text_rows()).run("prepare", "extract_text", "extract_audio", "extract_video", "train")
     monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
-    command.download(workspace.folders.model, "base")
+    assert main(["download", "--model", str(workspace.folders.model), "--whisper", "base"]) == 0
     assert fetched == ["text plugin Words", "openai/whisper-base", "voices"]
 
 
-def test_the_wrong_folder_is_not_called_ready(workspace, fetched):
-    with pytest.raises(ScmmError, match=r"no params\.yaml"):
-        command.download()
-    with pytest.raises(ScmmError, match=r"no model\.json"):
-        command.download(workspace.root)
+def test_the_wrong_folder_is_not_called_ready(workspace, fetched, capsys):
+    assert main(["download"]) == 1 and "no params.yaml" in capsys.readouterr().err
+    assert main(["download", "--model", "."]) == 1 and "no model.json" in capsys.readouterr().err
     assert not fetched

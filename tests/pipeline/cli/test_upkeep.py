@@ -44,6 +44,6 @@ def test_downloaded_weights_serve_a_machine_that_is_offline(workspace, small_dem
     hub = {"HF_HUB_CACHE": str(workspace.root / "hub")}
     failed = start_stage("extract_video", HF_HUB_OFFLINE="1", **hub).communicate()[0]
     assert "hf download timm/resnet18.a1_in1k" in failed and "Traceback" not in failed
-    fetch = "from scmm.pipeline.cli.download import download; download(whisper='tiny')"
+    fetch = "from scmm.pipeline.cli import main; main(['download', '--whisper=tiny'])"
     start_stage("configure", fetch, **hub).communicate()
     assert "0 unusable" in start_stage("extract_video", HF_HUB_OFFLINE="1", **hub).communicate()[0]
