@@ -1,6 +1,5 @@
 """A vector for the voice in a stretch of speech, by Resemblyzer's encoder."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +14,7 @@ from scmm.extractors.download import fetch
 from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import DECODER_VERSIONS, Span, UnusableMedia
 from scmm.extractors.memory import check_memory
+from scmm.extractors.weights import load_weights
 from scmm.pipeline.runtime.console import progress
 from scmm.pipeline.speech.phrases import speech_within
 from scmm.pipeline.speech.voice_activity import VoiceDetector
@@ -36,11 +36,10 @@ _SHORTEST, _LONGEST = 0.2, 20  # seconds that are listened to
 
 
 def locate_encoder() -> Path:
-    """The package that holds the weights needs a compiler, so it is used only if it is there, and intact."""
-    with suppress(PackageNotFoundError, FileNotFoundError):
+    """The package that holds the weights needs a compiler, so it is used only if it is there."""
+    with suppress(PackageNotFoundError):
         for file in (file for file in files("resemblyzer") or () if file.name == "pretrained.pt"):
-            if hashlib.sha256(file.read_binary()).hexdigest() == _CHECKSUM:
-                return Path(file.locate())
+            return Path(file.locate())
     try:
         return fetch(_WEIGHTS, _CHECKSUM, None)
     except ScmmError as error:
@@ -57,13 +56,10 @@ class VoiceReader:
     @cached_property
     def _encoder(self) -> Any:
         """GE2E (Wan et al. 2018)."""
-        import torch
         from torch import nn
 
         network = nn.ModuleDict({"lstm": nn.LSTM(40, 256, 3, batch_first=True), "linear": nn.Linear(256, 256)})
-        # From 2.16, PyTorch reads this old format only as a pickle that it may run. Its SHA-256 vouches for it.
-        state = torch.load(locate_encoder(), map_location="cpu", weights_only=False)["model_state"]
-        network.load_state_dict({name: state[name] for name in network.state_dict()})
+        load_weights(network, locate_encoder(), "Resemblyzer's voice encoder", within="model_state")
         return network.requires_grad_(False)
 
     def voices(self, excerpts: Sequence[tuple[Path, Span]], speech: Sequence[Interval] | None = None) -> np.ndarray:
