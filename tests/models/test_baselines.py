@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
-from torch_geometric.nn import DenseGraphConv, GCN2Conv, RGCNConv, TransformerConv
 
 from scmm.models.baselines.dag_erc import DagLayer, dag
 from scmm.models.baselines.graph import GraphConv, GraphTransformer, RelationalConv, WindowGraph
@@ -23,6 +22,13 @@ SPEAKERS = [[0, 1, 2, 1, 1, 0, 2], [0, 1, 0]]
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def geometric():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("PyTorch Geometric needs TorchScript, which PyTorch 2.16 lacks")
+    return pytest.importorskip("torch_geometric.nn")
 
 
 def reach(function, inputs, turn):
@@ -109,11 +115,11 @@ def test_speakers_past_the_limit_count_as_the_last():
 
 @pytest.mark.parametrize("bases", [0, 4])
 @pytest.mark.parametrize("speakers", [3, 5])
-def test_the_relational_layer_is_pytorch_geometrics(bases, speakers):
+def test_the_relational_layer_is_pytorch_geometrics(geometric, bases, speakers):
     batch, nodes = make_batch(SPEAKERS), torch.randn(2, 7, 6)
     graph, ours = WindowGraph(batch, 3, 2, speakers), RelationalConv(6, 4, speakers, bases)
     nn.init.normal_(ours.bias)
-    theirs = RGCNConv(6, 4, 2 * speakers**2, num_bases=bases or None)
+    theirs = geometric.RGCNConv(6, 4, 2 * speakers**2, num_bases=bases or None)
     theirs.load_state_dict(ours.state_dict())
     (sender, receiver), who = edge_list(graph), batch.speakers.flatten()
     relations = (who[receiver] * speakers + who[sender]) * 2 + (sender < receiver)
@@ -121,19 +127,19 @@ def test_the_relational_layer_is_pytorch_geometrics(bases, speakers):
     torch.testing.assert_close(ours(nodes, graph, graph.relation_means()).flatten(0, 1), expected)
 
 
-def test_the_graph_convolution_is_pytorch_geometrics_from_the_same_seed():
+def test_the_graph_convolution_is_pytorch_geometrics_from_the_same_seed(geometric):
     adjacency, nodes = WindowGraph(make_batch(SPEAKERS), 3, 1, 9).adjacency().float(), torch.randn(2, 7, 6)
     found = []
-    for kind in (GraphConv, DenseGraphConv):
+    for kind in (GraphConv, geometric.DenseGraphConv):
         torch.manual_seed(1)
         layer = kind(6, 4)
         found.append([layer.state_dict(), layer(nodes, adjacency), torch.rand(1)])
     torch.testing.assert_close(*found, rtol=0, atol=0)
 
 
-def test_the_graph_transformer_is_pytorch_geometrics():
+def test_the_graph_transformer_is_pytorch_geometrics(geometric):
     graph, nodes = WindowGraph(make_batch(SPEAKERS), 3, 1, 9), torch.randn(2, 7, 6)
-    ours, theirs = GraphTransformer(6, 4, heads=2), TransformerConv(6, 4, heads=2)
+    ours, theirs = GraphTransformer(6, 4, heads=2), geometric.TransformerConv(6, 4, heads=2)
     assert theirs.load_state_dict(ours.state_dict(), strict=False).missing_keys == ["lin_key.bias"]
     expected = theirs(nodes.flatten(0, 1), edge_list(graph))
     torch.testing.assert_close(ours(nodes, graph.adjacency()).flatten(0, 1), expected)
@@ -202,10 +208,10 @@ def test_mmgcn_joins_nodes_within_a_modality_and_within_an_utterance_by_their_an
     assert without_the_last[3].tolist() == without_the_last[:, 3].tolist() == [0, 0, 0, 1]
 
 
-def test_the_gcn2_layer_is_pytorch_geometrics():
+def test_the_gcn2_layer_is_pytorch_geometrics(geometric):
     nodes, first = torch.randn(2, 1, 3, 4, 5)  # each of one dialogue, three modalities and four turns
     graph = MultimodalGraph(nodes, torch.ones(1, 3, 4, dtype=torch.bool))
-    ours, theirs = Gcn2Layer(5, 0.1, 0.5, 2), GCN2Conv(5, 0.1, 0.5, 2, shared_weights=False)
+    ours, theirs = Gcn2Layer(5, 0.1, 0.5, 2), geometric.GCN2Conv(5, 0.1, 0.5, 2, shared_weights=False)
     spread, kept = ours.linear.weight.T.chunk(2)
     theirs.load_state_dict({"weight1": spread / 0.9, "weight2": kept / 0.1})  # it scales by α before the weights
     weights = torch.block_diag(*graph.within[0])

@@ -23,8 +23,10 @@ def options_of(modality, name, folder, rows):
     torch.manual_seed(0)
     if (modality, name) == ("audio", "finetuned"):
         return {"weights": tiny.wav2vec2(folder), "frozen_layers": 1, "epochs": 1}
+    if name == "bilstm":  # versions of PyTorch draw their dropout differently
+        return {"embedding": 8, "hidden": 8, "epochs": 2, "dropout": 0}
     if name not in ("transformer", "finetuned"):
-        return {"embedding": 8, "hidden": 8, "epochs": 2} if name == "bilstm" else cheap_options(name, folder)
+        return cheap_options(name, folder)
     words = sorted({word for row in rows for word in (row["speaker"], *row["text"].split())})
     return {"weights": tiny.bert(folder, words)} | ({"epochs": 1, "learning_rate": 1e-3} if name == "finetuned" else {})
 
