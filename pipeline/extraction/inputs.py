@@ -35,6 +35,7 @@ class Texts:
         columns = {"": [Turn(row.speaker if spec.reads_dialogues else "", row.text) for row in rows]}
         for name in spec.section.columns:
             columns[name] = [Turn("", row.extra.get(name, "") if row.text else "") for row in rows]
+        self.turns = columns[""]  # each row's text, as the extractor reads it
         self._counts = _token_counts(spec, {turn for turns in columns.values() for turn in turns if turn.text}, live)
         self.unknown: dict[str, list[Problem]] = defaultdict(list)  # by id
         for name, turns in columns.items() if self._counts else ():
@@ -54,7 +55,7 @@ class Texts:
         }
         for split in SPLITS if spec.reads_dialogues else ():  # a turn's key then covers its whole dialogue
             for dialogue in manifest.dialogues(0, split):
-                spoken = {row: columns[""][row] for row in dialogue if rows[row].text}
+                spoken = {row: self.turns[row] for row in dialogue if rows[row].text}
                 whole = self._key(list(spoken.values()), spoken.values())
                 job = {f"{whole}.{place}": turn for place, turn in enumerate(spoken.values())}
                 for row, key in zip(spoken, job, strict=True):

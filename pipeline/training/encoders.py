@@ -87,7 +87,7 @@ class Fitter:
             ]
             for split in map(self._examples, (train, dev))
         ]
-        if not self.clips and self.texts.any_in_parts(self.inputs[row] for rows in train + dev for row in rows):
+        if not self.clips and self.texts.any_in_parts(self.texts.turns[row] for rows in train + dev for row in rows):
             seen.append("in parts")
 
         def key_of(identity: dict[str, Any]) -> list[Any]:
