@@ -2,7 +2,7 @@
 
 import pytest
 
-from scmm.pipeline.runtime import environment
+from scmm.pipeline.runtime import resources
 from scmm.pipeline.runtime.cpu_quota import cpu_quota
 
 V2 = "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw"
@@ -44,6 +44,6 @@ def test_a_system_without_control_groups_has_no_quota(tmp_path):
 def test_the_workers_fill_the_quota_unless_their_number_is_given(monkeypatch, quota, given, workers):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr("os.cpu_count", lambda: 64)
-    monkeypatch.setattr(environment, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(resources, "cpu_quota", lambda: quota)
     monkeypatch.setenv("SCMM_WORKERS", given)
-    assert environment.worker_count() == workers
+    assert resources.worker_count() == workers
