@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from scmm.errors import explain
 from scmm.pipeline.runtime.resources import sweep_rarely
@@ -23,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not end a run in an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
+    options.owns_process = arguments is None
     try:
         import_module(f"{__name__}.{options.command}").run(options)
     except KeyboardInterrupt:
@@ -36,11 +37,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _ShowVersion(argparse.Action):
+    """Looks the version up only when asked, since importlib.metadata is slow to import."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print("scmm", import_module("importlib.metadata").version("scmm"))
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scmm", description="From raw conversation media to emotion recognition scores, with `dvc repro`."
     )
-    parser.add_argument("--version", action="version", version=f"scmm {version('scmm')}")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show scmm's version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     init = commands.add_parser("init", help="make a workspace in which `dvc repro` runs")
