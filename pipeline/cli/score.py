@@ -2,24 +2,24 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.trainable import label_tensor
-from scmm.pipeline.artifacts.manifest import Utterance, write_problem_table
+from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.loading import validated
 from scmm.pipeline.corpora.assembly import read_corpus
 from scmm.pipeline.corpora.labels import settle_labels
 from scmm.pipeline.corpora.location import corpus_folder
-from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics
-from scmm.pipeline.evaluation.predictions import Predictions, ensembles, write_predictions
+from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.results import Results
 from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.targets.task import Task
-from scmm.pipeline.training.centring import centring_caveats
 
 
 def run(options: Namespace) -> None:
@@ -39,24 +39,16 @@ def run(options: Namespace) -> None:
         targets = [labeller.blueprint.task(name) for name in classes]
         rows = _test_rows(settings, folder, targets, _renamings(options.relabel, targets))
         found = labeller.label(rows, classes, folder)
-    manifest, centre_by = found.manifest, labeller.blueprint.settings.centre_by
-    if not (scores := score_all(found.predictions, manifest, centre_by)):
-        raise ScmmError(f"No row to score in {root} has a label.")
-    ensemble = score_all(ensembles(found.predictions, manifest), manifest, centre_by)
-    caveats = ["The corpus is synthetic."] * manifest.synthetic
-    if centre_by:
-        caveats += centring_caveats(manifest, ["test"])
-    caveats += baseline_caveats(scores, manifest, labeller.blueprint.settings.select_by)
-    caveats += _scale_caveats(labeller, found.predictions)
+    caveats = list(_scale_caveats(labeller, found.predictions))
     for modality, present in found.present.items():
         if not present.all():
             caveats.append(f"{(~present).sum():,} of the {len(present):,} rows had no {modality}.")
-    for line in (*summary_lines(scores, ensemble), *caveats):
-        say(line)
-    if output:
-        write_metrics(output, scores, ensemble, [labeller.model.trained_on, *caveats, *labeller.caveats])
-        write_predictions(output / "predictions.csv", found.predictions, manifest)
-        write_problem_table(output / "problems.csv", found.problems)
+    results = Results.of(labeller.model, found.manifest, found.predictions, found.problems, caveats)
+    if not results.scores:
+        raise ScmmError(f"No row to score in {root} has a label.")
+    say(results.summary)
+    if output:  # the files also get what the labeller has said
+        replace(results, caveats=[labeller.model.trained_on, *results.caveats, *labeller.caveats]).write(output)
 
 
 def _scale_caveats(labeller: Labeller, predictions: list[Predictions]) -> Iterator[str]:

@@ -7,12 +7,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from scmm.pipeline.artifacts.manifest import Manifest, Problem
 from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.corpus_section import CorpusSection
-from scmm.pipeline.evaluation.metrics import TaskScores
-from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.evaluation.resampling import METHOD
+from scmm.pipeline.evaluation.results import Results
 from scmm.pipeline.report.dialogues import Cells, sample_dialogues
 from scmm.pipeline.report.network_charts import MAX_RUNS, MAX_TERMS, learning_curves, path_weights, run_name, tsne_maps
 from scmm.pipeline.report.pages import write_page
@@ -24,29 +22,19 @@ from scmm.pipeline.targets.charts import Chart, Confusion
 _MAX_TASKS, _MAX_PROBLEMS = 12, 500
 
 
-def write_report(
-    path: Path,
-    corpus: CorpusSection,
-    model: SavedModel,
-    manifest: Manifest,
-    predictions: list[Predictions],
-    scores: list[TaskScores],
-    ensemble: list[TaskScores],
-    withheld: Withheld,
-    problems: list[Problem],
-    caveats: list[str],
-) -> None:
+def write_report(path: Path, corpus: CorpusSection, model: SavedModel, results: Results, withheld: Withheld) -> None:
     """Its details are of one split: test if that was scored."""
+    manifest, predictions, problems = results.manifest, results.predictions, results.problems
     settings = model.blueprint.settings
-    scored = {one.split for one in scores} or {some.split for some in predictions}
+    scored = {one.split for one in results.scores} or {some.split for some in predictions}
     split = next(name for name in ("test", "dev", "train") if name in scored)
     tasks = settings.tasks[:_MAX_TASKS]
     first_seed = [some for some in predictions if (some.split, some.seed) == (split, settings.seeds[0])]
     shown = [some for some in first_seed if some.task.name in tasks]
     with_vectors = [some for some in shown if some.vectors is not None]
     (curves, terms), numbers, listed = learning_curves(model), count(1), problem_rows(problems)
+    scores, ensemble = (sorted(some, key=lambda one: one.split != split) for some in (results.scores, results.ensemble))
     details = [task_details(one, predictions) for one in scores if one.split == split and one.task.name in tasks]
-    scores, ensemble = (sorted(some, key=lambda one: one.split != split) for some in (scores, ensemble))
 
     def figure(chart: Chart, of: str = "") -> Any:
         name = "-".join(re.findall(r"[^\W_]+", f"{next(numbers):02} {of} {chart.title}".lower()))[:60]
@@ -59,7 +47,7 @@ def write_report(
         settings=settings,
         corpus=corpus.root.name or corpus.format,
         date=date.today().isoformat(),
-        caveats=caveats,
+        caveats=results.caveats,
         split=split,
         method=METHOD,
         folds=manifest.fold_count,

@@ -17,7 +17,7 @@ def score_tables(scores: list[TaskScores], manifest: Manifest) -> list[dict[str,
     """Tasks with the same measures and baseline share a table."""
     tables = defaultdict(list)
     for one in scores:
-        means, spreads, baseline = one.means, one.spreads, baseline_scores(one, manifest)
+        means, spreads, baseline = one.means, one.spreads, baseline_scores(one.task, one.split, manifest)
         cells = [
             written(name, means[name], spreads[name], baseline[name], *(one.resampled[name].interval or (None, None)))
             for name in one.task.shown

@@ -1,24 +1,24 @@
 """The stage that scores the saved model and writes the results."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import Folders
-from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Problem, read_manifest, read_problems, write_problem_table
+from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Problem, read_manifest, read_problems
 from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.media_checks import leak_caveats
-from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, summary_lines, write_metrics, write_withheld
+from scmm.pipeline.evaluation.metrics import score_all
 from scmm.pipeline.evaluation.plots import write_plots
-from scmm.pipeline.evaluation.predictions import Predictions, ensembles, predict_all, write_predictions
+from scmm.pipeline.evaluation.predictions import Predictions, predict_all
+from scmm.pipeline.evaluation.results import Results, write_withheld
 from scmm.pipeline.extraction.faces import speaker_caveats
 from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.resources import choose_device
 from scmm.pipeline.storage.files import replacing
-from scmm.pipeline.training.centring import centring_caveats
 from scmm.pipeline.training.screening import screening_caveats
 
 
@@ -33,61 +33,35 @@ def run(config: Config, folders: Folders) -> None:
 
         return list(predict_all(model, manifest, features_of, config.evaluate.splits, choose_device()))
 
-    predictions, scored = predict(), partial(score_all, manifest=manifest, centre_by=model.blueprint.settings.centre_by)
-    ensemble = scored(ensembles(predictions, manifest))
-    groups: list[tuple[str, ...]] = [MEDIA] * (len(modalities) > len(MEDIA)) + [
-        (name,) for name in modalities if len(modalities) > 1
-    ]
-    withheld = {names: scored(predict(*names)) for names in groups}
-    scores, caveats = scored(predictions), _caveats(config, manifest, model)
-    caveats += [*model.calibration_caveats(), *baseline_caveats(scores, manifest, model.blueprint.settings.select_by)]
     problems = _problems(config, folders, modalities)
-    caveats += [*leak_caveats(problems), *speaker_caveats(problems)]
-    with replacing(folders.results) as results:
-        write_metrics(results, scores, ensemble, caveats)
-        write_predictions(results / "predictions.csv", predictions, manifest)
-        write_plots(results / "plots", model, predictions)
-        write_withheld(results / "withheld.csv", {name: withheld[name,] for name in modalities if withheld})
-        write_problem_table(results / "problems.csv", problems)
-        write_report(
-            results / "report.html",
-            config.corpus,
-            model,
-            manifest,
-            predictions,
-            scores,
-            ensemble,
-            withheld,
-            problems,
-            caveats,
-        )
-    for line in (*summary_lines(scores, ensemble), *caveats):
-        say(line)
+    results = Results.of(model, manifest, predict(), problems, _caveats(config, manifest, model, problems))
+    groups: list[tuple[str, ...]] = [MEDIA] if len(modalities) > len(MEDIA) else []
+    groups += [(name,) for name in modalities if len(modalities) > 1]
+    withheld = {names: score_all(predict(*names), manifest, model.blueprint.settings.centre_by) for names in groups}
+    with replacing(folders.results) as folder:
+        results.write(folder)
+        write_plots(folder / "plots", model, results.predictions)
+        write_withheld(folder / "withheld.csv", {name: withheld[name,] for name in modalities if withheld})
+        write_report(folder / "report.html", config.corpus, model, results, withheld)
+    say(results.summary)
     say(
         f"Results are in {folders.results}: open report.html."
         + f" problems.csv lists {len({one.id for one in problems}):,} utterances." * bool(problems)
     )
 
 
-def _caveats(config: Config, manifest: Manifest, model: SavedModel) -> list[str]:
-    """What must be said wherever these scores appear."""
-    caveats = []
-    if manifest.synthetic:
-        caveats.append("The corpus is synthetic: its scores show that the pipeline works, and nothing more.")
+def _caveats(config: Config, manifest: Manifest, model: SavedModel, problems: list[Problem]) -> Iterator[str]:
     if manifest.corrections:
         unreached = [name for name in MEDIA if "precomputed" in config.section(name).extractors]
         note = f" Precomputed {' and '.join(unreached)} vectors follow its masks, but not its new clips."
-        caveats.append(manifest.corrections.summary + note * bool(unreached))
+        yield manifest.corrections.summary + note * bool(unreached)
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
-        caveats.append("RaM read the annotated relevance of the scored rows, which gives labels away.")
+        yield "RaM read the annotated relevance of the scored rows, which gives labels away."
     for name in model.blueprint.widths if len(model.blueprint.settings.seeds) > 1 else ():
         if model.extractor(name).get("fitted"):
-            caveats.append(
-                f"The {name} extractor was fitted with one seed, so intervals leave out how its fits differ."
-            )
-    if model.blueprint.settings.centre_by:
-        caveats += centring_caveats(manifest, config.evaluate.splits)
-    return [*caveats, *screening_caveats(model.runs)]
+            yield f"The {name} extractor was fitted with one seed, so intervals leave out how its fits differ."
+    yield from (*screening_caveats(model.runs), *model.calibration_caveats())
+    yield from (*leak_caveats(problems), *speaker_caveats(problems))
 
 
 def _problems(config: Config, folders: Folders, used: tuple[str, ...]) -> list[Problem]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scmm.pipeline.evaluation.resampling import METHOD
 from scmm.pipeline.studies.comparing import Comparison
-from scmm.pipeline.studies.outcomes import Outcome, read_caveats
+from scmm.pipeline.studies.outcomes import Outcome
 from scmm.pipeline.studies.plan import Plan
 from scmm.pipeline.targets.measures import merit, title_of
 
@@ -59,19 +59,10 @@ def _statistics(comparisons: list[Comparison], split: str) -> Iterator[str]:
     if single := [one.outcome for one in comparisons if one.outcome.seed_count == 1]:
         which = "" if len(single) == len(comparisons) else f" for {_names(single)}"
         yield f"With one seed{which}, the interval and the test are over dialogues alone, and miss how seeds differ."
-    if lacking := [one.outcome for one in comparisons if one.interval is None]:
-        yield f"There is no interval for {_names(lacking)}, since {split} has too few dialogues."
-    untested = [one for one in comparisons if one.difference is not None and one.p is None]
-    if sharing := [one.outcome for one in untested if one.has_other_shared_encoder]:
-        yield (
-            f"There is no p for {_names(sharing)}: the fitted encoder differs from the reference's, and the seeds "
-            "share one (share_encoder), so they do not show how much a fit varies."
-        )
-    others = [one for one in untested if not one.has_other_shared_encoder]
-    if few := [one.outcome for one in others if one.interval is None]:
-        yield f"There is no p for {_names(few)}, since {split} has too few dialogues."
-    if unpaired := [one.outcome for one in others if one.interval is not None]:
-        yield f"There is no p for {_names(unpaired)}, since the reference was scored on other rows or labels."
+    for reason, lacking in _by_remark((one.why_no_interval, one.outcome) for one in comparisons):
+        yield f"There is no interval for {_names(lacking)}, since {reason}."
+    for reason, lacking in _by_remark((one.why_no_p, one.outcome) for one in comparisons):
+        yield f"There is no p for {_names(lacking)}, since {reason}."
 
 
 def _costs(plan: Plan, outcomes: list[Outcome]) -> Iterator[str]:
@@ -84,13 +75,18 @@ def _costs(plan: Plan, outcomes: list[Outcome]) -> Iterator[str]:
         yield f"There is no time for {_names(unknown)}, since the encoder came from a fit that was not timed."
 
 
-def _caveats(outcomes: list[Outcome]) -> Iterable[str]:
+def _caveats(outcomes: list[Outcome]) -> Iterator[str]:
     """One that not all variants have names those that do."""
+    for caveat, own in _by_remark((caveat, one) for one in outcomes for caveat in one.metrics["caveats"]):
+        yield f"{_names(own)}: " * (len(own) < len(outcomes)) + caveat
+
+
+def _by_remark(remarks: Iterable[tuple[str, Outcome]]) -> Iterable[tuple[str, list[Outcome]]]:
     concerned: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        for caveat in read_caveats(outcome.folders):
-            concerned.setdefault(caveat, []).append(outcome)
-    return (f"{_names(own)}: " * (len(own) < len(outcomes)) + caveat for caveat, own in concerned.items())
+    for remark, outcome in remarks:
+        if remark:
+            concerned.setdefault(remark, []).append(outcome)
+    return concerned.items()
 
 
 def _names(outcomes: list[Outcome]) -> str:

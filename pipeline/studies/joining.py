@@ -11,14 +11,12 @@ import pandas as pd
 from scmm.pipeline.artifacts.manifest import Manifest, read_manifest, write_manifest
 from scmm.pipeline.artifacts.result_tables import read_result
 from scmm.pipeline.config.rendering import render_params
-from scmm.pipeline.evaluation.metrics import baseline_caveats, score_all, write_metrics
+from scmm.pipeline.evaluation.metrics import baseline_caveat, baseline_caveats, score_all
 from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.results import write_metrics
 from scmm.pipeline.storage.files import copy, remove, replacing, require, write_text
-from scmm.pipeline.studies.outcomes import Outcome, read_caveats
+from scmm.pipeline.studies.outcomes import Outcome, Part
 from scmm.pipeline.studies.ranges import at_point
-
-# It quotes one run's score, so it is worked out again for the joined lines.
-_BASELINE_CAVEAT = " is no better than always answering "
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,18 @@ def _predictions(path: Path, manifest: Manifest) -> Iterator[Predictions]:
 
 
 def _caveats(outcome: Outcome) -> Iterator[str]:
-    runs = dict.fromkeys(part.folders for part in outcome.parts)
-    counts = Counter(caveat for folders in runs for caveat in read_caveats(folders))
-    for caveat, count in counts.items():
-        if _BASELINE_CAVEAT not in caveat:
-            yield f"In {count} of its {len(runs)} runs: " * (count < len(runs)) + caveat
+    runs = {part.folders: part for part in outcome.parts}.values()
+    counts = Counter(caveat for run in runs for caveat in _lasting_caveats(run))
+    return (f"In {count} of its {len(runs)} runs: " * (count < len(runs)) + caveat for caveat, count in counts.items())
+
+
+def _lasting_caveats(part: Part) -> list[str]:
+    """A run's, without those that quote its own scores."""
+    run = Outcome(part.run.variant, part.run.point, part.folders, [part])
+    manifest = read_manifest(part.folders.manifest)
+    quoting = {
+        baseline_caveat(task, split, manifest, run.measures[task], scores["mean"])
+        for split in run.metrics.keys() - {"caveats"}
+        for task, scores in run.by_task(split).items()
+    }
+    return [caveat for caveat in run.metrics["caveats"] if caveat not in quoting]

@@ -146,10 +146,6 @@ class Outcome:
         return [(fitted, config.corpus) for config in configs if (fitted := fitted_encoders(config))]
 
 
-def read_caveats(folders: Folders) -> list[str]:
-    return read_json(folders.results / "metrics_by_seed.json")["caveats"]
-
-
 def _total(values: list[float | None]) -> float | None:
     """None if any is unknown."""
     return None if None in values else sum(filter(None, values))

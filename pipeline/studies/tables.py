@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from scmm.pipeline.evaluation.metrics import format_score
+from scmm.pipeline.evaluation.results import format_score, write_records
 from scmm.pipeline.storage.files import write_csv, write_text
 from scmm.pipeline.studies.caption import caption_of
 from scmm.pipeline.studies.choosing import choose
@@ -32,8 +31,7 @@ def write_tables(plan: Plan, folder: Path) -> str:
     rows = [_row(comparison, split, has_centring) for comparison in comparisons]
     cells = [_cells(row, outcome, split, has_settings) for row, outcome in zip(rows, best, strict=True)]
     table, caption = [list(cells[0]), *(list(row.values()) for row in cells)], caption_of(plan, comparisons, split)
-    unrounded = pd.DataFrame(rows, dtype=object).fillna("")
-    write_csv(folder / "table.csv", list(unrounded), unrounded.to_numpy())
+    write_records(folder / "table.csv", rows)
     tried = ((one.variant, one.settings, one.score("dev"), one.folders.data.parent.name) for one in every)
     write_csv(folder / "runs.csv", ("variant", "settings", "dev", "folder"), tried)
     # The settings of a search, or of each fold, would not fit on a page.

@@ -7,8 +7,9 @@ from sklearn.metrics import f1_score, mean_absolute_error, recall_score
 
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.model_folder import read_model
-from scmm.pipeline.evaluation.metrics import TaskScores, summary_lines
+from scmm.pipeline.evaluation.metrics import TaskScores
 from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.results import summary_lines
 from scmm.pipeline.report.dialogues import sample_dialogues
 from scmm.pipeline.report.network_charts import learning_curves
 from scmm.pipeline.report.tables import problem_rows

@@ -9,8 +9,9 @@ import pytest
 
 import scmm
 from scmm.pipeline.artifacts.manifest import read_manifest
+from scmm.pipeline.evaluation.metrics import baseline_caveat
 from scmm.pipeline.evaluation.resampling import paired_p_value, resample
-from scmm.pipeline.storage.files import write_json
+from scmm.pipeline.storage.files import read_json, write_json
 from scmm.pipeline.studies import running, search
 from scmm.pipeline.studies.plan import plan_study
 from scmm.pipeline.studies.runs import folders_of
@@ -66,8 +67,8 @@ def test_the_choice_is_the_one_worked_out_by_hand(workspace):
     assert float(row["training_seconds"]) == 6 and row["parameters"] == "10"
 
 
-def write_run(folders, shares):
-    manifest, lines, metrics = read_manifest(folders.manifest), [], {"caveats": []}
+def write_run(folders, shares, caveats=()):
+    manifest, lines, metrics = read_manifest(folders.manifest), [], {"caveats": caveats}
     for split, by_fold in shares.items():
         mean = np.mean(by_fold)
         metrics[split] = {"emotion": {"accuracy": {"mean": mean, "seeds": {0: mean}, "folds": {0: by_fold}}}}
@@ -109,6 +110,22 @@ def test_a_grid_gives_each_fold_the_point_that_is_best_on_its_own_dev(workspace)
     assert table.settings.str.startswith("fold 0").any()
     assert table.p["b"] == pytest.approx(paired_p_value(resampled["b"], resampled["a"]))
     assert "Each fold chose by itself" in (folder / "table.md").read_text()
+
+
+def test_a_joined_variant_is_held_against_the_baseline_by_its_own_scores_alone(workspace):
+    workspace.table([row | {"part": number // 16} for number, row in enumerate(text_rows(8))])
+    workspace.set({"corpus.split": {"column": "part", "dev": 0.25}, "train.select_by": "accuracy"})
+    study = {"settings": {"train.seeds": [0]}, "variants": {"a": {}}, "grid": {"train.epochs": [1, 2]}}
+    plan, folder = plan_study(write_study(workspace, **study), workspace.config), workspace.root / "study"
+    running.lay_out(plan, folder)
+    manifest = read_manifest(folders_of(folder, "a-1").manifest)
+    of_a_run = baseline_caveat(manifest.task("emotion"), "test", manifest, "accuracy", 0.0625)
+    lookalike = 'The class "x is no better than always answering y" is rare.'
+    write_run(folders_of(folder, "a-1"), {"dev": [1, 0], "test": [0.125, 0]}, [of_a_run, lookalike])
+    write_run(folders_of(folder, "a-2"), {"dev": [0, 1], "test": [1, 1]})
+    write_tables(plan, folder)
+    joined = read_json(folder / "variants/a/results/metrics_by_seed.json")
+    assert "0.0625" in of_a_run and joined["caveats"] == [f"In 1 of its 2 runs: {lookalike}"]
 
 
 def test_a_folds_test_labels_do_not_steer_its_search(workspace, monkeypatch):

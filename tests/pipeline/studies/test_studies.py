@@ -136,6 +136,24 @@ def test_one_dialogue_gives_no_interval_and_no_p_and_the_caption_says_so(workspa
     assert 'no interval for "a", "b", since test has too few dialogues. There is no p for "b", since' in markdown
 
 
+def test_the_caption_gives_the_true_reason_for_a_missing_interval_or_p(workspace):
+    workspace.set({"corpus.targets": {"emotion": "continuous"}, "train.select_by": "mae"})
+    variants = {"exact": {}, "elsewhere": {"model.name": "linear"}}
+    plan = plan_study(write_study(workspace, settings={"train.seeds": [0]}, variants=variants), workspace.config)
+    for trial, dialogues in zip(plan.trials, (8, 9), strict=True):
+        folders = folders_of(workspace.root, trial.folder_name)
+        scores = {"emotion": {"mae": {"mean": 0, "seeds": {0: 0}, "folds": {0: [0]}}}}
+        write_json(folders.results / "metrics_by_seed.json", {"caveats": [], "dev": scores, "test": scores})
+        run = {"seed": 0, "fold": 0, "parameters": 1, "device": "cpu", "history": []}
+        write_json(folders.model / "runs.json", [run])
+        write_json(folders.model / "model.json", {"classes": {"emotion": []}, "kinds": {"emotion": "continuous"}})
+        write_predictions(folders.results / "predictions.csv", np.ones((1, dialogues, 2)), "12")
+    markdown = write_tables(plan, workspace.root)
+    assert 'no interval for "exact", "elsewhere", since the score is at its measure\'s limit.' in markdown
+    assert 'no p for "elsewhere", since the reference was scored on other rows' in markdown
+    assert "too few" not in markdown
+
+
 @pytest.mark.parametrize(
     ("names", "markdown", "latex"),
     [
