@@ -109,9 +109,8 @@ def _alike_sounds(sounds: Inspections, sides: np.ndarray) -> Iterator[tuple[int,
         own = slice(first, first + _ROWS_AT_ONCE)
         near = slice(*np.searchsorted(lengths, [lengths[first] - _SAME_LENGTH, lengths[own][-1] + _SAME_LENGTH]))
         alike = prints[own] @ prints[near].T
-        alike *= (sides[numbers[own], None] != sides[numbers[near]]) & (
-            abs(lengths[own, None] - lengths[near]) < _SAME_LENGTH
-        )
+        alike *= sides[numbers[own], None] != sides[numbers[near]]
+        alike *= abs(lengths[own, None] - lengths[near]) < _SAME_LENGTH
         for place in np.flatnonzero(alike.max(1) >= _SAME_SOUND):
             yield int(numbers[own][place]), int(numbers[near][alike[place].argmax()])
 

@@ -81,9 +81,8 @@ def _fingerprint(waveform: np.ndarray) -> list[int]:
         power = np.abs(np.fft.rfft(part * np.hanning(len(part)))) ** 2
         bands.append(np.add.reduceat(power, (_BAND_EDGES * len(part) / RATE).astype(int))[:-1])
     levels = 10 * np.log10(np.add(bands, 1e-5 * np.max(bands) + 1e-12))
-    return (
-        (levels - levels.mean(0) - levels.mean(1, keepdims=True) + levels.mean()).round().astype(int).ravel().tolist()
-    )
+    centred = levels - levels.mean(0) - levels.mean(1, keepdims=True) + levels.mean()
+    return centred.round().astype(int).ravel().tolist()
 
 
 def _mp3(waveform: np.ndarray) -> bytes:

@@ -87,12 +87,9 @@ class Listener:
             yield self._stretch([whole], length, (source, 0, 0, np.inf))
             return
         for first in range(int(max(0, start) // _BLOCK) * _BLOCK, int(np.ceil(min(end, length))), _BLOCK):
-            span = Span(
-                lead := max(0, first - _OVERLAP), until := min(length, first + _BLOCK + _OVERLAP), source.channel
-            )
-            yield self._stretch(
-                [Clip(piece.file, span, piece.hash)], until - lead, (source, lead, first, first + _BLOCK)
-            )
+            lead, until = max(0, first - _OVERLAP), min(length, first + _BLOCK + _OVERLAP)
+            block = Clip(piece.file, Span(lead, until, source.channel), piece.hash)
+            yield self._stretch([block], until - lead, (source, lead, first, first + _BLOCK))
 
     def _stretch(self, pieces: Sequence[Clip], seconds: float, owner: object = None) -> Stretch:
         key = digest([[piece.hash, piece.span.start, piece.span.end, piece.span.channel] for piece in pieces])

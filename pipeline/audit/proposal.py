@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.artifacts.manifest import Clip, Utterance
 from scmm.pipeline.audit.judgement import Judgement
-from scmm.pipeline.audit.repairs import correction_lines
 from scmm.pipeline.corpora.corrections import ALIASES, COLUMNS, FAIR_COLUMNS, REMARKS
 from scmm.pipeline.formats.tables import read_table
 from scmm.pipeline.formats.text import composed
@@ -29,7 +28,7 @@ def lines_in_use(path: Path | None, rows: Sequence[Utterance]) -> Lines:
     lines: dict[str, list[Line]] = defaultdict(list)
     if set(FAIR_COLUMNS) <= set(table.columns):  # its lines have no ids, so the clips that they gave are written out
         for row in rows:
-            for line in correction_lines({name: clip for name, clip in row.clips.items() if clip.span.end}):
+            for line in _lines_of({name: clip for name, clip in row.clips.items() if clip.span.end}):
                 lines[row.id].append({"id": row.id, **line, "text": row.text, "note": f"{_BY_MODEL}: MELD-FAIR"})
         return dict(lines)
     stand_ins = {column for columns in time_columns(table).values() for column in columns}
@@ -65,12 +64,24 @@ def _repaired(row: Utterance, judgement: Judgement, earlier: Sequence[Line]) -> 
     if any(_is_by_hand(line) and _has(line, "video") for line in earlier):
         clips.pop("video", None)
     remarks = {"text": row.text, "heard": judgement.heard_in_repair, "note": _BY_MODEL}
-    yield from ({"id": row.id, **line, **remarks} for line in correction_lines(clips))
+    yield from ({"id": row.id, **line, **remarks} for line in _lines_of(clips))
     for line in earlier:
         if _is_by_hand(line):
             yield line
         elif _has(line, "mask"):
             yield {"id": row.id, "mask": line["mask"]}
+
+
+def _lines_of(clips: Mapping[str, Clip]) -> Iterator[Line]:
+    """A line a piece, under `media` where sound and picture are the same."""
+    places = {
+        modality: [(piece.file, piece.span.start, piece.span.end) for piece in clip.pieces]
+        for modality, clip in clips.items()
+    }
+    if places and places.get("audio") == places.get("video"):
+        places = {"media": places["audio"]}
+    for column, pieces in places.items():
+        yield from ({column: file, "start": start, "end": end} for file, start, end in pieces)
 
 
 def _is_by_hand(line: Line) -> bool:

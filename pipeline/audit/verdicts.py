@@ -7,7 +7,7 @@ from scmm.pipeline.audit.comparing import Comparer, Match, length_in_words, toke
 from scmm.pipeline.audit.inspectors import Inspection
 from scmm.pipeline.audit.judgement import ELSEWHERE, ENOUGH, HARDLY_ANY, TELLING, Judgement, Verdict
 from scmm.pipeline.audit.listening import Listener
-from scmm.pipeline.audit.searching import Search
+from scmm.pipeline.audit.repairs import Search
 from scmm.pipeline.corpora.corrections import MASKED
 from scmm.pipeline.speech.recogniser import WINDOW
 from scmm.pipeline.speech.words import Word, text_of

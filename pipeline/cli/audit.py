@@ -20,10 +20,9 @@ _FOLDER = Path("audit")
 
 def run(options: Namespace) -> None:
     config, model = load_config(), options.whisper or DEFAULT_MODEL
-    recogniser, name = (
-        Recogniser(model, options.language),
-        Path(model).resolve().name if Path(model).is_dir() else model,
-    )
+    recogniser = Recogniser(model, options.language)
+    # The tables are passed around, so they have no path.
+    name = Path(recogniser.model).resolve().name if Path(recogniser.model).is_dir() else model
     in_use = config.corpus.corrections and find_file(config.corpus.corrections, "corpus.corrections")
     with corpus_folder(config.corpus) as root:
         manifest, audited, proposed = audit_corpus(config, root, recogniser, _FOLDER / PREVIEWS, in_use)
@@ -47,7 +46,5 @@ def run(options: Namespace) -> None:
 def _frames(config: Config) -> str:
     faces = config.video.faces
     shown = "whole frames" if faces.detector == "none" else f"crops of the {faces.choose} face"
-    is_read = config.video.reads_corpus
-    return (
-        f"{'what the extractor gets' if is_read else 'read by no extractor'}: {shown}, at {config.video.fps:g} a second"
-    )
+    use = "what the extractor gets" if config.video.reads_corpus else "read by no extractor"
+    return f"{use}: {shown}, at {config.video.fps:g} a second"

@@ -47,9 +47,8 @@ def pooled(predictions: Sequence[Predictions]) -> tuple[np.ndarray, np.ndarray]:
 
 def averaged(predictions: Sequence[Predictions]) -> Predictions:
     """Several networks' on the same rows: the mean of their outputs, decided by the mean of their thresholds."""
-    outputs, thresholds = (
-        np.mean([getattr(one, part) for one in predictions], 0) for part in ("outputs", "thresholds")
-    )
+    outputs = np.mean([one.outputs for one in predictions], 0)
+    thresholds = np.mean([one.thresholds for one in predictions], 0)
     return replace(predictions[0], outputs=outputs, thresholds=thresholds)
 
 
@@ -86,10 +85,8 @@ def predict_all(
                 internals = (found.vectors, found.path_weights) if is_first else (None, {})
                 for name, temperature in zip(run.tasks, network.temperatures.tolist(), strict=True):
                     if task := dataset.tasks.get(name):
-                        labels, outputs = (
-                            dataset.host_labels[name][found.rows],
-                            task.outputs(found.logits[name] / temperature),
-                        )
+                        labels = dataset.host_labels[name][found.rows]
+                        outputs = task.outputs(found.logits[name] / temperature)
                         thresholds = network.heads.of(name).thresholds.cpu().numpy()
                         yield Predictions(
                             split, task, run.seed, fold, found.rows, labels, outputs, thresholds, *internals

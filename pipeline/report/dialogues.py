@@ -34,9 +34,8 @@ def sample_dialogues(predictions: list[Predictions], manifest: Manifest, cells: 
         turns = []
         for row in grouped[names[number]]:
             turn = _turn(manifest, row, answers[row], wrong, cells)
-            if (
-                size := size + len(htmlsafe_json_dumps(turn, ensure_ascii=False).encode()) + _MAX_NAME_LENGTH
-            ) > _MAX_BYTES:
+            size += len(htmlsafe_json_dumps(turn, ensure_ascii=False).encode()) + _MAX_NAME_LENGTH
+            if size > _MAX_BYTES:
                 break
             turns.append(turn)
         if turns:

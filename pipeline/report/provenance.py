@@ -15,10 +15,8 @@ _NEVER = ("format", "timeout", "copies")  # they shape no result
 
 def provenance(corpus: CorpusSection, manifest: Manifest, model: SavedModel) -> dict[str, list[tuple[str, str]]]:
     """By section. Settings that are unset, or that had no effect on this run, are left out."""
-    blueprint, names = (
-        model.blueprint,
-        {"root": corpus.root.name, "corrections": corpus.corrections and corpus.corrections.name},
-    )
+    blueprint = model.blueprint
+    names = {"root": corpus.root.name, "corrections": corpus.corrections and corpus.corrections.name}
     sections = {"corpus": {"reader": corpus.format, **corpus.model_dump(mode="json"), **names}}
     sections |= {name: model.extractor(name) for name in blueprint.widths}
     sections |= {

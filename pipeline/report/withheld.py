@@ -35,13 +35,10 @@ def worth_tables(
             interval = difference_interval(one.resampled[measure], other.resampled[measure]) or ()
             _, *cells = written(measure, score, without, score - without, *interval)
             is_unread = all(set(names) <= set(run.left_out) for run in model.runs if one.task.name in run.tasks)
-            verdict = (
-                "was left out in training"
-                if is_unread
-                else _verdict(measure, [float(end.replace(",", "")) for end in cells[2:]])
-            )
+            shown = [float(end.replace(",", "")) for end in cells[2:]]
+            verdict = "was left out in training" if is_unread else _verdict(measure, shown)
             lines.append(Worth(" and ".join(names), cells[0], cells[1], " to ".join(cells[2:]), verdict))
-        tables.append((one, heading(measure), written(measure, one.means[measure])[0], lines))
+        tables.append((one, heading(measure), written(measure, score)[0], lines))
     return tables
 
 
