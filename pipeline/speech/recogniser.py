@@ -1,31 +1,33 @@
 """The one recogniser: it packs stretches of sound into Whisper's windows, hears them on all cores, and caches them."""
 
-import json
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.pipeline.speech.whisper import FastWhisper, language_code, weights_of, windows_at_once
 from scmm.pipeline.speech.whisper_names import full_name
-from scmm.pipeline.speech.words import RATE, Hearing, Word
+from scmm.pipeline.speech.words import RATE, Hearing, Word, hearing_of
+from scmm.pipeline.storage.cache import JSON, Cache, Codec, open_cache
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest, library_versions
-from scmm.pipeline.storage.store import Store
 
 VERSION = 1  # in the cache's keys: raise it when the same sound gives other words or times
 # Whisper pads its input to 30 s, so a short clip alone costs as much. Speech in the last two it would hear twice.
 WINDOW = 28  # seconds
 _GAP = 0.6  # seconds of silence after a stretch, which keep its words apart from the next one's
 _EDGE = 0.1  # seconds
+_HEARINGS = Codec[Hearing](JSON.encode, lambda stored: hearing_of(JSON.decode(stored)))
+_LANGUAGES = Codec[str](str.encode, bytes.decode)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -65,41 +67,44 @@ class Recogniser:
     def _whisper(self) -> FastWhisper:
         return FastWhisper(self.model)
 
-    @contextmanager
-    def cache(self) -> Iterator[Store]:
-        with use_entry("speech", self._key, f"words heard by {self.model}") as folder, Store(folder) as store:
-            yield store
+    def cache(self, codec: Codec[T]) -> AbstractContextManager[Cache[T]]:
+        """Of all that depends on this model and language."""
+        return open_cache(use_entry("speech", self._key, f"words heard by {self.model}"), codec)
 
     def count_cached(self, windows: Sequence[list[Stretch]], language: str | None = None) -> int:
         """Of their stretches."""
-        with self.cache() as store:
-            return sum(len(window) for window in windows if store.get([_key_of(window, language)]))
+        with self.cache(_HEARINGS) as cache:
+            return sum(len(window) for window in windows if not cache.missing([_key_of(window, language)]))
 
     def common_language(self, windows: Sequence[list[Stretch]]) -> str | None:
         """That of the first, the middle and the last, if it is one."""
         if self.language or not windows:
             return self.language
-        found = set()
-        with self.cache() as store:
-            for number in {0, len(windows) // 2, len(windows) - 1}:
-                if not (code := store.get([key := f"language.{_key_of(windows[number], None)}"]).get(key)):
-                    store.put(key, code := self._whisper.detect_language(_joined(windows[number])).encode())
-                found.add(code.decode())
-        return found.pop() if len(found) == 1 else None
+        heard = {f"language.{_key_of(windows[n], None)}": windows[n] for n in (0, len(windows) // 2, -1)}
+        with self.cache(_LANGUAGES) as cache:
+            codes = cache.fetch(heard, lambda keys: ((key, self._language_of(heard[key])) for key in keys))
+        return found.pop() if len(found := set(codes.values())) == 1 else None
+
+    def _language_of(self, window: list[Stretch]) -> str:
+        return self._whisper.detect_language(_joined(window))
 
     def hear(self, windows: Iterable[list[Stretch]], language: str | None = None) -> Iterator[tuple[Stretch, Hearing]]:
-        """Each stretch in order, with times from its own start. `language` takes the place of the recogniser's."""
-        waiting: deque[tuple[str, list[Stretch], bytes | Future[Hearing]]] = deque()
+        """Each stretch in order, with times from its own start. `language` takes the place of the recogniser's.
+
+        Windows hold sound and come as it is decoded, so each is looked up when it comes.
+        """
+        waiting: deque[tuple[str, list[Stretch], Hearing | Future[Hearing]]] = deque()
         threads, spoken = ThreadPoolExecutor(windows_at_once()), language or self.language
-        with self.cache() as store:
+        with self.cache(_HEARINGS) as cache:
             try:
                 for window in windows:
-                    cached = store.get([key := _key_of(window, language)]).get(key)
-                    waiting.append((key, window, cached or threads.submit(self._whisper.hear, _joined(window), spoken)))
+                    known = cache.get([key := _key_of(window, language)])
+                    heard = known[key] if known else threads.submit(self._whisper.hear, _joined(window), spoken)
+                    waiting.append((key, window, heard))
                     if len(waiting) > 2 * windows_at_once():
-                        yield from _finished(*waiting.popleft(), store)
+                        yield from _finished(*waiting.popleft(), cache)
                 while waiting:
-                    yield from _finished(*waiting.popleft(), store)
+                    yield from _finished(*waiting.popleft(), cache)
             finally:
                 threads.shutdown(cancel_futures=True)
 
@@ -123,12 +128,10 @@ def _joined(window: list[Stretch]) -> np.ndarray:
 
 
 def _finished(
-    key: str, window: list[Stretch], result: bytes | Future[Hearing], store: Store
+    key: str, window: list[Stretch], heard: Hearing | Future[Hearing], cache: Cache[Hearing]
 ) -> Iterator[tuple[Stretch, Hearing]]:
-    if not isinstance(result, bytes):
-        result = json.dumps(result.result()).encode()
-        store.put(key, result)
-    heard = [[Word(*word) for word in segment] for segment in json.loads(result)]
+    if isinstance(heard, Future):
+        cache.put(key, heard := heard.result())
     return zip(window, dealt(heard, _starts(window), [stretch.seconds for stretch in window]), strict=True)
 
 

@@ -17,7 +17,8 @@ from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.speech.recogniser import WINDOW, Recogniser, Stretch, packed
 from scmm.pipeline.speech.voice_activity import VoiceDetector, stretches_of
-from scmm.pipeline.speech.words import RATE, Hearing, Interval, Word, text_of
+from scmm.pipeline.speech.words import RATE, Hearing, Interval, Word, hearing_of, text_of
+from scmm.pipeline.storage.cache import Codec
 from scmm.pipeline.storage.hashing import digest, file_digests, library_versions
 
 LONGEST_RECORDING = 24 * 3_600  # seconds
@@ -46,7 +47,7 @@ class Transcript:
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Transcript":
         segments, speech = json.loads(stored)
-        return cls([[Word(*word) for word in words] for words in segments], [(start, end) for start, end in speech])
+        return cls(hearing_of(segments), [(start, end) for start, end in speech])
 
 
 class Transcriber:
@@ -62,9 +63,9 @@ class Transcriber:
         """Empty for a file without usable sound. `on_progress` is told a file's number and the seconds reached."""
         contents, detector = file_digests(paths), library_versions(["silero-vad"])
         keys = [digest([contents[path], _VERSION, detector]) for path in paths]
-        with self.recogniser.cache() as store:
-            known = store.get(keys)
-            found = [Transcript.from_bytes(known[key]) if key in known else Transcript() for key in keys]
+        with self.recogniser.cache(Codec(Transcript.to_bytes, Transcript.from_bytes)) as cache:
+            known = cache.get(keys)
+            found = [known.get(key, Transcript()) for key in keys]
             fresh = [number for number, key in enumerate(keys) if key not in known]
             # Files never share a window, or a clip's words would depend on its neighbours.
             windows = (window for n in fresh for window in packed(self._stretches(paths[n], n, found[n].speech)))
@@ -77,7 +78,7 @@ class Transcriber:
             now = file_digests(paths)
             for number in fresh:
                 if now[paths[number]] == contents[paths[number]]:  # a recording may still be growing
-                    store.put(keys[number], found[number].to_bytes())
+                    cache.put(keys[number], found[number])
         return found
 
     def _stretches(self, path: Path, number: int, speech: list[Interval]) -> Iterator[Stretch]:

@@ -1,5 +1,6 @@
 """A vector for the voice in a stretch of speech, by Resemblyzer's encoder."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -15,13 +16,12 @@ from scmm.extractors.media.sound import decode_sound
 from scmm.extractors.media.span import DECODER_VERSIONS, Span, UnusableMedia
 from scmm.extractors.memory import check_memory
 from scmm.extractors.weights import load_weights
-from scmm.pipeline.runtime.console import progress
 from scmm.pipeline.speech.phrases import speech_within
 from scmm.pipeline.speech.voice_activity import VoiceDetector
 from scmm.pipeline.speech.words import RATE, Interval
+from scmm.pipeline.storage.cache import BYTES, Results, open_cache
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest, file_digests, library_versions
-from scmm.pipeline.storage.store import Store
 
 VERSION = 1  # in the cache's keys: raise it when the same sound gives another voice
 VOICE = np.dtype([("seconds", "<f4"), ("vector", "<f4", 256)])
@@ -67,18 +67,20 @@ class VoiceReader:
         contents = file_digests(path for path, _ in excerpts)
         keys = [digest([contents[path], span.start, span.end, span.channel, speech is None]) for path, span in excerpts]
         entry = digest([VERSION, DECODER_VERSIONS["audio"], library_versions(["av", "soxr", "librosa", "silero-vad"])])
-        with use_entry("voices", entry, "voices of speakers") as folder, Store(folder) as store:
-            known, missing = store.get(keys), dict[Path, dict[str, Span]]()
-            for key, (path, span) in zip(keys, excerpts, strict=True):
-                if key not in known:
-                    missing.setdefault(path, {})[key] = span
-            with progress("voices", sum(map(len, missing.values())), "phrase") as bar:
-                for path, spans in missing.items():
-                    for key, waveform in _waveforms(path, spans):
-                        known[key] = self._voice(self._voiced(waveform, spans[key].start or 0, speech)).tobytes()
-                        store.put(key, known[key])
-                        bar.update()
-        return np.frombuffer(b"".join(known.get(key, bytes(VOICE.itemsize)) for key in keys), VOICE)
+        by_key = dict(zip(keys, excerpts, strict=True))
+
+        def compute(missing: list[str]) -> Results[bytes]:
+            by_file: dict[Path, dict[str, Span]] = defaultdict(dict)
+            for key in missing:
+                path, span = by_key[key]
+                by_file[path][key] = span
+            for path, spans in by_file.items():
+                for key, waveform in _waveforms(path, spans):
+                    yield key, self._voice(self._voiced(waveform, spans[key].start or 0, speech)).tobytes()
+
+        with open_cache(use_entry("voices", entry, "voices of speakers"), BYTES) as cache:
+            found = cache.fetch(keys, compute, "voices")
+        return np.frombuffer(b"".join(found.get(key, bytes(VOICE.itemsize)) for key in keys), VOICE)
 
     def _voiced(self, waveform: np.ndarray, start: float, speech: Sequence[Interval] | None) -> np.ndarray:
         waveform = waveform[: _LONGEST * RATE]

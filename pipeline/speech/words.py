@@ -1,7 +1,7 @@
 """What the recogniser hears."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 RATE = 16_000
 Interval = tuple[float, float]  # a start and an end, in seconds
@@ -22,6 +22,11 @@ class Word(NamedTuple):
 
 
 Hearing = list[list[Word]]  # Whisper's segments, in order
+
+
+def hearing_of(segments: list[list[list[Any]]]) -> Hearing:
+    """From the plain lists that JSON gives back."""
+    return [[Word(*word) for word in segment] for segment in segments]
 
 
 def text_of(words: Iterable[Word]) -> str:
