@@ -22,7 +22,7 @@ from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
 from scmm.pipeline.extraction.runners import LiveRunner
 from scmm.pipeline.formats.tables import clean_cell
-from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
+from scmm.pipeline.prediction.answers import Ensemble, Prediction
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.resources import choose_device
 
@@ -91,10 +91,8 @@ class Conversation:
         found = self._featurize_media(replace(row, clips=live)) | self._featurize_text(row)
         self._count += 1
         self._history.append((row, found))
-        modalities = tuple(
-            modality for modality in filter(self._labeller.reads, self._modalities) if found[modality][0][0].present[-1]
-        )
-        return answer(row, self._ensemble(), -1, modalities, self._labeller.model.trained_on)
+        present = {name: found[name][0][0].present for name in self._modalities if self._labeller.reads(name)}
+        return self._ensemble().answer(row, -1, present)
 
     def _sound(self, waveform: np.ndarray | None, rate: int) -> list[np.ndarray]:
         if waveform is None or not np.size(waveform) or "audio" not in self._modalities:
@@ -143,7 +141,7 @@ class Conversation:
         predictions = self._labeller.predict(
             manifest, lambda fold: {name: history_of(name, fold) for name in self._modalities}
         )
-        return Ensemble(predictions)
+        return Ensemble(predictions, self._labeller.model.trained_on)
 
 
 def _checked_frames(frames: Sequence[np.ndarray]) -> list[np.ndarray]:

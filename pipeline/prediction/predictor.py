@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
-from scmm.pipeline.prediction.answers import Ensemble, Prediction, answer
+from scmm.pipeline.prediction.answers import Ensemble, Prediction
 from scmm.pipeline.prediction.diarization import Diarizer
 from scmm.pipeline.prediction.labeller import Labeller, stamps_of
 from scmm.pipeline.prediction.online import Conversation
@@ -72,17 +72,8 @@ class Predictor:
             _tell(found.problems)
             for caveat in centring_caveats(found.manifest, ["test"])[1:] if blueprint.settings.centre_by else ():
                 say(caveat)
-        ensemble = Ensemble(found.predictions)
-        return [
-            answer(
-                row,
-                ensemble,
-                number,
-                tuple(name for name, present in found.present.items() if present[number]),
-                labeller.model.trained_on,
-            )
-            for number, row in enumerate(rows)
-        ]
+        ensemble = Ensemble(found.predictions, labeller.model.trained_on)
+        return [ensemble.answer(row, number, found.present) for number, row in enumerate(rows)]
 
     def online(self) -> Conversation:
         """A new live conversation. The model must have been trained with `train.causal: true`."""

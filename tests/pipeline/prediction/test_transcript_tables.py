@@ -2,7 +2,7 @@ import pytest
 
 from scmm import ScmmError
 from scmm.extractors.media.span import Span
-from scmm.pipeline.prediction.answers import Ensemble, answer
+from scmm.pipeline.prediction.answers import Ensemble
 from scmm.pipeline.prediction.utterances import read_utterances
 from tests.media import tone, write_media
 from tests.workspace import write_table
@@ -37,11 +37,11 @@ def test_words_under_another_header_are_not_lost_in_silence(tmp_path, capsys):
 
 def test_an_answer_names_its_row(tmp_path):
     rows = read(tmp_path, {"start": 8, "end": 9, "id": "late"}, {})
-    assert [answer(row, Ensemble([]), 0, (), "").id for row in rows] == ["t.csv, row 3", "late"]
+    assert [Ensemble([], "").answer(row, 0, {}).id for row in rows] == ["t.csv, row 3", "late"]
 
 
 def test_a_row_of_no_length_keeps_its_place(tmp_path):
-    found = answer(read(tmp_path, {"start": 2, "end": 2})[0], Ensemble([]), 0, (), "")
+    found = Ensemble([], "").answer(read(tmp_path, {"start": 2, "end": 2})[0], 0, {})
     assert (found.file, found.start, found.end) == ("a.mp4", 2, 2)
 
 
