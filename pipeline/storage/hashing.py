@@ -18,6 +18,7 @@ from scmm.pipeline.runtime.console import progress
 from scmm.pipeline.storage.cache import BYTES, Results, open_cache
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.walking import walk
+from scmm.pipeline.storage.watching import clock_tick
 
 # What researchers edit to change a result, and what no golden test can hold. An edit there trains or evaluates again.
 _WATCHED = re.compile(
@@ -94,7 +95,7 @@ def file_digests(paths: Iterable[Path]) -> dict[Path, str]:
 def _wait_for_a_new_tick(paths: list[Path]) -> None:
     """A second write within one tick of the file system's clock would leave a file's stamp as it is."""
     newest = max((path.stat().st_ctime for path in paths), default=0)
-    tick = 2 if newest % 1 == 0 else 0.02  # seconds; some file systems count only whole ones
+    tick = clock_tick(newest)
     time.sleep(min(tick, max(0, newest + tick - time.time())))
 
 

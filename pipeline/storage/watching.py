@@ -17,6 +17,7 @@ from typing import Any
 Look = tuple[str, str]  # how, which is "read", "list" or "stat", and at which path
 _LOOKS = {"open": "read", "os.listdir": "list", "os.scandir": "list"}
 _BEYOND_FILES = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.getaddrinfo", "socket.connect")
+_FINDS_LIBRARIES = "/sbin/ldconfig"  # importing PyTorch runs it
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 
 
@@ -53,7 +54,7 @@ class Watch:
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self.is_on:
             return
-        if event in _BEYOND_FILES:
+        if event in _BEYOND_FILES and _FINDS_LIBRARIES not in arguments:
             self.saw_everything = False
         elif event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
             self.written.add(str(arguments[0]))

@@ -16,7 +16,8 @@ from pathlib import Path
 from scmm.pipeline.storage.replay import run_or_replay
 
 def work():
-    import helper
+    import ctypes.util, helper
+    ctypes.util.find_library("c")  # as PyTorch does
     Path("ran").touch()
     seen = [Path("read.txt").read_text(), os.listdir("listed"), Path("../absent").exists()]
     seen += [Path("media").stat().st_size]
