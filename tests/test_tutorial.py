@@ -6,15 +6,16 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from scmm.pipeline.cli import main
 from scmm.pipeline.config.loading import read_yaml
 from scmm.pipeline.studies import running
 from tests.pipeline.stages.commands import CHECKOUT, run
-from tests.workspace import read_csv, text_rows
+from tests.workspace import read_csv
 
 PAGE = (CHECKOUT / "docs/tutorial.md").read_text(encoding="utf-8")
-BLOCKS = re.findall(r"(?:`(\S+)`:\n\n)?```\w+\n(.*?)```", PAGE, re.DOTALL)
+BLOCK = re.compile(r"(?:`(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
 def repro_in_process(command, environment):
@@ -30,13 +31,13 @@ def repro_in_process(command, environment):
 def execute(line):
     program, *arguments = shlex.split(line)
     if program != "scmm":
-        return run(program, *arguments, cwd=Path.cwd())
+        return run("sh", "-c", line, cwd=Path.cwd())
     assert main(arguments) == 0
     return ""
 
 
-def test_the_reader_writes_under_forty_lines():
-    assert 0 < sum(block.count("\n") for _, block in BLOCKS) < 40
+def test_an_idea_takes_under_forty_lines():
+    assert 0 < sum(block.count("\n") for *_, block in BLOCK.findall(PAGE.partition("## Try an idea")[2])) < 40
 
 
 @pytest.mark.slow
@@ -44,14 +45,15 @@ def test_it_ends_in_a_paired_test_against_scmm(workspace, monkeypatch):
     monkeypatch.setattr(running, "run_to_end", repro_in_process)
     monkeypatch.setenv("DVC_ROOT", str(workspace.root))
     execute("git init")
-    workspace.table([{**row, "speaker": "Ann", "emotion": row["mood"]} for row in text_rows()])
-    for name, block in BLOCKS:
+    for name, language, block in BLOCK.findall(PAGE):
         if name:
             Path(name).write_text(block, encoding="utf-8")
+        elif language == "yaml":
+            workspace.set(YAML(typ="safe").load(block))
         else:
             *_, printed = map(execute, block.splitlines())
     table = {line["variant"]: line for line in read_csv(Path("studies/idea/table.csv"))}
-    assert table.keys() == {"SCMM", "Idea"} and "Idea" in printed
+    assert table.keys() == {"SCMM", "Idea", "Linear"} and "Idea" in printed
     assert 0 < float(table["Idea"]["p"]) <= 1
     # A convolution over five turns in place of two GRUs of half the width, at the workspace's width of 16.
     grus = 2 * 3 * (16 * 8 + 8 * 8 + 2 * 8)

@@ -1,4 +1,4 @@
-"""The example of a user's own model in docs/baselines.md."""
+"""The example of a user's own model in docs/plugins.md."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.model_folder import read_model
 from tests.workspace import text_rows
 
-PAGE = Path(__file__).parents[2] / "docs/baselines.md"
+PAGE = Path(__file__).parents[2] / "docs/plugins.md"
 
 
 def example(language):

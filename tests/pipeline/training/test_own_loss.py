@@ -54,7 +54,8 @@ def test_a_loss_trains_its_own_parameters_and_the_model_loads_without_them(works
 
 
 def test_the_manuals_loss_serves_its_kind_alone(workspace):
-    (code,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/targets.md").read_text(), re.DOTALL)
+    page = (Path(__file__).parents[3] / "docs/plugins.md").read_text(encoding="utf-8")
+    (code,) = re.findall(r"```python\n(.*?)```", page.partition("## Your own loss")[2], re.DOTALL)
     first, *_, last = losses(workspace.table(mixed_rows()).set(MIXED), OWN, code, "valence")
     assert first > 0.5 > last > 0
     assert workspace.run("evaluate").metrics["dev"]["valence"]["ccc"] > 0.7
