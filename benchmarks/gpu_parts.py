@@ -64,7 +64,7 @@ def random_image_network(name: str, folder: Path, device: str, precision: str) -
 
 def on_pytorch(network: Any) -> Any:
     """Even on a CPU, so that a rehearsal takes the GPU's path and needs no ONNX Runtime."""
-    with patch("scmm.extractors.acceleration.native.beats_the_engine", return_value=True):
+    with patch("scmm.extractors.video.network.ImageNetwork.suits_the_engine", False):
         network.start()
     return network
 

@@ -14,7 +14,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.audio.finetuned import FinetunedSound, FinetunedSoundOptions
 from scmm.extractors.text.bilstm import BiLstm, BiLstmOptions
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
-from scmm.extractors.video.resnet import ResNet, ResNetOptions
+from scmm.extractors.video.timm import ResNet, ResNetOptions
 from scmm.models.catalog import MODELS
 from scmm.models.layers import Transformer
 from scmm.pipeline.artifacts.model_folder import Run
@@ -195,7 +195,7 @@ def test_workers_feed_the_device_the_frames_that_the_cpu_gets(tmp_path, cache, m
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SCMM_WORKERS", "2")
-    monkeypatch.setattr("scmm.extractors.acceleration.native.beats_the_engine", lambda _: True)
+    monkeypatch.setattr("scmm.extractors.video.network.ImageNetwork.suits_the_engine", False)
     generate_demo(tmp_path / "demo", {"train": 8, "dev": 4, "test": 4})
     weights = tiny.saved(tiny.lively(timm.create_model("resnet18")), tmp_path)
     video = {"extractor": "resnet", "resnet.weights": str(weights)}

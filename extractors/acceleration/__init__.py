@@ -1,1 +1,1 @@
-"""Quicker ways to run a pretrained network: an inference engine, int8 and Winograd."""
+"""Quicker ways to run a pretrained network: an inference engine, and int8."""

@@ -14,6 +14,7 @@ from scmm.extractors.inference import check_int8_device, check_int8_fidelity, de
 
 _FRAMES_AT_ONCE = 64  # on a GPU
 _CALIBRATING, _HELD_OUT = range(12), range(12, 16)  # seeds of made-up pictures
+_MOST_PARAMETERS = 64e6  # for the engine: a larger network is mostly matrix products, and takes long to export
 _ROUNDING = 1e-4  # of a vector's length
 
 
@@ -58,18 +59,16 @@ class ImageNetwork(Extractor):
 
     @property
     def suits_the_engine(self) -> bool:
-        from scmm.extractors.acceleration.native import beats_the_engine
-
-        precision = self.options.precision
+        if self.device != "cpu" or self.options.precision == "bfloat16":
+            return False
         return (
-            self.device == "cpu"
-            and precision != "bfloat16"
-            and (precision == "int8" or not beats_the_engine(self.network))
+            self.options.precision == "int8"
+            or sum(one.numel() for one in self.network.parameters()) <= _MOST_PARAMETERS
         )
 
     def start(self, earlier_export: bytes = b"") -> tuple[bytes, str]:
         """Settles what runs the network. It returns any new export, and why the engine failed, if it did."""
-        from scmm.extractors.acceleration.native import made_fast
+        import torch
 
         failure = ""
         if self.suits_the_engine:
@@ -86,18 +85,17 @@ class ImageNetwork(Extractor):
                 failure = " ".join(str(error).split())[:200]
             if self.options.precision == "int8":
                 raise int8_refusal(self.options, f"it does not export to ONNX ({failure})")
-        self.network, self.forward = made_fast(self.network, self.device, self.options.precision), self._on_pytorch
+        self.network, self.forward = self.network.to(memory_format=torch.channels_last), self._on_pytorch
         return b"", failure
 
     def _export(self) -> bytes:
         from scmm.extractors.acceleration.engine import export
         from scmm.extractors.acceleration.image_int8 import in_int8
         from scmm.extractors.acceleration.pooling_first import pool_first
-        from scmm.extractors.acceleration.winograd import RowWinogradConv, use_winograd
 
         example = self._normalised(self.examples).contiguous().numpy()[0]
         if self.options.precision != "int8":
-            return export(use_winograd(pool_first(deepcopy(self.network)), RowWinogradConv), example)
+            return export(pool_first(deepcopy(self.network)), example)
         model = export(self.network, example)
         return in_int8(model, self._normalised(self._made_up(_CALIBRATING)).contiguous().numpy())
 

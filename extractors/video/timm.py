@@ -1,4 +1,4 @@
-"""Any image network in timm."""
+"""Any image network in timm, and the three families that the papers use."""
 
 import json
 from pathlib import Path
@@ -43,6 +43,48 @@ class Timm(HubExtractor, ImageNetwork):
         settings = resolve_model_data_config(network)
         *geometry, _to_tensor = create_transform(**settings, normalize=False).transforms
         self.adopt(network, geometry, settings["mean"], settings["std"])
+
+
+class ResNetOptions(TimmOptions):
+    model: str = option("resnet18", "resnet18, resnet50, or any timm ResNet as architecture.tag")
+
+
+class ResNet(Timm):
+    """ResNet (He et al. 2016), the CMMA paper's best video features."""
+
+    name = "resnet"
+    summary = "ResNet trained on ImageNet"
+    widths = "512 (resnet18), 2048 (resnet50)"
+    licence = "Apache-2.0"
+    Options = ResNetOptions
+
+
+class DenseNetOptions(TimmOptions):
+    model: str = option("densenet121", "densenet121, or any timm DenseNet as architecture.tag")
+
+
+class DenseNet(Timm):
+    """DenseNet (Huang et al. 2017), the SCMM paper's video features for MELD."""
+
+    name = "densenet"
+    summary = "DenseNet trained on ImageNet"
+    widths = "1024 (densenet121)"
+    licence = "BSD-3-Clause"
+    Options = DenseNetOptions
+
+
+class EfficientNetOptions(TimmOptions):
+    model: str = option("efficientnet_b0", "efficientnet_b0, or any timm EfficientNet as architecture.tag")
+
+
+class EfficientNet(Timm):
+    """EfficientNet (Tan and Le 2019), one of the CMMA paper's video features."""
+
+    name = "efficientnet"
+    summary = "EfficientNet trained on ImageNet"
+    widths = "1280 (efficientnet_b0)"
+    licence = "Apache-2.0"
+    Options = EfficientNetOptions
 
 
 # DenseNet's are the weights that its authors trained, where timm would choose its own.

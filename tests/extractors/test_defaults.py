@@ -8,7 +8,6 @@ from safetensors.torch import save_file
 
 from scmm import ScmmError
 from scmm.extractors.acceleration.pooling_first import pool_first
-from scmm.extractors.acceleration.winograd import RowWinogradConv, WinogradConv
 from scmm.extractors.catalog import built_in
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
@@ -146,20 +145,6 @@ def test_on_real_frames_pillows_resize_and_bfloat16_change_little(shared):
     assert torch.cosine_similarity(torch.tensor(exact), torch.tensor(usual)).min() > 0.9999
     assert torch.cosine_similarity(torch.tensor(exact), torch.tensor(reduced)).min() > 0.99
     assert not np.array_equal(exact, reduced)
-
-
-@pytest.mark.parametrize(("size", "bias"), [((1, 1), True), ((7, 7), False), ((8, 13), True)])
-def test_winograds_convolution_equals_pytorchs(size, bias):
-    torch.manual_seed(0)
-    conv, images = torch.nn.Conv2d(5, 3, 3, padding=1, bias=bias), torch.randn(2, 5, *size)
-    torch.testing.assert_close(WinogradConv(conv)(images), conv(images), atol=1e-5, rtol=0)
-
-
-@pytest.mark.parametrize(("size", "bias"), [((4, 1), True), ((12, 7), False), ((7, 8), True)])
-def test_winograds_convolution_down_the_rows_equals_pytorchs(size, bias):
-    torch.manual_seed(0)
-    conv, image = torch.nn.Conv2d(5, 3, 3, padding=1, bias=bias), torch.randn(1, 5, *size)
-    torch.testing.assert_close(RowWinogradConv(conv)(image), conv(image), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(("kernel", "padding", "swapped"), [(1, 0, True), (3, 0, False), (1, 1, False)])

@@ -17,10 +17,9 @@ MODEL = "test_resnet.r160_in1k"
 
 
 @pytest.fixture
-def prepared(workspace, small_demo, monkeypatch):
+def prepared(workspace, small_demo):
     import timm
 
-    monkeypatch.setattr("scmm.extractors.acceleration.native.beats_the_engine", lambda _: False)
     weights = tiny.saved(tiny.lively(timm.create_model(MODEL)), workspace.root)
     video = {"extractor": "timm", "fps": 0.5, "timm": {"model": MODEL, "weights": str(weights)}}
     return workspace.set({"corpus.root": str(small_demo), "video": video}).run("prepare")

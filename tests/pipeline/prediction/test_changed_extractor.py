@@ -54,7 +54,6 @@ def test_online_use_starts_an_image_network_at_once_and_says_if_it_stays_on_pyto
     import timm
 
     weights = tiny.saved(tiny.lively(timm.create_model(model := "test_resnet.r160_in1k")), recorded.root)
-    monkeypatch.setattr("scmm.extractors.acceleration.native.beats_the_engine", lambda _: False)
     monkeypatch.setattr("scmm.extractors.acceleration.engine.export", lambda *_: 1 / 0)
     video = {"extractor": "timm", "timm": {"model": model, "weights": str(weights)}}
     recorded.set({"video": video, "train.causal": True}).run(), capsys.readouterr()
