@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from scmm.models.layers import BiRnn, Transformer, recur_together, transform_together
 from scmm.models.scmm.options import ScmmOptions
-from scmm.models.scmm.selection import path_selection
+from scmm.models.scmm.selection import Selected, path_selection
 from scmm.models.stacked import linear
 
 
@@ -31,8 +31,8 @@ class ContextRepresentation(nn.Module):
         self.select = path_selection(options)
 
 
-def represent_contexts(contexts: Sequence[Any], utterances: Tensor, valid: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-    """From U^x to U_c^x for all M modalities at once, both M × B × T × d, with each path's weight."""
+def represent_contexts(contexts: Sequence[Any], utterances: Tensor, valid: Tensor) -> list[Selected]:
+    """From all M modalities' U^x, M × B × T × d, to each one's U_c^x and the weights of its paths."""
     first = contexts[0]
     paths = {
         name: torch.stack([one.own[name](own, valid) for one, own in zip(contexts, utterances, strict=True)])
@@ -44,5 +44,5 @@ def represent_contexts(contexts: Sequence[Any], utterances: Tensor, valid: Tenso
         paths["local"] = recur_together([one.local_path for one in contexts], utterances, valid)  # Eq. 3
     if first.direct_path:
         paths["direct"] = linear([one.direct_path for one in contexts], utterances)  # Eq. 4
-    ordered = {name: paths[name] for name in ("global", "local", "direct") if name in paths}
-    return first.select.together([one.select for one in contexts], ordered)
+    ordered = {name: paths[name].unbind() for name in ("global", "local", "direct") if name in paths}
+    return [one.select({name: path[n] for name, path in ordered.items()}) for n, one in enumerate(contexts)]

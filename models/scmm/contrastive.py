@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 # Stands for -inf, whose gradient is NaN in a row that is masked throughout.
 _EXCLUDED = -1e9
@@ -16,7 +17,7 @@ def cross_modal_loss(
     negative, for an anchor. Nothing here makes the host wait for the device.
     """
     with torch.autocast(anchors.device.type, enabled=False):
-        scores = _scaled(anchors, 1 / temperature) @ _scaled(others, 1).mT
+        scores = (normalize(anchors.float(), dim=-1) / temperature) @ normalize(others.float(), dim=-1).mT
     # As 1 and 0, since a CPU is several times slower on a C × C table of booleans.
     usable = (other_labels >= 0).float()[..., None, :]
     positive = (anchor_labels.float()[..., None] - other_labels.float()[..., None, :]).eq_(0).mul_(usable)
@@ -31,9 +32,3 @@ def cross_modal_loss(
         sums = -(among(usable).log_softmax(-1) * positive).sum(-1)
     counted = (positives > 0) & (positives < usable.sum(-1))
     return torch.where(counted, sums / positives.clamp(min=1), 0).sum(-1) / counted.sum(-1).clamp(min=1)
-
-
-def _scaled(vectors: Tensor, length: float) -> Tensor:
-    """`normalize`, whose gradient takes three times the operations."""
-    vectors = vectors.float()
-    return vectors * (length * (vectors * vectors).sum(-1, keepdim=True).clamp(min=1e-24).rsqrt())

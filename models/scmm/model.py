@@ -92,11 +92,12 @@ class SCMM(Model):
         projected = torch.stack(
             [self.projections[name](batch.features[name], batch.present[name], batch.speakers) for name in names]
         )
-        represented, weights = represent_contexts(
-            [self.contexts[name] for name in names], self.dropout(projected), batch.valid
-        )
-        by_name = dict(zip(names, represented, strict=True))
-        details = {f"weight.{name}.{path}": weights[path][n] for n, name in enumerate(names) for path in weights}
+        represented = represent_contexts([self.contexts[name] for name in names], self.dropout(projected), batch.valid)
+        by_name: dict[str, Tensor] = {}
+        details: dict[str, Tensor] = {}
+        for name, (vectors, weights) in zip(names, represented, strict=True):
+            by_name[name] = vectors
+            details |= {f"weight.{name}.{path}": weight for path, weight in weights.items()}
         contexts = {name[0]: vectors for name, vectors in by_name.items()}
         paths = {name: path(dict(by_name), batch.valid) for name, path in self.own_interactions.items()}
         if self.full:
