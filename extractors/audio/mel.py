@@ -1,8 +1,10 @@
-"""Log mel filter banks from librosa (McFee et al. 2015), the SCMM paper's audio features for MOSEI."""
+"""Log mel filter banks from librosa (McFee et al. 2015), the SCMM paper's audio features for MOSEI, and MFCCs."""
 
 import math
+from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from scmm.extractors.contract import Extractor
 from scmm.options import Options, option
@@ -44,3 +46,27 @@ class Mel(Extractor):
         powers = (np.abs(librosa.stft(waveform, n_fft=self.fft, hop_length=_HOP)) ** 2 for waveform in batch)
         # No floor below the peak, which would make each step depend on the loudest.
         return [librosa.power_to_db(self.filters @ power, top_db=None).T for power in powers]
+
+
+class MfccOptions(MelOptions):
+    bands: int = option(128, "of the mel spectrum", ge=1, le=2048)
+    coefficients: int = option(20, "", ge=1)
+
+    @model_validator(mode="after")
+    def _has_enough_bands(self) -> Self:
+        if self.coefficients > self.bands:
+            raise ValueError(f"coefficients is {self.coefficients}, and can be at most bands ({self.bands}).")
+        return self
+
+
+class Mfcc(Mel):
+    name = "mfcc"
+    summary = "librosa's mel-frequency cepstral coefficients"
+    widths = "20 (its coefficients)"
+    Options = MfccOptions
+
+    def extract(self, batch: list[np.ndarray]) -> list[np.ndarray]:
+        import librosa
+
+        count = self.options.coefficients
+        return [librosa.feature.mfcc(S=steps.T, n_mfcc=count).T for steps in super().extract(batch)]

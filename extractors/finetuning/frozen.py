@@ -1,7 +1,6 @@
 """Runs an encoder's frozen layers and its other layers apart, so that the former need run only once."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -46,14 +45,9 @@ class LayerCut:
 
     def above(self, states: Tensor, **inputs: Tensor) -> Tensor:
         """The last states, from those that `below` gives."""
-        first = self.layers[self.depth]
-        with self._without_lower_layers(), first.register_forward_pre_hook(lambda _, given: (states, *given[1:])):
-            return self.encoder(**inputs).last_hidden_state
-
-    @contextmanager
-    def _without_lower_layers(self) -> Iterator[None]:
         setattr(self.parent, self.name, self.layers[self.depth :])
         try:
-            yield
+            with self.layers[self.depth].register_forward_pre_hook(lambda _, given: (states, *given[1:])):
+                return self.encoder(**inputs).last_hidden_state
         finally:
             setattr(self.parent, self.name, self.layers)

@@ -24,8 +24,6 @@ from scmm.extractors.media.span import (
 )
 from scmm.extractors.memory import check_memory
 
-# A smaller file's packets stay in memory between the two passes; a larger one is read again.
-_HELD_BYTES = 32 << 20
 # Packets come in decoding order, in which this many frames can come before one that is shown earlier.
 _REORDERING = 16
 _SEEKABLE = ("mov", "matroska", "ogg")
@@ -46,7 +44,6 @@ class _Index:
     keyframes: list[int]
     timestamps: list[int]  # each packet's
     exact: bool  # whether a decoded frame carries its packet's timestamp
-    held: list[av.Packet] | None
 
 
 def decode_picture(path: Path, spans: Sequence[Span], fps: float, picks: Sequence[Sequence[int]] = ()) -> Pictures:
@@ -88,7 +85,7 @@ def decode_picture(path: Path, spans: Sequence[Span], fps: float, picks: Sequenc
         unfinished = {number for numbers in last_wanted.values() for number in numbers}
         delivered: Counter[int] = Counter()
         converter = VideoReformatter()
-        for frame, (picture, aspect) in _decode(stream, index.held or _reread(reader, since), index, set(wanted_by)):
+        for frame, (picture, aspect) in _decode(stream, _reread(reader, since), index, set(wanted_by)):
             shown = as_shown(picture, aspect, converter)
             for number in (number for number in wanted_by[frame] if number in unfinished):
                 try:
@@ -143,8 +140,7 @@ def _read_index(reader: Reader, packets: Iterable[av.Packet], until: float) -> _
     is_seekable = _is_seekable(reader)
     not_coded_bytes = _NOT_CODED_BYTES if stream.codec_context.name == "mpeg4" else 0
     shown, keyframes, timestamps = [], [], []
-    held: list[av.Packet] | None = []
-    size, beyond, end, time = 0, 0, 0.0, -usual_length
+    beyond, end, time = 0, 0.0, -usual_length
     for number, packet in enumerate(packets):
         exact = exact and packet.pts is not None
         if not number and reader.format == "mpeg" and packet.pts is not None and packet.dts is not None:
@@ -161,17 +157,12 @@ def _read_index(reader: Reader, packets: Iterable[av.Packet], until: float) -> _
             if packet.is_keyframe and is_seekable:
                 end = 0.0  # a reordered frame's duration can be another's, and a seek may not see it
             end = max(end, time + ((packet.duration or 0) * tick or usual_length))
-        size += packet.size
-        if held is not None and size <= _HELD_BYTES:
-            held.append(packet)
-        else:
-            held = None
         if beyond > _REORDERING:
             break
     if not shown:
         raise UnusableMedia("the file's picture has no frames")
     shown.sort()
-    return _Index([t for t, _ in shown], [n for _, n in shown], end, keyframes, timestamps, exact, held)
+    return _Index([t for t, _ in shown], [n for _, n in shown], end, keyframes, timestamps, exact)
 
 
 def _choose_frames(index: _Index, span: Span, fps: float) -> list[int]:

@@ -141,7 +141,6 @@ class _Pass:
     def __init__(self, anchor: int, rate: int) -> None:
         self.anchor, self.rate = anchor, rate
         self.cutters: dict[int | None, Cutter] = {}
-        self.layouts: dict[str, tuple[str, ...]] = {}  # listing the channels at every frame is slow
         self.unfinished = 0
         self.stretch: list[np.ndarray] = []
         self.samples = 0  # in the stretch
@@ -160,12 +159,11 @@ class _Pass:
         for frame in frames_of(self.decoder, packet):
             if self.anchor and self.clock.expected is None and not is_timed(frame, self.decoder):
                 continue  # silence takes its place in the warm-up
-            if (name := frame.layout.name) not in self.layouts:
-                self.layouts[name] = tuple(channel.name for channel in frame.layout.channels)
-            if (source := (frame.sample_rate, self.layouts[name])) != self.source:
+            layout = tuple(channel.name for channel in frame.layout.channels)
+            if (source := (frame.sample_rate, layout)) != self.source:
                 yield from self._flush()
                 self.source = source
-            for block in _blocks(frame, len(self.layouts[name]), self.clock.advance(frame)):
+            for block in _blocks(frame, len(layout), self.clock.advance(frame)):
                 self.stretch.append(block)
                 self.samples += block.shape[1]
                 if self.samples >= _STRETCH * frame.sample_rate:

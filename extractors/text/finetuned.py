@@ -47,23 +47,17 @@ class Finetuned(DialogueExtractor, TunedExtractor, PretrainedText):
         self.set_output(folder, self.reader.width)
 
     def extract(self, batch: list[list[Turn]]) -> list[np.ndarray]:
-        return [np.concatenate([self.output(vectors) for vectors, _ in own]) for own in self._read(batch)]
+        return [vectors for vectors, _ in self.extract_with_tokens(batch)]
 
     def extract_with_tokens(self, batch: list[list[Turn]]) -> list[tuple[np.ndarray, list[np.ndarray]]]:
-        return [
-            (
-                np.concatenate([self.output(vectors) for vectors, _ in own]),
-                [self.output(turn) for _, tokens in own for turn in tokens],
-            )
-            for own in self._read(batch)
-        ]
-
-    def _read(self, batch: list[list[Turn]]) -> list[list[Any]]:
-        """For each dialogue and each of its windows, the vectors and the tokens. Always in float32."""
-        windows = list(map(self.reader.windows, batch))
+        """Always in float32."""
+        windows, results = list(map(self.reader.windows, batch)), []
         with inference(self.device):
             read = iter(self.reader.with_tokens(list(chain(*windows))))
-        return [list(islice(read, len(own))) for own in windows]
+        for own in windows:
+            vectors, tokens = zip(*islice(read, len(own)), strict=True)
+            results.append((np.concatenate(list(map(self.output, vectors))), list(map(self.output, chain(*tokens)))))
+        return results
 
     def still_needed(self, turns: list[Turn]) -> list[Turn]:
         return turns[len(turns) - len(self.reader.windows(turns)[-1].turns) :]

@@ -55,6 +55,7 @@ class TextLimit:
 class PartsExtractor(PretrainedText, TokenExtractor):
     """Its options have `precision`, `truncate` and `always_pad`."""
 
+    model: Any
     limit: TextLimit
     pads: bool
 
@@ -66,14 +67,18 @@ class PartsExtractor(PretrainedText, TokenExtractor):
         """From the vectors of a text's parts to its own."""
         return np.average(vectors, axis=0, weights=lengths).astype(np.float32)
 
-    def try_model(self, name: str) -> int:
-        """Sets `pads`, and gives the width. Some models mix padding into a text, such as ConvBERT by convolution."""
-        with trying(name):
+    def get_ready(self) -> None:
+        """Sets `width`, `pads` and the precision. Some models, such as ConvBERT, mix padding into a text."""
+        with trying(self.options.source):
             ((vector, alone),) = self.read(["a"], "float32", with_tokens=True)
             (_, padded), _ = self.read(["a", "no, not a word of it"], "float32", with_tokens=True)
         is_masked = self.options.always_pad or is_same_but_for_rounding(padded, alone)
         self.pads = is_masked and self.options.precision != "int8"  # which would magnify a sum's last digit
-        return len(vector)
+        self.width = len(vector)
+        if self.options.precision == "int8":
+            from scmm.extractors.acceleration.text_int8 import use_int8
+
+            use_int8(self.model, self.extract, self.options, self.device)
 
     def extract(self, batch: list[str]) -> np.ndarray:
         return np.stack([vector for vector, _ in self._read_whole(batch, with_tokens=False)])

@@ -40,11 +40,7 @@ class Sbert(PartsExtractor):
         if _is_static(reader := _reader(self.model)) and not options.truncate:
             reader.tokenizer.no_truncation()  # it only averages its tokens, so it needs no parts
         self.limit = _limit(self.model, options)
-        self.width = self.try_model(options.source)
-        if options.precision == "int8":
-            from scmm.extractors.acceleration.text_int8 import use_int8
-
-            use_int8(self.model, self.extract, options, device)
+        self.get_ready()
 
     @classmethod
     def load(cls, options: SbertOptions, device: str, dtype: str) -> Any:

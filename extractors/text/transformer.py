@@ -53,11 +53,7 @@ class Transformer(PartsExtractor):
         with trying(options.source):
             check_layer(options.layer, self.model.config.num_hidden_layers, "text.transformer")
             self.layers_to_mix = len(self._states(["a"], "float32")[0])
-        self.width = self.try_model(options.source)
-        if options.precision == "int8":
-            from scmm.extractors.acceleration.text_int8 import use_int8
-
-            use_int8(self.model, self.extract, options, device)
+        self.get_ready()
 
     @classmethod
     def token_counter(cls, options: TransformerOptions) -> TokenCounter:

@@ -65,8 +65,7 @@ def test_skipping_gives_the_very_frames_that_decoding_everything_gives(video, nu
         np.testing.assert_array_equal(frames, [expected[number]])
 
 
-def test_a_file_too_large_to_hold_gives_the_same_frames(video, monkeypatch):
-    monkeypatch.setattr(picture, "_HELD_BYTES", 100)
+def test_the_second_pass_gives_the_frames_that_the_first_chose(video):
     np.testing.assert_array_equal(sample(video[0], Span(0, 4))[0], video[1][2:40:5])
     np.testing.assert_array_equal(sample(video[0], Span(3, 5))[0], video[1][32:50:5])
 
