@@ -92,16 +92,15 @@ def _spread(work: Any, clips: list[Path]) -> list[np.ndarray]:
 
 
 def _decode_and_run(clip: Path) -> np.ndarray:
-
     from scmm.extractors.media import picture
     from scmm.extractors.media.container import read_media
     from scmm.extractors.media.span import Span
 
     with read_media(clip) as reader:
         stream = picture._picture_stream(reader)
-        index = picture._read_index(reader, reader.packets(stream), np.inf)
+        index = picture._read_index(reader, packets := list(reader.packets(stream)), np.inf)
         wanted = set(picture._choose_frames(index, Span(), FPS))
-        count = sum(1 for _ in picture._decode(stream, index.held or (), index, wanted))
+        count = sum(1 for _ in picture._decode(stream, packets, index, wanted))
     return _SHARED["network"].extract([np.zeros((224, 224, 3), np.uint8)] * count).mean(0)
 
 

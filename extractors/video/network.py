@@ -59,12 +59,8 @@ class ImageNetwork(Extractor):
 
     @property
     def suits_the_engine(self) -> bool:
-        if self.device != "cpu" or self.options.precision == "bfloat16":
-            return False
-        return (
-            self.options.precision == "int8"
-            or sum(one.numel() for one in self.network.parameters()) <= _MOST_PARAMETERS
-        )
+        precision, size = self.options.precision, sum(weight.numel() for weight in self.network.parameters())
+        return self.device == "cpu" and (precision == "int8" or (precision == "float32" and size <= _MOST_PARAMETERS))
 
     def start(self, earlier_export: bytes = b"") -> tuple[bytes, str]:
         """Settles what runs the network. It returns any new export, and why the engine failed, if it did."""
