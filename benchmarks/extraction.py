@@ -1,4 +1,4 @@
-"""The extraction stages beside the plain loop, the floor and the first release, each cold and as a whole process.
+"""The extraction stages beside the plain loop and the floor, each cold and as a whole process.
 
 python -m benchmarks.extraction FOLDER_OF_MP4_CLIPS
 """
@@ -14,7 +14,7 @@ import av
 import numpy as np
 from safetensors.numpy import load_file
 
-from benchmarks.measuring import CHECKOUT, RELEASE, Cost, check_out_release, measure
+from benchmarks.measuring import Cost, measure
 from scmm.pipeline.storage.files import remove, write_csv, write_json
 
 COPIES = 3
@@ -54,8 +54,8 @@ def run(work: Path, extractor: str, way: str) -> tuple[Cost, np.ndarray]:
         work / "params.yaml",
         {"corpus": {"format": "table", "root": "corpus"}, "text": {"extractor": "none"}, modality: section},
     )
-    stage, source = [sys.executable, "-m", "scmm", "stage"], work / "release" if way == RELEASE else CHECKOUT
-    environment = {"SCMM_CACHE": str(work / "cache"), "SCMM_DEVICE": "cpu", "PYTHONPATH": str(source)}
+    stage = [sys.executable, "-m", "scmm", "stage"]
+    environment = {"SCMM_CACHE": str(work / "cache"), "SCMM_DEVICE": "cpu"}
     measure([*stage, "prepare"], work, **environment)
     for entry in (work / "cache").glob("*/*"):  # so that the stage also pays for hashing the media
         if entry.name != "exports" or not way.endswith(AGAIN):
@@ -71,7 +71,7 @@ def lowest_cosine(first: np.ndarray, second: np.ndarray) -> float:
 def compare(work: Path, extractor: str, rounds: int, precisions: list[str], floor: bool) -> None:
     is_video = EXTRACTORS[extractor] == "video"
     others = [f"{PRESENT}, {precision}{again}" for precision in precisions * is_video for again in ("", AGAIN)]
-    ways = [PLAIN, *[FLOOR] * floor, RELEASE, PRESENT, *(way for way in others if "int8" in way or AGAIN not in way)]
+    ways = [PLAIN, *[FLOOR] * floor, PRESENT, *(way for way in others if "int8" in way or AGAIN not in way)]
     costs: dict[str, list[Cost]] = {way: [] for way in ways}
     vectors = {}
     for _ in range(rounds):  # in turn, so that a slow minute hits them all
@@ -80,13 +80,12 @@ def compare(work: Path, extractor: str, rounds: int, precisions: list[str], floo
             costs[way].append(cost)
             print(f"{extractor}, {way}: {cost.seconds:.1f} s", file=sys.stderr)
     seconds = {way: statistics.median(cost.seconds for cost in some) for way, some in costs.items()}
-    print(f"\n| {extractor} | seconds | × the plain loop | × {RELEASE} | peak GB | lowest cosine to scmm |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(f"\n| {extractor} | seconds | × the plain loop | peak GB | lowest cosine to scmm |")
+    print("|---|--:|--:|--:|--:|")
     for way, time in seconds.items():
         peak = max(cost.peak_bytes for cost in costs[way]) / 1e9
         cosine = f"{lowest_cosine(vectors[PRESENT], vectors[way]):.4f}" if is_video and way != FLOOR else ""
-        ratios = f"{seconds[PLAIN] / time:.2f} | {seconds[RELEASE] / time:.2f}"
-        print(f"| {way} | {time:.1f} | {ratios} | {peak:.2f} | {cosine} |", flush=True)
+        print(f"| {way} | {time:.1f} | {seconds[PLAIN] / time:.2f} | {peak:.2f} | {cosine} |", flush=True)
 
 
 def main() -> None:
@@ -105,7 +104,6 @@ def main() -> None:
         if not (count := make_corpus(options.clips, Path(folder, "corpus"))):
             parser.error(f"{options.clips} has no .mp4 file")
         print(f"{count} clips")
-        check_out_release(Path(folder, "release"))
         for name in extractors:
             precisions = ["bfloat16"] * options.bfloat16 + ["int8"] * (options.int8 and name != "efficientnet")
             compare(Path(folder), name, options.rounds, precisions, options.floor)

@@ -1,6 +1,6 @@
 """One run for benchmarks/feeding.py.
 
-python free_network.py FOLDER DEVICE WORKERS SECONDS_A_FRAME
+python -m benchmarks.free_network FOLDER DEVICE WORKERS SECONDS_A_FRAME
 """
 
 import json

@@ -1,10 +1,7 @@
 """Times a command as a whole process, and watches the memory of its process tree."""
 
-import compileall
-import io
 import os
 import subprocess
-import tarfile
 import tempfile
 import time
 from contextlib import suppress
@@ -14,7 +11,6 @@ from pathlib import Path
 import psutil
 
 CHECKOUT = Path(__file__).parents[1]
-RELEASE = "d1e402e"
 
 
 @dataclass(frozen=True)
@@ -42,17 +38,6 @@ def measure(command: list[str], folder: Path, **environment: str) -> Cost:
     if process.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{cost.output}")
     return cost
-
-
-def check_out_release(folder: Path) -> Path:
-    """The first release, from git, as a folder for PYTHONPATH."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True, check=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    for package in ("extractors", "models", "pipeline"):
-        (folder / package).rename(folder / "scmm" / package)
-    compileall.compile_dir(folder, quiet=1)  # as an installation does
-    return folder
 
 
 def _size(process: psutil.Process) -> int:

@@ -1,4 +1,4 @@
-"""Whisper on the clips of one of MELD's splits joined end to end, beside the first release's, which is taken from git.
+"""Whisper on the clips of one of MELD's splits joined end to end, beside transformers' own in float32.
 
 python -m benchmarks.recognition MELD_FOLDER [--split dev] [--whisper MODEL]
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jiwer
 
-from benchmarks.measuring import CHECKOUT, RELEASE, check_out_release, measure
+from benchmarks.measuring import measure
 from scmm.extractors.media.joining import joined_sound
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.corpus_section import CorpusSection
@@ -20,17 +20,23 @@ from scmm.pipeline.speech.whisper import DEFAULT_MODEL
 from scmm.pipeline.storage.files import remove
 from tests.media import write_media
 
-_SCRIPT = """
+_PLAIN = """
 import sys
 from pathlib import Path
-from scmm.pipeline.{module} import Transcriber
-transcriber, path = Transcriber(sys.argv[1], None), Path("joined.wav")
-Path("heard.txt").write_text(" ".join(cue.text for {cues}))
+import soundfile
+from transformers import pipeline
+from scmm.pipeline.speech.whisper import locate_whisper
+hear = pipeline("automatic-speech-recognition", str(locate_whisper(sys.argv[1])), dtype="float32")
+heard = hear(soundfile.read("joined.wav", dtype="float32")[0], return_timestamps=True, num_beams=1)
+Path("heard.txt").write_text(heard["text"])
 """
-_RELEASED = _SCRIPT.format(module="prediction.speech", cues="cue in transcriber.cues(path)")
-_PRESENT = _SCRIPT.format(
-    module="speech.transcriber", cues="cue in transcriber.transcribe([path], lambda *_: None)[0].cues"
-)
+_SCMM = """
+import sys
+from pathlib import Path
+from scmm.pipeline.speech.transcriber import Transcriber
+cues = Transcriber(sys.argv[1], None).transcribe([Path("joined.wav")], lambda *_: None)[0].cues
+Path("heard.txt").write_text(" ".join(cue.text for cue in cues))
+"""
 
 
 def word_errors(said: list[str], heard: list[str]) -> jiwer.WordOutput:
@@ -54,17 +60,17 @@ def main() -> None:
     sound = joined_sound([(options.meld / row.clips["audio"].file, Span()) for row in rows], 16_000)
     with tempfile.TemporaryDirectory() as name:
         write_media((folder := Path(name)) / "joined.wav", sound=sound)
-        release, first = str(check_out_release(folder / "release")), 0.0
-        for label, script, source in (
-            (RELEASE, _RELEASED, release),
-            ("Now, with the one conversion of the weights", _PRESENT, str(CHECKOUT)),
-            ("Now", _PRESENT, str(CHECKOUT)),
-            ("Now, cached", _PRESENT, str(CHECKOUT)),
+        first = 0.0
+        for label, script in (
+            ("transformers", _PLAIN),
+            ("scmm, with the one conversion of the weights", _SCMM),
+            ("scmm", _SCMM),
+            ("scmm, cached", _SCMM),
         ):
-            if label == "Now":
+            if label == "scmm":
                 remove(folder / "cache/v1/speech")
             command = [sys.executable, "-c", script, options.whisper]
-            cost = measure(command, folder, PYTHONPATH=source, SCMM_CACHE=str(folder / "cache"))
+            cost = measure(command, folder, SCMM_CACHE=str(folder / "cache"))
             rate = word_errors([" ".join(row.text for row in rows)], [(folder / "heard.txt").read_text()]).wer
             first = first or cost.seconds
             spent = f"{cost.seconds:.1f} s for {len(sound) / 16_000:.0f} s, {first / cost.seconds:.2f}×"
