@@ -48,6 +48,7 @@ def test_the_output_moves_only_with_the_version(workspace, monkeypatch, modality
     write_media(workspace.root / "corpus/a.mov", frames, sound, **codecs)
     rows = [row | {"media": "a.mov"} for row in text_rows()]
     section = {"extractor": name, name: options_of(modality, name, workspace.root, rows)}
+    section |= {"fit": "centre"} if modality == "video" else {}  # as they were recorded
     workspace.table(rows, {modality: section}).run("prepare", f"extract_{modality}")
 
     vectors = workspace.features(modality).vectors
