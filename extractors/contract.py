@@ -67,9 +67,9 @@ class Extractor(ABC):
         """Fetch the weights without loading them."""
 
     @classmethod
-    def count_tokens(cls, options: Any, texts: Sequence[str], speakers: Sequence[str]) -> list[TokenCount] | None:
-        """Without loading weights, and before any fit. None where the vocabulary is not fixed."""
-        return None
+    def count_tokens(cls, options: Any, texts: Sequence[str], speakers: Sequence[str]) -> list[TokenCount]:
+        """Without loading weights, and before any fit. Called only if `counts_tokens`."""
+        raise NotImplementedError
 
     def preprocess(self, item: Any) -> Any:
         """CPU work on one input. It runs in the decoding workers, so it must not touch the device."""

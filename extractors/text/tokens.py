@@ -4,7 +4,7 @@ import json
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from scmm.extractors.contract import TokenCount
@@ -67,7 +67,7 @@ class PretrainedText(HubExtractor):
         """Loads the tokenizer and the configuration, and no weights."""
 
 
-@lru_cache(maxsize=4)
+@cache
 def _loaded_counter(kind: Any, options: Any, edited: tuple[int, ...]) -> TokenCounter:
     """`edited` is only in the key, so that a local copy that has changed is loaded again."""
     return kind.token_counter(options)

@@ -63,9 +63,10 @@ def extractor_record(path: Path, record: Record) -> Record:
     if _is_current(path, record) or "options" not in record:  # none, precomputed, or a list of extractors
         return record
     options, settings = dict(record["options"]), dict(record["settings"])
-    if "faces" in settings:
+    is_video, is_text = "faces" in settings, "columns" in settings
+    if is_video:
         settings["fit"] = "centre"
-    if "columns" in settings:
+    if is_text:
         options |= _HOW_TEXT_WAS_READ.get(record["extractor"], {})
     versions = {"version": 1} if record["extractor"] != "plugin" else {}
     versions |= {"faces": 1} if settings.get("faces", {}).get("detector", "none") != "none" else {}
@@ -168,6 +169,8 @@ def _earlier_identities(spec: Any) -> Iterator[tuple[Record, Callable[[Any, Path
         return
     if (sources := sources_of(spec.kind)) and any(map(_LOADS_CODE.search, sources.files.values())):
         return  # neither release watched the code that a plugin loads so
+    if set(spec.imported) - {"numpy"}:  # nor the version of a library that a plugin imported and did not name
+        return
     settings = section.settings(exclude={"faces": {"weights", "speaking_weights"}}, exclude_defaults=True)
     keyed = {"fps", "faces"} | ({"pooling"} if spec.pooling != "mean" else set())
     settings = {key: value for key, value in settings.items() if key in keyed}
@@ -194,8 +197,8 @@ def _was_right_in_13a54d5(spec: Any, entry: Path) -> bool:
     options, is_fit = spec.options, entry.parent.name == "fitted"
     if spec.modality != "text" or spec.name not in ("sbert", "transformer", "finetuned"):
         return True
-    if not is_fit and not spec.kind.count_tokens(options, ["a " * 50], [""])[0].fits:  # so it cut the probe too
-        return False
+    if not (is_fit or _is_a_usual_model(spec) or spec.kind.count_tokens(options, ["a " * 50], [""])[0].fits):
+        return False  # it cut the probe too
     folder = entry / "weights" if is_fit else spec.kind.locate(options, with_weights=False)
     config, tokenizer = _json_if_any(folder / "config.json"), _json_if_any(folder / "tokenizer_config.json")
     faults = [
@@ -207,18 +210,19 @@ def _was_right_in_13a54d5(spec: Any, entry: Path) -> bool:
     return not any(faults)
 
 
+def _is_a_usual_model(spec: Any) -> bool:
+    """Those that scmm pins are whole, in float32 and read long texts, so they need no loading."""
+    return bool(spec.options.revision) and spec.options.revision == pinned_commit(spec.kind.repository(spec.options))
+
+
 def _json_if_any(file: Path) -> Record:
     return read_json(file) if file.exists() else {}
 
 
 def _was_right_in_d1e402e(spec: Any, entry: Path) -> bool:
     """It ran sbert in the checkpoint's own precision, and left missing weights random, which loading now refuses."""
-    options = spec.options
-    # The pinned models are whole and in float32, so the usual ones need no loading.
-    if spec.name == "sbert" and not (
-        options.revision and options.revision == pinned_commit(spec.kind.repository(options))
-    ):
-        weights = spec.kind.load(options, "cpu", "auto").parameters()
+    if spec.name == "sbert" and not _is_a_usual_model(spec):
+        weights = spec.kind.load(spec.options, "cpu", "auto").parameters()
         if any(weight.element_size() < 4 for weight in weights):
             return False
     return _was_right_in_13a54d5(spec, entry)

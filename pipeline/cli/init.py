@@ -43,6 +43,8 @@ def run(options: Namespace) -> None:
     if recipe:
         say(recipe.description)
     say(f"Made a workspace. Set corpus.root in its params.yaml, then: cd {shlex.quote(str(folder))} && dvc repro")
+    if not recipe:
+        say("For your own table, also set corpus.format to table, and a modality that it lacks to extractor: none.")
 
 
 def _extend_ignore_file(path: Path) -> None:

@@ -51,7 +51,8 @@ def _measured(paths: list[Path]) -> Iterator[tuple[Path, float | None]]:
                     seconds = Fault(f"failed ({error})")
             worker.finish(key, seconds)
 
-    with closing(Pool(work, worker_count()).run({str(number): None} for number in range(len(paths)))) as messages:
+    jobs = ({str(number): path} for number, path in enumerate(paths))
+    with closing(Pool(work, str, worker_count()).run(jobs)) as messages:
         for key, seconds, _ in filter(None, messages):
             if isinstance(seconds, Fault):
                 say(f"The length of {paths[int(key)]} is not checked: the decoder {seconds.cause}.")

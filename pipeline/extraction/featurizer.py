@@ -59,10 +59,11 @@ class Featurizer:
     @contextmanager
     def featurize(self, manifest: Manifest, root: Root, only: Container[int] | None = None) -> Iterator[Part]:
         """Rows whose numbers are not in `only` count as absent."""
-        spec, shown, runner = self.spec, slice(-1 if self.live else 0, None), cache(lambda: self.runner_of(self.spec))
-        is_text = spec.modality == "text"
+        spec, is_text = self.spec, self.spec.modality == "text"
+        runner = cache(lambda: self.runner_of(spec))
+        shown = slice(-1 if self.live else 0, None)
         inputs = Texts(spec, manifest, self.live) if is_text else Clips(spec.modality, manifest, root, spec.faces)
-        keys = [[key if only is None or n in only else None for n, key in enumerate(own)][shown] for own in inputs.keys]
+        keys = [_of_rows(column, only)[shown] for column in inputs.keys]
         wanted = list(dict.fromkeys(key for own in keys for key in own if key))
 
         def compute(missing: list[str]) -> Results[Vector | Failure]:
@@ -101,7 +102,7 @@ class Featurizer:
                 width, layers = len(value.values), value.layers
                 notes |= {key: value.note} if value.note else {}
         usable = [[None if key in failures else key for key in own] for own in keys]
-        shapes = [steps.values.shape for steps in vectors.steps_of(list(set(filter(None, usable[0]))))]
+        shapes = list(vectors.step_shapes.values())
         return Part(
             name=self.spec.name,
             present=np.array([key is not None for key in usable[0]]),
@@ -128,3 +129,7 @@ class Featurizer:
             file = row.clips[modality].file if modality in row.clips else ""
             return Problem(row.id, modality, f"{file}: {failure}" if file else failure)
         return Problem(row.id, modality, "the text is empty") if modality == "text" and not row.text else None
+
+
+def _of_rows(keys: list[str | None], only: Container[int] | None) -> list[str | None]:
+    return keys if only is None else [key if row in only else None for row, key in enumerate(keys)]

@@ -36,7 +36,7 @@ class Texts:
         for name in spec.section.columns:
             columns[name] = [Turn("", row.extra.get(name, "") if row.text else "") for row in rows]
         self.turns = columns[""]  # each row's text, as the extractor reads it
-        self._counts = _token_counts(spec, {turn for turns in columns.values() for turn in turns if turn.text}, live)
+        self._counts = token_counts(spec, {turn for turns in columns.values() for turn in turns if turn.text}, live)
         self.unknown: dict[str, list[Problem]] = defaultdict(list)  # by id
         for name, turns in columns.items() if self._counts else ():
             what = f'the column "{name}"' if name else "the text"
@@ -79,7 +79,7 @@ class Texts:
                 self.unknown[row.id].append(Problem(row.id, UNKNOWN_TOKENS, cause))
 
 
-def _token_counts(spec: ExtractorSpec, turns: Iterable[Turn], live: bool) -> dict[Turn, TokenCount]:
+def token_counts(spec: ExtractorSpec, turns: Iterable[Turn], live: bool) -> dict[Turn, TokenCount]:
     """Empty for an extractor without a fixed vocabulary."""
     if not spec.kind.counts_tokens:
         return {}
@@ -90,7 +90,7 @@ def _token_counts(spec: ExtractorSpec, turns: Iterable[Turn], live: bool) -> dic
     def count(missing: list[str]) -> Results[TokenCount]:
         for first in range(0, len(missing), _TEXTS_AT_ONCE):
             speakers, texts = zip(*map(by_key.get, some := missing[first : first + _TEXTS_AT_ONCE]), strict=True)
-            yield from zip(some, spec.kind.count_tokens(options, texts, speakers) or (), strict=True)
+            yield from zip(some, spec.kind.count_tokens(options, texts, speakers), strict=True)
 
     with open_cache(None if live else use_entry("tokens", digest(spec.identity), spec.label), JSON) as cache:
         return {by_key[key]: TokenCount(*found) for key, found in cache.fetch(by_key, count).items()}

@@ -12,7 +12,7 @@ from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.artifacts.step_counts import averaged_down
 from scmm.pipeline.extraction.decoding import Decoded, Decoder
 from scmm.pipeline.extraction.encoding import Encoder, VectorEncoder, with_steps
-from scmm.pipeline.extraction.jobs import ClipJob, Outcome, Outcomes, Piece, TextJob, Vector
+from scmm.pipeline.extraction.jobs import ClipInput, ClipJob, Outcome, Outcomes, Piece, TextJob, Vector
 from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.extraction.vectors import take_probe
 from scmm.pipeline.runtime.console import say
@@ -130,7 +130,8 @@ def run_in_pool(decoder: Decoder, encoder: Encoder, jobs: Iterable[ClipJob], tim
             for outcome in encoder.encode(pieces):
                 worker.finish(outcome.key, outcome)
 
-    with closing(Pool(work, worker_count(), jobs_ahead=_JOBS_AHEAD * feeds_device).run(jobs)) as messages:
+    pool = Pool(work, _file_name, worker_count(), jobs_ahead=_JOBS_AHEAD * feeds_device)
+    with closing(pool.run(jobs)) as messages:
         for message in messages:
             if not message:
                 yield None
@@ -141,6 +142,10 @@ def run_in_pool(decoder: Decoder, encoder: Encoder, jobs: Iterable[ClipJob], tim
             else:
                 yield message.content
     yield from encoder.flush()
+
+
+def _file_name(clip: ClipInput) -> str:
+    return clip.excerpts[0][0].name if clip.excerpts else "the probe"
 
 
 def _watched(decoder: Decoder, job: ClipJob, worker: Worker, timeout: float) -> Decoded:

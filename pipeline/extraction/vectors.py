@@ -30,6 +30,7 @@ class VectorCache(Cache[Vector | Failure]):
         super().__init__(store, Codec(_encoded, _decoded))
         self.spec, self.stepped = spec, set(stepped) if spec.steps else set()
         self.steps = Cache(steps, Codec(HalfSteps.to_bytes, HalfSteps.from_bytes))
+        self.step_shapes: dict[str, tuple[int, ...]] = {}  # by key, so that large steps are checked only once
         self.lack_only_steps: set[str] = set()  # their vectors stay, since another batch may round differently
         self._follow(steps, self.probe)  # a run without steps may have dropped the vectors
 
@@ -42,11 +43,14 @@ class VectorCache(Cache[Vector | Failure]):
         """Drops all that was cached, if the probe's vector has moved since."""
         if self._follow(self.store, now):
             say(f"{self.spec.label}: its output is not what it was, so its cached vectors are dropped.")
-        self._follow(self.steps.store, now)
+        if self._follow(self.steps.store, now):
+            self.step_shapes = {}
 
     def missing(self, keys: Sequence[str]) -> list[str]:
         lacking = set(super().missing(keys))
-        stepless = self.steps.missing([key for key in keys if key in self.stepped and key not in lacking])
+        unseen = [key for key in keys if key in self.stepped and key not in lacking and key not in self.step_shapes]
+        self.step_shapes |= {key: steps.values.shape for key, steps in self.steps.found(unseen)}
+        stepless = [key for key in unseen if key not in self.step_shapes]
         found = zip(stepless, self.read(stepless), strict=True)
         self.lack_only_steps = {key for key, value in found if isinstance(value, Vector)}
         return [key for key in keys if key in lacking or key in self.lack_only_steps]

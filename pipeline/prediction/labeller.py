@@ -99,13 +99,14 @@ class Labeller:
 
     def label(self, rows: list[Utterance], classes: dict[str, tuple[str, ...]], root: Path) -> Labelling:
         """The rows must all be in the split test. `classes` has the tasks to predict."""
+        columns = {name for row in rows for name in row.extra}  # before the manifest drops those that are empty
+        self.check_columns(columns, "Give a table that has it, as the transcript or as the input")
         put_in_order(rows)
         scenes = [replace(row) for row in rows]
         cut_for(self.blueprint, scenes)
         manifest = manifest_of(scenes, classes, root)
         if self.blueprint.settings.centre_by:  # rows without a speaker are refused before any extraction
             speaker_groups(manifest, 0)
-        self.check_columns(manifest.columns, "Give a table that has it, as the transcript or as the input")
         problems = [Problem(row.id, *one) for row in rows for one in row.problems if one[0] in self.specs]
         features = {}
         with TemporaryDirectory() as scratch:

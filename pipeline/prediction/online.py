@@ -19,7 +19,7 @@ from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.common import normal_name
-from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
+from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS, token_counts
 from scmm.pipeline.extraction.runners import LiveRunner
 from scmm.pipeline.formats.tables import clean_cell
 from scmm.pipeline.prediction.answers import Ensemble, Prediction
@@ -46,6 +46,8 @@ class Conversation:
                 for saved, by_fold in zip(labeller.extractors[modality], by_extractor, strict=True):
                     first, *_ = map(labeller.loaded, by_fold)
                     saved.check_unchanged(LiveRunner(first).probe())
+                    for spec in by_fold if modality == "text" else ():
+                        token_counts(spec, [Turn("", "a")], live=True)
 
     def add(
         self,
@@ -66,9 +68,9 @@ class Conversation:
         `waveform` of floats within ±1, and from RGB `frames` of uint8 sampled at the model's `video.fps`.
         `columns` has the value of each of the model's `text.columns`.
         """
-        name, words = (clean_cell("" if given is None else str(given)) for given in (speaker, text))
+        name, words = _cell(speaker), _cell(text)
         row = Utterance(f"utterance {self._count + 1}", "test", "", 0, name, words)
-        row.extra = {normal_name(key): clean_cell(str(value or "")) for key, value in (columns or {}).items()}
+        row.extra = {normal_name(key): _cell(value) for key, value in (columns or {}).items()}
         self._labeller.check_columns(row.extra, "Pass it to `add`, as columns={NAME: VALUE}")
         if media is not None:
             if not Path(media).is_file():
@@ -142,6 +144,10 @@ class Conversation:
             manifest, lambda fold: {name: history_of(name, fold) for name in self._modalities}
         )
         return Ensemble(predictions, self._labeller.model.trained_on)
+
+
+def _cell(given: object) -> str:
+    return clean_cell("" if given is None else str(given))
 
 
 def _checked_frames(frames: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from multiprocessing.connection import wait
 from typing import Any, NamedTuple
 
 from scmm.errors import DivergedError, ScmmError, explain
+from scmm.pipeline.runtime.console import some
 from scmm.pipeline.runtime.processes import serve_only
 from scmm.pipeline.runtime.resources import run_as_worker
 from scmm.pipeline.runtime.shared_memory import Ring
@@ -48,7 +49,8 @@ class Worker:
 
     def __init__(self, work: Callable[["Worker"], None], threads: int) -> None:
         self._ring, (self._pipe, self._own_pipe) = Ring(), _FORK.Pipe()
-        self._watched, self._watch = _FORK.RawArray("c", 256), _FORK.RawArray("d", 2)  # a key; since when, how long
+        self._watched = _FORK.RawArray("c", 256)  # a key
+        self._watched_since, self._allowed_seconds = _FORK.RawValue("d", 0), _FORK.RawValue("d", 0)
         self._unfinished: dict[str, Job] = {}  # each key's job
         self._ahead = 0  # jobs sent before it asked for them
         self._process = _FORK.Process(target=self._serve, name=_NAME, args=(work, threads, os.getpid()))
@@ -73,11 +75,12 @@ class Worker:
     @contextmanager
     def watching(self, key: str, seconds: float) -> Iterator[None]:
         """A crash within the block is this item's fault, and so is taking longer than `seconds`."""
-        self._watched.value, self._watch[1], self._watch[0] = key.encode(), seconds, time.monotonic()
+        self._watched.value, self._allowed_seconds.value = key.encode(), seconds
+        self._watched_since.value = time.monotonic()
         try:
             yield
         finally:
-            self._watch[0] = 0
+            self._watched_since.value = 0
 
     def _send(self, message: Message | Exception | None) -> None:
         self._own_pipe.send(self._ring.pack(message))
@@ -103,12 +106,21 @@ class Worker:
 
 
 class Pool:
-    def __init__(self, work: Callable[[Worker], None], size: int, threads: int = 1, jobs_ahead: int = 0) -> None:
+    def __init__(
+        self,
+        work: Callable[[Worker], None],
+        name_of: Callable[[Any], str],
+        size: int,
+        threads: int = 1,
+        jobs_ahead: int = 0,
+    ) -> None:
         """`work` runs once in each worker. It takes the worker's `jobs`, and calls `finish` for each of their items.
 
+        `name_of` says what a message calls an item.
         A parent that is busy between two messages lets each worker have `jobs_ahead` in hand.
         """
-        self.work, self.size, self.threads, self.jobs_ahead = work, size, threads, jobs_ahead
+        self.work, self.name_of = work, name_of
+        self.size, self.threads, self.jobs_ahead = size, threads, jobs_ahead
         self.workers: list[Worker] = []
         self.waiting: deque[Job] = deque()
         self.whole_jobs: dict[str, Job] = {}  # by key, as they were given
@@ -128,7 +140,7 @@ class Pool:
                 before, now = now, time.monotonic()
                 watched_since = now if now - before > _PAUSE else watched_since
                 for worker in list(self.workers):
-                    since, seconds = worker._watch
+                    since, seconds = worker._watched_since.value, worker._allowed_seconds.value
                     if worker._pipe in ready:
                         yield from self._listen(worker)
                     elif since and now - max(since, watched_since) > seconds and not worker._pipe.poll():
@@ -144,7 +156,7 @@ class Pool:
         except (EOFError, OSError):
             worker._process.join()
             code = -(worker._process.exitcode or 0)
-            has_crashed = code in _CRASHES and worker._watch[0]
+            has_crashed = code in _CRASHES and worker._watched_since.value
             return self._retire(worker, f"crashed ({signal.Signals(code).name})" if has_crashed else None)
         if isinstance(message, Exception):
             raise message
@@ -195,8 +207,9 @@ class Pool:
         if (code := worker._process.exitcode) or worker._unfinished:
             self.losses.update(keys := list(worker._unfinished) or [""])
             if any(self.losses[key] > 1 for key in keys):
+                names = sorted({self.name_of(job[key]) for key, job in worker._unfinished.items()})
                 raise ScmmError(
-                    f"A worker died twice at the same work (exit code {code}). If memory ran out, lower "
+                    f"A worker died twice (exit code {code}) on {some(names) or 'starting'}. If memory ran out, lower "
                     "SCMM_WORKERS and run again: finished work is kept."
                 )
 

@@ -30,15 +30,15 @@ def side_by_side(calls: Sequence[Callable[[], Result]]) -> Generator[Result, Non
             worker.finish(key, result)
 
     keys, printed, results = [str(number) for number in range(len(calls))], defaultdict[str, str](str), dict[str, Any]()
-    with closing(Pool(work, at_once, cores // at_once).run({key: None} for key in keys)) as messages:
+    with closing(Pool(work, str, at_once, cores // at_once).run({key: "a training"} for key in keys)) as messages:
         for key in keys:
-            while key not in results or printed[key]:
+            while key not in results:
                 print(printed.pop(key, ""), end="", flush=True)
-                message = None if key in results else next(messages)
-                if message and message.is_result:
+                if (message := next(messages)) and message.is_result:
                     results[message.key] = message.content
                 elif message:
                     printed[message.key] += message.content
+            print(printed.pop(key, ""), end="", flush=True)
             if isinstance(result := results.pop(key), Exception):
                 raise result
             yield result

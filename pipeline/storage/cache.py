@@ -72,9 +72,13 @@ class Cache(Generic[T]):
         stored = {key: self.codec.decode(value) for key, value in self.store.get(keys).items()}
         return stored | {key: self.passing[key] for key in keys if key in self.passing}
 
+    def found(self, keys: Sequence[str]) -> Iterator[tuple[str, T]]:
+        """As `get`, with a few in memory at a time."""
+        return (pair for some in _in_blocks(keys) for pair in self.get(some).items())
+
     def missing(self, keys: Sequence[str]) -> list[str]:
-        found = {key for some in _in_blocks(keys) for key in self.store.get(some)}
-        return [key for key in keys if key not in found and key not in self.passing]
+        stored = {key for some in _in_blocks(keys) for key in self.store.get(some)}
+        return [key for key in keys if key not in stored and key not in self.passing]
 
     def put(self, key: str, value: T) -> None:
         if isinstance(value, Failure) and not value.lasting:

@@ -141,7 +141,7 @@ def test_a_speakers_name_takes_room_but_is_not_counted(bert):
     texts = [" ".join(WORDS[:12]), " ".join(WORDS[:13]), "w1 开心"]
     expected = [TokenCount(12, 0, True), TokenCount(13, 0, False), TokenCount(3, 2, True)]
     assert count("finetuned", texts, "张", weights=bert) == expected
-    assert count("bilstm", texts) is None
+    assert count("bilstm", [*texts[:1], "a " * 513]) == [(12, 0, True), (513, 0, False)]
 
 
 @pytest.mark.parametrize(

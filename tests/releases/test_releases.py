@@ -158,6 +158,12 @@ def test_a_later_format_and_an_edited_record_are_refused(released, change, messa
         scmm.Predictor("data/model")
 
 
+@pytest.mark.parametrize("released", [f"{SECOND}/plugins"], indirect=True)
+def test_vectors_are_computed_again_where_the_release_did_not_watch_a_plugins_library(released, monkeypatch, capsys):
+    monkeypatch.setattr("scmm.pipeline.extraction.spec.imported_libraries", lambda kind: ("pandas",))
+    assert main(["stage", "extract_text"]) == 0 and " 0 cached" in capsys.readouterr().out
+
+
 def test_the_public_names_are_all_there():
     names = ("Batch", "Encoding", "Extractor", "Model", "Options", "Prediction", "Predictor", "ScmmError")
     assert all(isinstance(getattr(scmm, name), type) for name in names)

@@ -158,6 +158,12 @@ def test_a_worker_that_is_killed_from_outside_costs_no_clip(prepared, expected, 
     assert (prepared.root / "killed").exists()
 
 
+def test_a_file_that_gets_its_worker_killed_twice_is_named(prepared, monkeypatch):
+    on_decoding(monkeypatch, "train_splits/dia0_utt1", lambda: os.kill(os.getpid(), signal.SIGKILL))
+    with pytest.raises(ScmmError, match=r"died twice \(exit code -9\) on .*dia0_utt1\.wav"):
+        prepared.run("extract_audio")
+
+
 @pytest.mark.parametrize(
     ("error", "message"), [(MemoryError(), "Out of memory"), (OSError(errno.EIO, "I/O error"), "I/O error")]
 )

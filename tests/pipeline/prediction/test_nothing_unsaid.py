@@ -21,6 +21,9 @@ def test_online_use_reads_further_columns_or_refuses(recorded):
     write_table(recorded.root / "new.csv", [{"text": "joy"}])
     with pytest.raises(scmm.ScmmError, match='column "mood"'):
         scmm.Predictor("data/model").predict("new.csv")
+    write_table(recorded.root / "new.csv", [{"text": "joy", "mood": ""}])
+    unknown = scmm.Predictor("data/model").online().add("joy", columns={"mood": None})
+    np.testing.assert_allclose(shares(scmm.Predictor("data/model").predict("new.csv")), shares([unknown]), atol=1e-5)
 
 
 def test_mult_reads_further_columns(workspace):
