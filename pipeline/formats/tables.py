@@ -3,6 +3,8 @@
 import csv
 import datetime
 import io
+import json
+import math
 import re
 import unicodedata
 import zipfile
@@ -10,23 +12,29 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.pipeline.formats.records import Knows, json_records, parquet_records
 from scmm.pipeline.formats.text import MIXED_ENCODINGS, UNDECODED, composed, decoded, mended
 from scmm.pipeline.runtime.console import say, some
 from scmm.pipeline.storage.files import unescaped
 
-SUFFIXES = (".csv", ".tsv", ".xlsx")
+RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".xlsx", *RECORD_SUFFIXES)
 LARGEST_TABLE = 500 << 20  # bytes; MELD's train table has 1 MB
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 # Colour codes, padding, and marks of no width, which make two names that look alike differ.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\x1a\u200b\u2060\ufeff]")
 _DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError, EOFError)
+_SINGLE_VALUED = ("id", "split", "dialogue", "turn", "speaker", "text", "media", "audio", "video", "start", "end")
+_PANDAS_DURATION = re.compile(r"P(\d+)DT(\d+)H(\d+)M(\d+(?:\.\d+)?)S")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTE_ADVICE = "Close each quote, and double a quote inside a quoted cell."
 
 
@@ -89,6 +97,8 @@ def read_table(
         raise ScmmError(f"{path} is larger than the limit of {LARGEST_TABLE >> 20} MB for a table.")
     known = {_header_key(name): name for name in (*required, *optional)}
     known |= {_header_key(alias): name for alias, name in aliases.items()}
+    if path.suffix.lower() in RECORD_SUFFIXES:
+        return _table_of_records(path, known, required, may_be_empty)
     if is_workbook := path.suffix.lower() == ".xlsx":
         readings = [_reading(name, records, known) for name, records in _sheets(path)]
     else:
@@ -102,7 +112,7 @@ def read_table(
             "Add one, or if it is there, save the table as UTF-8 CSV."
         )
     header = best.top[best.header_number]
-    columns = [known.get(_header_key(cell), composed(" ".join(clean_cell(cell).split())).casefold()) for cell in header]
+    columns = [_column_name(cell, known) for cell in header]
     _check_header(f"{path.name}, row {best.header_number + 1}", header, columns, required)
     records = dict(_records_below(path, best))
     width = max(number for number, name in enumerate(columns) if name) + 1
@@ -118,6 +128,73 @@ def read_table(
 def require_columns(origin: str, required: Collection[str], columns: Collection[str]) -> None:
     if absent := ", ".join(name for name in required if name not in columns):
         raise ScmmError(f"{origin}: there is no column {absent}. The header has: {', '.join(filter(None, columns))}.")
+
+
+def _table_of_records(path: Path, known: Mapping[str, str], required: Collection[str], may_be_empty: bool) -> Table:
+    knows = cache(lambda header: known.get(_header_key(header)))
+    name_of = cache(lambda header: _column_name(header, known))
+    is_parquet = path.suffix.lower() == ".parquet"
+    columns: dict[str, None] = {}
+    rows = []
+    for origin, record in parquet_records(path, knows, LARGEST_TABLE) if is_parquet else json_records(path, knows):
+        cells: dict[str, str] = {}
+        for header, value in _flattened(record, knows):
+            if name := name_of(header):
+                columns[name] = None
+                if cell := _value_text(value, name, origin):
+                    if name in cells:
+                        raise ScmmError(f"{origin}: the column {name} appears twice. Rename or remove one.")
+                    cells[name] = cell
+        if cells:
+            rows.append(Row(origin, cells))
+    if rows or not may_be_empty:
+        if columns.keys().isdisjoint(known.values()):
+            examples = ", ".join(list(dict.fromkeys(known.values()))[:6])
+            found = f" It has: {some(columns, 20)}." if columns else ""
+            raise ScmmError(f"{path.name} has no rows with columns such as {examples}.{found}")
+        require_columns(path.name, required, columns)
+        if not rows:
+            raise ScmmError(f"{path.name} has a header, but no rows.")
+    return Table(tuple(columns), rows)
+
+
+def _flattened(record: Mapping[str, Any], knows: Knows, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """An object's members become columns such as `speaker.name`, unless it is asked for whole. A file is its path."""
+    for key, value in record.items():
+        header = prefix + key
+        if not isinstance(value, dict):
+            yield header, value
+        elif knows(header) and not any(knows(f"{header}.{member}") for member in value):
+            yield header, value.get("path", value or None)
+        elif "path" in value and value.keys() <= {"path", "bytes", "array", "sampling_rate"}:
+            yield header + ".path" * bool(knows(f"{header}.path")), value["path"]
+        else:
+            yield from _flattened(value, knows, f"{header}.")
+
+
+def _value_text(value: Any, column: str, origin: str) -> str:
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+        if column in _SINGLE_VALUED:
+            raise ScmmError(
+                f"{origin}: {column} is {value[:60]!a}, where one value is needed. Give each utterance a row of "
+                f"its own. An object's member is a column such as {column}.name."
+            )
+    elif isinstance(value, bytes):
+        text = value.decode(errors="surrogateescape")
+        value = "(binary data)" if UNDECODED.search(text) else text
+    elif not isinstance(value, str):
+        return "" if isinstance(value, float) and math.isnan(value) else _cell_text(value, None)
+    elif duration := _PANDAS_DURATION.fullmatch(value):
+        days, hours, minutes, seconds = map(float, duration.groups())
+        return str(round(((24 * days + hours) * 60 + minutes) * 60 + seconds, 6))
+    if not value.isascii() and _SURROGATE.search(value):
+        raise ScmmError(f"{origin}: {column} has half of a character, as when an emoji is cut. Type it again.")
+    return clean_cell(value)
+
+
+def _column_name(header: str, known: Mapping[str, str]) -> str:
+    return known.get(_header_key(header), composed(" ".join(clean_cell(header).split())).casefold())
 
 
 def _reading(name: str, records: Iterator[list[str]], known: Mapping[str, str]) -> _Reading:
