@@ -15,6 +15,7 @@ from scmm.pipeline.targets.calibration import best_temperature
 from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
 from scmm.pipeline.targets.class_names import BOTH, SEPARATOR, bare_name, class_name, renaming_of, settle_classes
 from scmm.pipeline.targets.measures import class_scores, macro, weighted_f1
+from scmm.pipeline.targets.packed_cells import answer_text
 from scmm.pipeline.targets.task import Cell, Task
 from scmm.pipeline.targets.wording import worded
 
@@ -86,8 +87,10 @@ class MultiLabel(Task):
         return label.split("; ") if label and label != _NONE else []
 
     def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
+        if (label := answer_text(cell, self.kind)) is None:
+            return cell
         known = {theirs: ours for theirs, ours in renamings.items() if ours in (*self.classes, "", _NONE)}
-        names = filter(None, (renaming_of(name, known, self.classes) for name in split_cell(cell)))
+        names = filter(None, (renaming_of(name, known, self.classes) for name in split_cell(label)))
         return cell if is_blank(cell) else "; ".join(names) or _NONE
 
     def encode(self, cells: Iterable[str | None]) -> np.ndarray:

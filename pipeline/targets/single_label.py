@@ -9,6 +9,7 @@ from scmm.pipeline.targets.calibration import best_temperature
 from scmm.pipeline.targets.charts import Chart, Colouring, Groups, confusion_of
 from scmm.pipeline.targets.class_names import renaming_of, settle_classes
 from scmm.pipeline.targets.measures import class_scores, macro, weighted_f1
+from scmm.pipeline.targets.packed_cells import answer_text
 from scmm.pipeline.targets.task import Cell, Task
 
 if TYPE_CHECKING:
@@ -32,7 +33,11 @@ class SingleLabel(Task):
         return [label] if label else []
 
     def renamed(self, cell: str, renamings: Mapping[str, str]) -> str:
-        return ours if (ours := renaming_of(cell, renamings, self.classes)) in (*self.classes, "") else cell
+        label = answer_text(cell, self.kind) or cell
+        if (ours := renaming_of(label, renamings, self.classes)) in (*self.classes, ""):
+            return ours
+        tied = [renaming_of(name, renamings, self.classes) for name in label.split(":")]
+        return ":".join(tied) if set(tied) <= set(self.classes) else cell
 
     def encode(self, cells: Iterable[str | None]) -> np.ndarray:
         numbers: dict[str | None, int] = {name: number for number, name in enumerate(self.classes)}

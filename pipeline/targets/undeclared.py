@@ -19,7 +19,11 @@ _NUMBER_AND_UNIT = re.compile(r"[+-]?\d+(?:[.,]\d+)? ?(\D.*)")
 _EMPTY_LIST = re.compile(r"\[ ?]|set\(\)")
 _SPREADSHEET_ERROR = re.compile(r"#(?:div/0|ref|value|num|null|spill)!|#name\?")
 _TOTALS = ("total", "totals", "grand total", "sum")
-_MEANINGS = {"continuous": "ratings", "multilabel": "several classes a row", "class": "one class a row, as written"}
+_MEANINGS = {
+    "continuous": "ratings",
+    "multilabel": "several classes a row",
+    "class": "one class a row, or votes for one",
+}
 
 
 def evident_kind(task: str, cells: Sequence[Cell], relabelled: Collection[str]) -> str:
