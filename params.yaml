@@ -2,11 +2,13 @@
 corpus:
   format: meld                  # meld, cmma, iemocap, mosei, table, subtitles, pickle
   root: data/demo               # only read; the default is a synthetic demo, generated when absent
+  files: null                   # a table in root, or {train: a.csv, dev: b.csv, test: c.csv}; null: found by name
+  columns: {}                   # a table's own headers, {text: Line, dialogue: [Show, Scene], media: "{id}.mp4"}
   targets: {}                   # a task's kind, {valence: continuous, emotions: multilabel}; default: as the labels show
   classes: {}                   # a table's classes, {emotion: [joy, anger]}; default: train's
   relabel: {}                   # merge or drop classes, {emotion: {excited: happy, other: null}}
   corrections: null             # a table that gives rows other media, as `scmm audit` or MELD-FAIR has it
-  split: {by: dialogue, dev: 0.1, test: 0.2, folds: 0, column: null, seed: 0}  # for a corpus without a split, and for folds
+  split: {by: dialogue, dev: 0.1, test: 0.2, folds: 0, column: null, seed: 0, names: {}}
 
 text:
   extractor: sbert              # sbert, bilstm, finetuned, transformer, precomputed, plugin, none: one, or a list to join

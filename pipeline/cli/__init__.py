@@ -77,12 +77,14 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--speakers", metavar="auto|N|FILE.rttm", help="find who speaks, and cut at sentences and at changes of speaker"
     )
+    predict.add_argument("--params", metavar="FILE", type=_path, help="a YAML file whose corpus.columns maps the table")
     _add_whisper_options(predict)
 
     score = commands.add_parser("score", help="score a trained model on another labelled corpus")
     score.add_argument("corpus", metavar="CORPUS", type=_path, help="its test split, or all of it if it has no split")
     score.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
-    score.add_argument("--format", default="table", help="as corpus.format; default: table")
+    score.add_argument("--params", metavar="FILE", type=_path, help="a YAML file whose section corpus maps its tables")
+    score.add_argument("--format", help="as corpus.format; default: that of --params, or table")
     score.add_argument("--task", action="append", default=[], help="may be repeated; default: all of the model's")
     score.add_argument("--relabel", metavar="THEIRS=OURS", action="append", default=[], help="may be repeated")
     score.add_argument("--output", metavar="DIR", type=_path, help="write the result files here")

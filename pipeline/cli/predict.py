@@ -9,10 +9,12 @@ from scmm.pipeline.prediction.outputs import check_output, screen_line, write_ou
 def run(options: Namespace) -> None:
     if options.output:
         check_output(options.output, options.media, options.transcript, options.speakers)
+    from scmm.pipeline.config.corpus_file import read_corpus_section
     from scmm.pipeline.prediction.predictor import Predictor
 
+    columns = read_corpus_section(options.params).columns if options.params else None
     speech = {name: given for name in ("whisper", "language", "speakers") if (given := getattr(options, name))}
-    predictions = Predictor(options.model).predict(options.media, options.transcript, **speech)
+    predictions = Predictor(options.model).predict(options.media, options.transcript, columns=columns, **speech)
     if options.output:
         write_output(options.output, predictions, options.media.parent if is_table(options.media) else options.media)
         print(f"{len(predictions):,} utterances are in {options.output}.")

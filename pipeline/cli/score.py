@@ -9,6 +9,7 @@ from scmm.errors import ScmmError, list_choices
 from scmm.extractors.trainable import label_tensor
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.common import normal_name
+from scmm.pipeline.config.corpus_file import read_corpus_section
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.loading import validated
 from scmm.pipeline.corpora.assembly import read_corpus
@@ -25,7 +26,12 @@ from scmm.pipeline.targets.task import Task
 def run(options: Namespace) -> None:
     """Scores the corpus's test split, or all of it if it has no split."""
     root, tasks, output = options.corpus, options.task, options.output
-    settings = validated(CorpusSection, {"format": options.format, "root": root.absolute()}, source="scmm score")
+    if options.params:
+        settings = read_corpus_section(options.params, options.format)
+    else:
+        settings = validated(CorpusSection, {"format": options.format or "table"}, source="scmm score")
+    if settings.corrections:
+        raise ScmmError(f"{options.params}: scmm score does not apply corpus.corrections. Set it to null.")
     if not root.exists():
         raise ScmmError(f"{root} does not exist.")
     if root.is_file() and not root.name.lower().endswith(ARCHIVE_SUFFIXES):
@@ -35,8 +41,9 @@ def run(options: Namespace) -> None:
     for task in (task for task in tasks if normal_name(task) not in known):
         raise ScmmError(f'The model has no task "{task}". {list_choices(task, known)}')
     classes = {task: names for task, names in known.items() if not tasks or task in map(normal_name, tasks)}
+    targets = [labeller.blueprint.task(name) for name in classes]
+    settings = _for_scoring(settings, root, targets)
     with corpus_folder(settings) as folder:
-        targets = [labeller.blueprint.task(name) for name in classes]
         rows = _test_rows(settings, folder, targets, _renamings(options.relabel, targets))
         found = labeller.label(rows, classes, folder)
     caveats = list(_scale_caveats(labeller, found.predictions))
@@ -49,6 +56,18 @@ def run(options: Namespace) -> None:
     say(results.summary)
     if output:  # the files also get what the labeller has said
         replace(results, caveats=[labeller.model.trained_on, *results.caveats, *labeller.caveats]).write(output)
+
+
+def _for_scoring(settings: CorpusSection, root: Path, tasks: list[Task]) -> CorpusSection:
+    """The kinds and classes are the model's, and the corpus's own split holds, since no folds are drawn."""
+    return settings.model_copy(
+        update={
+            "root": root.absolute(),
+            "targets": {task.name: task.kind for task in tasks},
+            "classes": {},
+            "split": settings.split.model_copy(update={"folds": 0, "column": None}),
+        }
+    )
 
 
 def _scale_caveats(labeller: Labeller, predictions: list[Predictions]) -> Iterator[str]:
@@ -73,20 +92,24 @@ def _renamings(relabel: list[str], tasks: list[Task]) -> dict[str, str]:
 
 def _test_rows(settings: CorpusSection, root: Path, tasks: list[Task], renamings: dict[str, str]) -> list[Utterance]:
     classes = {task.name: task.classes for task in tasks}
-    corpus = read_corpus(settings, root, tuple(classes))
+    corpus = read_corpus(settings, root, tuple(classes), "under corpus in a YAML file for --params")
     for note in corpus.notes:
         say(note)
     for task in classes.keys() - corpus.classes.keys():
         raise ScmmError(f'The corpus has no task "{task}". Choose with --task. {list_choices(task, corpus.classes)}')
     corpus.utterances = [row for row in corpus.utterances if row.split in ("test", "")]
+    by_task = {
+        task: {theirs: ours or "" for theirs, ours in settings.relabel.get(task, {}).items()} | renamings
+        for task in classes
+    }
     if not corpus.utterances:
         raise ScmmError(f"{root} has a split, but no test rows.")
     for row in corpus.utterances:
         row.split = "test"
-        row.labels = {task.name: task.renamed(row.labels.get(task.name, ""), renamings) for task in tasks}
+        row.labels = {task.name: task.renamed(row.labels.get(task.name, ""), by_task[task.name]) for task in tasks}
     corpus.classes, corpus.kinds = dict(classes), {task.name: task.kind for task in tasks}
     try:
-        settle_labels(corpus, settings, tuple(classes))
+        settle_labels(corpus, settings.model_copy(update={"relabel": {}}), tuple(classes))
     except ScmmError as error:
         advice = "Map it with --relabel THEIRS=OURS, or leave it unscored with --relabel THEIRS=."
         raise ScmmError(f"{str(error).replace('of this corpus', 'of the model')} {advice}") from error

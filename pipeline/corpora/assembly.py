@@ -44,10 +44,9 @@ def assemble(
     return manifest, notes
 
 
-def read_corpus(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> Corpus:
-    corpus: Corpus = import_module(f"scmm.pipeline.corpora.{settings.format}").read(
-        Source(root, tasks, tuple(settings.targets))
-    )
+def read_corpus(settings: CorpusSection, root: Path, tasks: tuple[str, ...], place: str = Source.place) -> Corpus:
+    reader = import_module(f"scmm.pipeline.corpora.{settings.format}")
+    corpus: Corpus = reader.read(Source(root, tasks, settings, place))
     for row in corpus.utterances:
         row.id, row.dialogue, row.speaker = composed(row.id), composed(row.dialogue), composed(row.speaker)
     _refuse_repeats(corpus.utterances)

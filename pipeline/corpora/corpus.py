@@ -6,7 +6,8 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Clip, Utterance
-from scmm.pipeline.formats.tables import SUFFIXES
+from scmm.pipeline.config.corpus_section import CorpusSection
+from scmm.pipeline.formats.tables import RECORD_SUFFIXES, SUFFIXES
 
 SOUND_SUFFIXES = (".wav", ".flac", ".opus", ".ogg", ".m4a", ".mp3", ".aac", ".aiff")
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
@@ -16,7 +17,8 @@ VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
 class Source:
     root: Path
     tasks: tuple[str, ...]  # the tasks that the run needs; a reader may offer more
-    declared: tuple[str, ...] = ()  # those that `corpus.targets` names, needed or not
+    settings: CorpusSection = field(default_factory=lambda: CorpusSection(format="table"))
+    place: str = "under corpus in params.yaml"  # where this user writes those settings, for messages
 
 
 @dataclass
@@ -39,7 +41,7 @@ def asked_for(further: Collection[str], usual: Collection[str], source: Source) 
     Beside a task that the corpus lacks, all are offered, for the error to list.
     """
     is_mistaken = any(task not in (*usual, *further) for task in source.tasks)
-    return [task for task in further if is_mistaken or task in (*source.tasks, *source.declared)]
+    return [task for task in further if is_mistaken or task in (*source.tasks, *source.settings.targets)]
 
 
 def unused_columns(columns: Collection[str], used: Collection[str]) -> list[str]:
@@ -51,6 +53,7 @@ def unused_columns(columns: Collection[str], used: Collection[str]) -> list[str]
 def find_table(files: Collection[Path], root: Path, stem: str, suffixes: Collection[str] = SUFFIXES) -> Path | None:
     """The table of this name that lies nearest to the root."""
     found = [file for file in files if file.stem.casefold() == stem.casefold() and file.suffix.lower() in suffixes]
+    found = [file for file in found if file.suffix.lower() not in RECORD_SUFFIXES] or found  # JSON may describe a CSV
     depth = min((len(file.parts) for file in found), default=0)
     nearest = [file for file in found if len(file.parts) == depth]
     if len(nearest) > 1 and len({file.read_bytes() for file in nearest}) > 1:

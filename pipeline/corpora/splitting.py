@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence, Set
 from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.config.corpus_section import MOST_FOLDS, SplitOptions
-from scmm.pipeline.formats.values import is_blank, parse_number, plain
+from scmm.pipeline.formats.values import is_blank, parse_number, plain_code
 from scmm.pipeline.runtime.console import some
 from scmm.pipeline.storage.hashing import digest
 
@@ -48,14 +48,14 @@ def _assign_folds(rows: list[Utterance], options: SplitOptions) -> str:
 
 def _read_folds(rows: list[Utterance], options: SplitOptions, column: str) -> list[str]:
     """The column alone says what is tested. `by` says what stays whole when dev is drawn from the rest."""
-    tested = [_fold_name(cell) for cell in _cells(rows, "column", column)]
+    tested = [plain_code(cell) for cell in _cells(rows, "column", column)]
     names = sorted(set(tested), key=lambda name: (_natural_order(name), name))
     if not 2 <= len(names) <= MOST_FOLDS:
         raise ScmmError(
             f"params.yaml, corpus.split.column: cross-validation takes 2 to {MOST_FOLDS} folds, and {column} gives "
             f"{len(names):,}: {some(names)}. Name another column, or draw folds with corpus.split.folds and by."
         )
-    groups = [name if options.by == "dialogue" else _fold_name(name) for name in _group_names(rows, options.by)]
+    groups = [name if options.by == "dialogue" else plain_code(name) for name in _group_names(rows, options.by)]
     places = set(zip(groups, tested, strict=True))
     for name in names:
         if len({group for group, fold in places if fold != name}) < 2:
@@ -101,11 +101,6 @@ def _dev_of_known_speakers(rows: list[Utterance], tested: list[str]) -> list[str
 
 def _in_several(places: Set[tuple[str, Hashable]]) -> list[str]:
     return sorted(name for name, count in Counter(name for name, _ in places).items() if count > 1)
-
-
-def _fold_name(cell: str) -> str:
-    """Spreadsheets drop the zero of 01, and pandas writes 1 as 1.0."""
-    return re.sub(r"^(-?)0*(\d+?)(?:[.,]0+)?$", r"\1\2", plain(cell))
 
 
 def _natural_order(name: str) -> tuple[float, str]:

@@ -1,26 +1,32 @@
 """Long recordings, each with subtitles, and `labels.csv`. A cue is an utterance, and a recording a dialogue."""
 
+import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
 from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Clip, Utterance
 from scmm.pipeline.corpora.assembly import LONGEST_DIALOGUE
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, find_table, unused_columns
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, unused_columns
 from scmm.pipeline.corpora.cue_labels import CueFinder, agreed, distinct, is_absent
+from scmm.pipeline.corpora.doubts import ANY_COLUMN, Doubt, settle, unknown_splits, with_named_splits
+from scmm.pipeline.corpora.lookalikes import like_a_split, like_times, stand_ins
+from scmm.pipeline.corpora.mapping import Mapped, read_mapped
 from scmm.pipeline.corpora.pauses import cut_at_pauses
 from scmm.pipeline.corpora.recordings import Recording, Recordings
-from scmm.pipeline.corpora.table import attach_media, clips_in, further_columns, split_in
+from scmm.pipeline.corpora.table import attach_media, clips_in, further_columns
+from scmm.pipeline.corpora.table_files import find_tables
 from scmm.pipeline.formats.subtitles import read_subtitles
-from scmm.pipeline.formats.tables import Row, Table, read_table, require_columns
+from scmm.pipeline.formats.tables import Row, Table
 from scmm.pipeline.formats.time_columns import time_columns, with_times
-from scmm.pipeline.formats.values import channel_in, crop_in, is_blank, plain
+from scmm.pipeline.formats.values import channel_in, crop_in, header_key, is_blank, plain
 from scmm.pipeline.runtime.console import progress, some
 
 _COLUMNS = ("recording", "cue", "start", "end", "split", "speaker", "dialogue", "channel", "crop")
-_CUE_HEADERS = ("cue number", "cue no", "cue id", "cue index", "subtitle number", "subtitle id", "subtitle index")
-_RECORDING_HEADERS = ("recording", "recording_id", "file", "filename", "media", "video", "video_id", "audio")
+_RECORDING_HEADERS = ("recording", "file", "filename", "media", "video", "audio")
+_CUE_HEADER = re.compile(r"(?:cue|subtitle|caption)(?:id|no|nr|num|number|idx|index)")
 _FROM_THE_FILES = ("id", "turn", "text", "media", "audio", "video")
 
 Findings = dict[str, list[str]]  # what is named under each of the headings below
@@ -64,22 +70,34 @@ def read(source: Source) -> Corpus:
 
 def _read_labels(source: Source) -> tuple[Table, list[str], list[str]]:
     """The table with its columns under their usual names, its further columns, and notes."""
-    if not (path := find_table(list(source.root.iterdir()), source.root, "labels")):
-        raise ScmmError(f"{source.root} has no labels.csv, .tsv or .xlsx, which the format subtitles needs.")
-    table = read_table(path, source.tasks, (*_COLUMNS, *_RECORDING_HEADERS), dict.fromkeys(_CUE_HEADERS, "cue"))
-    naming = next((name for name in _RECORDING_HEADERS if name in table.columns), "recording")
-    require_columns(path.name, [naming], table.columns)
-    others = table.without(source.tasks)
-    used = {*_COLUMNS, naming, *(name for names in time_columns(others).values() for name in names)}
+    files, notes = find_tables(source, "labels")
+    mapped = read_mapped(files, (*_COLUMNS, *_RECORDING_HEADERS), source)
+    naming = next((name for name in _RECORDING_HEADERS if name in mapped.table.columns), "recording")
+    notes += settle(mapped, _doubts(mapped, naming))
+    table, left_out = with_named_splits(mapped.table, source.settings.split.names)
+    others, timed = table.without(source.tasks), stand_ins(replace(mapped, table=table))
+    used = {*_COLUMNS, naming, *(name for names in time_columns(timed).values() for name in names)}
     rows = []
-    for row in with_times(others).rows:
+    for row in with_times(timed).rows:
         channel_in(row, "channel"), crop_in(row, "crop")  # a fault is named here, where its row is known
-        split = "" if is_blank(row["split"]) else split_in(row, table)
         cells = {name: "" for name in ("speaker", "dialogue") if is_absent(row[name])}
-        rows.append(replace(row, cells=row.cells | cells | {"recording": row[naming], "split": split}))
+        rows.append(replace(row, cells=row.cells | cells | {"recording": row[naming]}))
     further = [name for name in others.columns if name not in (*used, *_FROM_THE_FILES)]
-    notes = further_columns(further) + unused_columns(others.columns, {*used, *further})
+    notes += left_out + further_columns(further) + unused_columns(others.columns, {*used, *further})
     return Table(table.columns, rows), further, notes
+
+
+def _doubts(mapped: Mapped, naming: str) -> Iterator[Doubt]:
+    """A row with no cue and no times labels its whole recording, so neither may be overlooked."""
+    if naming not in (*mapped.table.columns, *mapped.absent):
+        yield Doubt("There is no column recording.", {"recording": ANY_COLUMN})
+    yield from unknown_splits(mapped, may_be_blank=True)
+    yield from like_a_split(mapped)
+    if mapped.lacks("cue"):
+        if cues := [name for name in mapped.spare if _CUE_HEADER.fullmatch(header_key(name))]:
+            yield Doubt(f"{cues[0]} looks like the cue's number.", {"cue": cues[0]})
+        else:
+            yield from like_times(mapped, are_needed=len(set(mapped.cells(naming))) < len(mapped.table.rows))
 
 
 def _way_of(row: Row) -> str:

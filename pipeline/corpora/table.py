@@ -1,26 +1,32 @@
-"""A user's own corpus: `utterances.csv`, with media beside it."""
+"""Any corpus that has a row for each utterance, in one table or one a split, with media beside it."""
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Utterance
-from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, Source, find_table
+from scmm.pipeline.corpora import lookalikes
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, Source
+from scmm.pipeline.corpora.doubts import Doubt, settle, unknown_splits, with_named_splits
 from scmm.pipeline.corpora.durations import durations
-from scmm.pipeline.formats.tables import Row, Table, read_table
+from scmm.pipeline.corpora.mapping import Mapped, read_mapped
+from scmm.pipeline.corpora.table_files import find_tables, split_named
+from scmm.pipeline.corpora.turn_order import Turn, turn_numbers
+from scmm.pipeline.formats.tables import Row, Table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import time_columns, with_times
 from scmm.pipeline.formats.values import (
     channel_in,
     crop_in,
     is_blank,
-    plain,
     refuse_doubtful_times,
     time_in,
     whole_number_in,
@@ -31,30 +37,24 @@ _COLUMNS = (
     *("split", "dialogue", "turn", "speaker", "text", "media"),
     *("id", "audio", "video", "start", "end", "channel", "crop"),
 )
-_SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _TIME_SLACK = 0.25  # seconds by which a file's length and a time may differ through rounding
 
 
 def read(source: Source) -> Corpus:
-    if not (path := find_table(list(source.root.iterdir()), source.root, "utterances")):
-        raise ScmmError(f"{source.root} has no utterances.csv, .tsv or .xlsx, which the format table needs.")
-    table = read_table(path, source.tasks, _COLUMNS)
+    files, notes = find_tables(source, "utterances")
+    mapped = read_mapped(files, _COLUMNS, source)
+    notes += settle(mapped, [*unknown_splits(mapped), *lookalikes.like_a_split(mapped), *doubts_about(mapped)])
+    table, left_out = with_named_splits(mapped.table, source.settings.split.names)
     refuse_doubtful_times(table.rows, ("start", "end"))
+    mapped, as_written = replace(mapped, table=table), table.rows
     further = table.without((*_COLUMNS, *source.tasks))
-    corpus = Corpus([], dict.fromkeys(source.tasks))
-    as_written = table.rows
-    corpus.has_other_time_columns = bool(time_columns(further).keys() - table.columns)
-    table, timing = with_file_times(table, source, corpus)
-    turns_so_far: Counter[tuple[str, str]] = Counter()
-    for number, row in enumerate(table.rows):
-        split, dialogue = split_in(row, table), _dialogue(row, table, number)
-        turn = whole_number_in(row, "turn") if "turn" in table.columns else turns_so_far[split, dialogue]
-        turns_so_far[split, dialogue] += 1
+    corpus = Corpus([], dict.fromkeys(source.tasks), [*notes, *left_out])
+    corpus.has_other_time_columns = bool(time_columns(lookalikes.stand_ins(mapped)))
+    dialogues = [(row["split"], _dialogue(row, table, number)) for number, row in enumerate(table.rows)]
+    turns = turns_of(mapped, dialogues, corpus.notes)
+    table, timing = with_file_times(mapped, corpus)
+    for row, stated, (split, dialogue), turn in zip(table.rows, as_written, dialogues, turns, strict=True):
         utterance = Utterance(
             id=row["id"] or f"{dialogue}_{turn}",
             split=split,
@@ -68,12 +68,45 @@ def read(source: Source) -> Corpus:
         )
         attach_media(utterance, row, source.root)
         corpus.utterances.append(utterance)
-        corpus.stated_clips.append((utterance, clips_in(as_written[number])))
-    corpus.notes += further_columns([name for name in further.columns if name not in timing])
+        corpus.stated_clips.append((utterance, clips_in(stated)))
+    corpus.notes += further_columns([name for name in mapped.spare if name in further.columns and name not in timing])
     if "dialogue" not in table.columns:
         corpus.notes.append("There is no dialogue column, so each row is a dialogue of its own.")
     corpus.notes += [*_doubtful_rows(table, source.tasks), *_shared_whole_files(corpus.utterances)]
     return corpus
+
+
+def doubts_about(mapped: Mapped) -> Iterator[Doubt]:
+    """What the rows would lose in silence: their dialogue, their files, or their times in those files."""
+    yield from lookalikes.like_a_dialogue(mapped)
+    yield from (of_files := list(lookalikes.like_files(mapped, mapped.source.root)))
+    if mapped.spare:
+        files = list(filter(None, map(_file_of, mapped.table.rows)))
+        if files or any(doubt.stops for doubt in of_files):
+            yield from lookalikes.like_times(mapped, are_needed=_are_shared(files))
+    yield from lookalikes.like_text_or_speakers(mapped)
+
+
+def turns_of(mapped: Mapped, dialogues: Sequence[Hashable], notes: list[str]) -> list[int]:
+    """Each row's number in its dialogue. Times order the turns even where they do not cut the media."""
+    table = mapped.table
+    if "turn" in table.columns:
+        return [whole_number_in(row, "turn") for row in table.rows]
+    so_far: dict[Hashable, Iterator[int]] = defaultdict(count)
+    by_row = [next(so_far[dialogue]) for dialogue in dialogues]
+    timed = lookalikes.stand_ins(mapped)
+    if not any(by_row) or ("start" not in timed.columns and "start" not in time_columns(timed)):
+        return by_row
+    with suppress(ScmmError):  # if they are to cut the media, that is where they are refused
+        timed = with_times(timed)
+    turns = []
+    for row, dialogue in zip(timed.rows, dialogues, strict=True):
+        start, end = time_in(row, "start"), time_in(row, "end")
+        turns.append(Turn(dialogue, row["speaker"], _file_of(row), 0 if start is None and end else start, end))
+    by_time = turn_numbers(turns)
+    if by_time != by_row:
+        notes.append("Some dialogues' rows are not in order of time. Their turns are numbered by time.")
+    return by_time
 
 
 def further_columns(names: list[str]) -> list[str]:
@@ -81,29 +114,28 @@ def further_columns(names: list[str]) -> list[str]:
     return [f"Unused columns, unless corpus.split or text.columns names them: {', '.join(names)}."] if names else []
 
 
-def with_file_times(table: Table, source: Source, corpus: Corpus) -> tuple[Table, list[str]]:
+def with_file_times(mapped: Mapped, corpus: Corpus) -> tuple[Table, list[str]]:
     """The table with times from columns such as start_time, if they are times in the files, and those columns.
 
     Beside a clip for each row, they are more often times in the episode that the clips were cut from.
     """
-    candidates = table.without(source.tasks)
+    table, source, candidates = mapped.table, mapped.source, lookalikes.stand_ins(mapped)
     columns = [name for names in time_columns(candidates).values() for name in names]
-    cells = (next((row[name] for name in ("media", *MEDIA) if not is_blank(row[name])), "") for row in table.rows)
-    files = {number: cell.replace("\\", "/") for number, cell in enumerate(cells) if cell} if columns else {}
+    files = {number: file for number, file in enumerate(map(_file_of, table.rows)) if file} if columns else {}
     if not files:
         return table, []
-    names, uses = " and ".join(columns), Counter(files.values())
-    are_shared = 2 * sum(count == 1 for count in uses.values()) < len(files)
+    names, are_shared = " and ".join(columns), _are_shared(list(files.values()))
     try:
         timed = Table((*table.columns, "start", "end"), with_times(candidates).rows)
-    except ScmmError:
+    except ScmmError as error:
         if are_shared or {"start", "end"} & set(table.columns):
             raise
+        corpus.notes.append(f"Each row's clip is used whole, since {names} cannot cut it. {error}")
         return table, []
     spans = {
         number: (time_in(timed.rows[number], "start") or 0, time_in(timed.rows[number], "end")) for number in files
     }
-    paths = {file: source.root / found for file in uses if (found := find_media(source.root, file))}
+    paths = {file: source.root / found for file in set(files.values()) if (found := find_media(source.root, file))}
     lengths, inside, late = durations(paths.values()), 0, []
     for number, (start, end) in spans.items():
         if files[number] in paths and (seconds := lengths[paths[files[number]]]):
@@ -116,18 +148,29 @@ def with_file_times(table: Table, source: Source, corpus: Corpus) -> tuple[Table
         return timed, columns
     if are_shared or inside > len(late):
         raise ScmmError(
-            f"{late[0]}, as in {len(late):,} rows in all. To cut by them, name the columns start and end, or start_ms "
-            "and end_ms for milliseconds. To use whole files, name them episode_start and episode_end."
+            f"{late[0]}, as in {len(late):,} rows in all. Settle it in corpus.columns, {source.place}. To use whole "
+            f"files, add {{start: null}}. To cut by them, give start and end their columns, or a pattern such as "
+            f'"{{{columns[0]}}} ms" for milliseconds.'
         )
-    corpus.notes.append(f"Each row's clip is used whole. To cut it by {names}, name those columns start and end.")
+    corpus.notes.append(
+        f"Each row's clip is used whole. To cut it by {names}, give them as start and end in corpus.columns."
+    )
     corpus.stated_seconds = {table.rows[n].origin: end - start for n, (start, end) in spans.items() if end}
     return table, []
+
+
+def _file_of(row: Row) -> str:
+    return next((row[name].replace("\\", "/") for name in ("media", *MEDIA) if not is_blank(row[name])), "")
+
+
+def _are_shared(files: list[str]) -> bool:
+    return 2 * sum(uses == 1 for uses in Counter(files).values()) < len(files)
 
 
 def _shared_whole_files(rows: list[Utterance]) -> Iterator[str]:
     whole = ({clip.file for clip in row.clips.values() if clip.span == Span()} for row in rows)
     uses = Counter(file for files in whole for file in sorted(files))
-    if shared := [file for file, count in uses.items() if count > 1]:
+    if shared := [file for file in uses if uses[file] > 1]:
         yield f"Files that several rows use whole, for want of a start and an end: {some(shared)}."
 
 
@@ -143,18 +186,16 @@ def _doubtful_rows(table: Table, tasks: tuple[str, ...]) -> Iterator[str]:
 
 
 def split_in(row: Row, table: Table) -> str:
-    if "split" not in table.columns:
-        return ""
-    if plain(row["split"]) not in _SPLIT_NAMES:
+    if not (split := split_named(row["split"], {})) and "split" in table.columns:
         raise row.refuse("split", "The splits are train, dev and test.")
-    return _SPLIT_NAMES[plain(row["split"])]
+    return split or ""
 
 
 def _dialogue(row: Row, table: Table, number: int) -> str:
     if "dialogue" not in table.columns:
         return row["id"] or f"row{number + 1}"
     if not row["dialogue"]:
-        raise row.refuse("dialogue", "Fill it in on every row, or remove the column.")
+        raise row.refuse("dialogue", "Fill it in on every row, or set dialogue to null in corpus.columns.")
     return row["dialogue"]
 
 

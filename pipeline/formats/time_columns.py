@@ -1,10 +1,12 @@
 """Finds a table's start and end under the other headers that tools and people give them."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 from scmm.errors import ScmmError
 from scmm.pipeline.formats.tables import Row, Table
-from scmm.pipeline.formats.values import is_blank, parse_number, parse_time, plain, refuse_doubtful_times, time_in
+from scmm.pipeline.formats.values import header_key, is_blank, parse_number, parse_time, refuse_doubtful_times, time_in
 
 _HEADER = re.compile(
     r"(?:utterance|utt|segment|seg|turn|clip|speech|audio|video|media)?(?:time(?:stamp)?|t)?"
@@ -13,6 +15,8 @@ _HEADER = re.compile(
     r"(?:s|secs?|seconds?|(?:h?h)?(?:mm)?ss(?:ms|msec|s+)?|hms|(?P<ms>ms|msecs?|millis|milliseconds?)"
     r"|(?P<minutes>mins?|minutes?)|(?P<count>frames?|samples?))?"
 )
+# Of any other header. "ss.ms" is seconds.
+_UNIT = re.compile(r"(?<![a-z])(?:(?<!ss\W)(?P<ms>ms|msecs?|millis|milliseconds?)|(?P<count>frames?|samples?))\W*$")
 _ROLES = ("start", "end", "offset", "duration")
 
 
@@ -20,7 +24,7 @@ def time_columns(table: Table) -> dict[str, list[str]]:
     """The columns that stand in for `start` and `end` where those are absent, by start, end or duration."""
     found: dict[str, list[str]] = {}
     for column in (name for name in table.columns if name not in ("from", "to") or _runs_from_to(table)):
-        if (match := _parts(column)) and any(row[column][:1].isdigit() for row in table.rows):
+        if (match := _parts(column)) and any(_seems_a_time(row[column]) for row in table.rows):
             found.setdefault(next(role for role in _ROLES if match[role]), []).append(column)
     offset = found.pop("offset", [])  # alone, it is more likely a delay between sound and picture
     if offset and any("onset" in column for column in found.get("start", ())):
@@ -45,6 +49,18 @@ def with_times(table: Table) -> Table:
     return Table((*table.columns, *(role.replace("duration", "end") for role in found)), rows) if found else table
 
 
+def in_seconds(rows: Sequence[Row], column: str) -> list[str]:
+    """The column's cells, converted if its header has another unit."""
+    if not _unit_of(column):
+        return [row[column] for row in rows]
+    refuse_doubtful_times(rows, [column])
+    return ["" if (seconds := _seconds(row, column)) is None else f"{seconds:.6f}" for row in rows]
+
+
+def _seems_a_time(cell: str) -> bool:
+    return cell[:1].isdigit() or (bool(cell) and parse_time(cell) is not None)
+
+
 def _runs_from_to(table: Table) -> bool:
     """Otherwise these are a speaker and an addressee, who may have numbers too."""
     spans = [(parse_time(row["from"]), parse_time(row["to"])) for row in table.rows]
@@ -52,12 +68,19 @@ def _runs_from_to(table: Table) -> bool:
     return len(forward) > 0.9 * len(spans) and (len(set(forward)) > 1 or "." in table.rows[0]["to"] or len(spans) == 1)
 
 
+@lru_cache
+def _unit_of(column: str) -> str | None:
+    """None for seconds."""
+    match = _parts(column) or _UNIT.search(column)
+    return next((unit for unit in ("ms", "minutes", "count") if match and match.groupdict().get(unit)), None)
+
+
 def _parts(column: str) -> re.Match[str] | None:
-    return _HEADER.fullmatch(re.sub(r"[\W_]", "", plain(column)))
+    return _HEADER.fullmatch(header_key(column))
 
 
 def _agreed_seconds(row: Row, columns: list[str]) -> float | None:
-    timed = [column for column in columns if not _parts(column)["count"]] or columns  # type: ignore[index]
+    timed = [column for column in columns if _unit_of(column) != "count"] or columns
     times = [seconds for column in timed if (seconds := _seconds(row, column)) is not None]
     if times and max(times) - min(times) > 0.01:
         raise ScmmError(f"{row.origin}: {' and '.join(timed)} differ. Name the columns to cut by start and end.")
@@ -65,11 +88,10 @@ def _agreed_seconds(row: Row, columns: list[str]) -> float | None:
 
 
 def _seconds(row: Row, column: str) -> float | None:
-    unit = _parts(column)
-    assert unit
-    if unit["count"] and not is_blank(row[column]):
+    unit = _unit_of(column)
+    if unit == "count" and not is_blank(row[column]):
         raise row.refuse(column, "Frames and samples are not read. Give seconds, in columns named start and end.")
     seconds = time_in(row, column)
     if seconds is None or parse_number(row[column]) is None:  # the cell has its own unit
         return seconds
-    return seconds * (0.001 if unit["ms"] else 60 if unit["minutes"] else 1)
+    return seconds * (0.001 if unit == "ms" else 60 if unit == "minutes" else 1)

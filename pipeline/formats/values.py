@@ -16,6 +16,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:(?:[ '’]\d{3})+(?:[.,]\d+)?|(?:,\d
 _DOUBTFUL = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)(?: ?([ap])\.?m\.?)?")
 _CLOCK_WITH_MILLISECONDS = re.compile(r"(\d+:\d\d:\d\d):(\d{3})")
+_DAYS = re.compile(r"(\d+) days?,? \+?(.+)|p(\d+)dt(.+)")  # a timedelta, as pandas, Python and ISO 8601 write it
 _UNITS = re.compile(
     rf"(?:pt)?(?:({_DECIMAL}) ?h(?:ours?|rs?)? ?)?(?:({_DECIMAL}) ?m(?:in(?:ute)?s?)?(?!s) ?)?"
     rf"(?:({_DECIMAL}) ?(?:s|secs?|seconds?) ?)?(?:({_DECIMAL}) ?ms)?"
@@ -28,6 +29,16 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).lower().replace("−", "-").split())
 
 
+def header_key(header: str) -> str:
+    """For comparing headers, in which punctuation does not count either."""
+    return re.sub(r"[\W_]", "", plain(header)).casefold()
+
+
+def plain_code(cell: str) -> str:
+    """For comparing the names of folds and splits. Spreadsheets drop the zero of 01, and pandas writes 1 as 1.0."""
+    return re.sub(r"^(-?)0*(\d+?)(?:[.,]0+)?$", r"\1\2", plain(cell))
+
+
 def parse_number(text: str) -> float | None:
     """With a decimal point or a decimal comma. None if it is no number."""
     if len(text := plain(text)) > _LONGEST_NUMBER:
@@ -38,12 +49,15 @@ def parse_number(text: str) -> float | None:
 
 
 def parse_time(text: str) -> float | None:
-    """Seconds, from `83.5`, `83,5`, `1:23.5`, `00:01:23,500` or `1m 23.5s`. None if it is no time."""
+    """Seconds, from `83.5`, `83,5`, `1:23.5`, `00:01:23,500`, `1m 23.5s` or `0 days 00:01:23`. Else None."""
     if len(text) > _LONGEST_NUMBER:
         return None
     text = _CLOCK_WITH_MILLISECONDS.sub(r"\1.\2", plain(text))
     if (seconds := parse_number(text)) is not None:
         return round(seconds, 6) if seconds >= 0 else None
+    if timedelta := _DAYS.fullmatch(text):
+        days, within_day = filter(None, timedelta.groups())
+        return None if (seconds := parse_time(within_day)) is None else 86_400 * int(days) + seconds
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, rest = (float((part or "0").replace(",", ".")) for part in clock.groups()[:3])
         if clock[4]:  # Excel shows 0:00:03 as 12:00:03 AM
@@ -62,7 +76,7 @@ def is_blank(text: str) -> bool:
 
 
 def time_in(row: Row, column: str) -> float | None:
-    if is_blank(row[column]):
+    if is_blank(row[column]) or row[column] == "NaT":  # pandas' missing time
         return None
     if (seconds := parse_time(row[column])) is None:
         raise row.refuse(column, "Write a time from the start of the file, as 83.5 or 0:01:23.5.")

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import lru_cache, partial
 from pathlib import Path
@@ -53,11 +54,13 @@ class Predictor:
         whisper: str = DEFAULT_MODEL,
         language: str | None = None,
         speakers: int | str | os.PathLike[str] | None = None,
+        columns: Mapping[str, str | Sequence[str] | None] | None = None,
     ) -> list[Prediction]:
         """For each utterance of a recording, a folder of clips or a table. Progress goes to standard error.
 
         `transcript` is an .srt, a .vtt or a table. Without one, the model `whisper` finds the utterances.
         `speakers` is "auto", their number or an RTTM file. Those utterances are then one speaker's sentences.
+        `columns` maps a table's own headers, as `corpus.columns` does.
         """
         media, labeller = Path(media).expanduser().absolute(), self._current()
         blueprint, root = labeller.blueprint, media if media.is_dir() else media.parent
@@ -65,7 +68,8 @@ class Predictor:
         listener = partial(self._transcriber, whisper, language) if text or media != root else None
         with redirect_stdout(sys.stderr):
             diarizer = None if speakers is None else Diarizer.of(speakers, media, self._voices)
-            rows = read_utterances(media, Path(transcript).expanduser() if transcript else None, listener, diarizer)
+            transcript = Path(transcript).expanduser() if transcript else None
+            rows = read_utterances(media, transcript, listener, diarizer, columns)
             if text:
                 _tell_of_text(rows, any(getattr(spec.options, "speakers", False) for spec in text))
             found = labeller.label(rows, blueprint.classes, root)

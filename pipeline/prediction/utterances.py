@@ -2,50 +2,64 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from scmm.errors import ScmmError
 from scmm.extractors.media.container import duration_of
 from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.config.corpus_section import CorpusSection
+from scmm.pipeline.config.loading import validated
 from scmm.pipeline.corpora.assembly import put_in_order
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source
-from scmm.pipeline.corpora.table import attach_media, with_file_times
+from scmm.pipeline.corpora.doubts import ANY_COLUMN, Doubt, settle
+from scmm.pipeline.corpora.lookalikes import like_text_or_speakers, like_times, stand_ins
+from scmm.pipeline.corpora.mapping import Mapped, read_mapped
+from scmm.pipeline.corpora.table import attach_media, doubts_about, turns_of, with_file_times
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
 from scmm.pipeline.formats.subtitles import read_subtitles
 from scmm.pipeline.formats.tables import SUFFIXES as TABLE_SUFFIXES
-from scmm.pipeline.formats.tables import Row, is_table, read_table
+from scmm.pipeline.formats.tables import Row, is_table
 from scmm.pipeline.formats.text import composed
-from scmm.pipeline.formats.time_columns import with_times
-from scmm.pipeline.formats.values import is_blank, refuse_doubtful_times, time_in, whole_number_in
+from scmm.pipeline.formats.time_columns import time_columns, with_times
+from scmm.pipeline.formats.values import header_key, is_blank, refuse_doubtful_times, time_in, whole_number_in
 from scmm.pipeline.prediction.diarization import Diarizer
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.speech.transcriber import LONGEST_RECORDING, Transcriber
 from scmm.pipeline.storage.walking import walk
 
 _COLUMNS = ("text", "start", "end", "speaker", "media", "audio", "video", "id", "dialogue", "turn", "channel", "crop")
-_ALIASES = {"utterance": "text", "file": "media", "clip": "media", "Dialogue_ID": "dialogue", "Utterance_ID": "turn"}
+_ALIASES = {"utterance": "text", "file": "media", "dialogueid": "dialogue", "utteranceid": "turn"}  # MELD's, and ours
+_BY_TIME = "Turn by time"  # no header has a capital. It is not `turn`, which would name a clip as MELD does
+_PLACE = "under corpus in a YAML file for --params (in Python, as the argument columns)"
 _SPEECHLESS_SECONDS = 5
 _MELD_CLIP = re.compile(r"(.*dia\d+)_utt\d+", re.IGNORECASE)
 
 
 def read_utterances(
-    media: Path, transcript: Path | None, listener: Callable[[], Transcriber] | None, diarizer: Diarizer | None = None
+    media: Path,
+    transcript: Path | None,
+    listener: Callable[[], Transcriber] | None,
+    diarizer: Diarizer | None = None,
+    columns: Mapping[str, object] | None = None,
 ) -> list[Utterance]:
     """Their files are relative to `media`, or to its folder. Without a `listener`, clips get no text."""
     for path in (path for path in (media, transcript) if path and not path.exists()):
         raise ScmmError(f"{path} does not exist.")
+    settings = validated(CorpusSection, {"format": "table", "columns": columns or {}}, source="predict")
+    if columns and not is_table(transcript or media):
+        raise ScmmError(f"{transcript or media} is no table, so it has no columns to map. Leave the mapping out.")
     rows: Iterable[Row]
     if is_table(media):
         if transcript:
             raise ScmmError(f"{media} is a table, which needs no transcript. To label a recording, name that first.")
-        root, rows = media.parent, _in_dialogues(_table(media, media.parent), media)
+        root, rows = media.parent, _in_dialogues(_table(media, media.parent, settings), media)
     elif media.is_dir():
-        root, rows = media, _clips_in_table(media, transcript) if transcript else _clips(media, listener)
+        root, rows = media, _clips_in_table(media, transcript, settings) if transcript else _clips(media, listener)
     elif transcript and transcript.suffix.lower() not in SUBTITLE_SUFFIXES:
-        root, rows = media.parent, _timed_table(media, transcript)
+        root, rows = media.parent, _timed_table(media, transcript, settings)
     else:
         assert listener
         cues = read_subtitles(transcript, without_answers=True) if transcript else _heard(media, listener, diarizer)
@@ -54,7 +68,7 @@ def read_utterances(
         _refuse_times_past_the_end(list(rows), media, transcript)
     utterances: dict[tuple[str, int], Utterance] = {}
     for number, row in enumerate(rows):
-        turn = whole_number_in(row, "turn") if row["turn"] else number
+        turn = whole_number_in(row, "turn") if row["turn"] else int(row.cells.pop(_BY_TIME, number))
         extra = {name: value for name, value in row.cells.items() if name == "id" or name not in _COLUMNS}
         dialogue = f"{row['split'].casefold()}/{row['dialogue']}"  # numbers may restart in each split
         utterance = Utterance(row.origin, "test", dialogue, turn, row["speaker"], row["text"], extra=extra)
@@ -103,23 +117,20 @@ def _heard(media: Path, listener: Callable[[], Transcriber], diarizer: Diarizer 
     return [Cue(round(part * seconds / parts, 3), round((part + 1) * seconds / parts, 3), "") for part in range(parts)]
 
 
-def _table(path: Path, media: Path) -> list[Row]:
+def _table(path: Path, media: Path, settings: CorpusSection) -> list[Row]:
     if path.suffix.lower() not in TABLE_SUFFIXES:
         where, kinds = (
             ("of a folder", TABLE_SUFFIXES) if media.is_dir() else ("here", SUBTITLE_SUFFIXES + TABLE_SUFFIXES)
         )
         raise ScmmError(f"{path} cannot be the transcript {where}: give one of {', '.join(kinds)}.")
-    table, corpus = read_table(path, (), _COLUMNS, _ALIASES), Corpus([], {})
-    if media.is_dir():
-        table, _ = with_file_times(table, Source(media, ()), corpus)
-        for note in corpus.notes:
-            say(note)
-    else:
-        table = with_times(table)
-    if not media.is_dir() and (absent := [name for name in ("start", "end") if name not in table.columns]):
-        raise ScmmError(
-            f"{path.name}: there is no column {', '.join(absent)}. The header has: {', '.join(table.columns)}."
-        )
+    mapped = read_mapped({path: ""}, (*_COLUMNS, "split"), Source(media, (), settings, _PLACE))
+    # A corpus's mapping also names its labels, which new rows need not have.
+    mapped.absent = {name: columns for name, columns in mapped.absent.items() if name in _COLUMNS}
+    for column in list(mapped.spare):
+        if (name := _ALIASES.get(header_key(column))) and mapped.lacks(name):
+            mapped.read_as(name, column)
+    corpus = Corpus([], {}, settle(mapped, _doubts(mapped, media)))
+    table = with_file_times(mapped, corpus)[0] if media.is_dir() else with_times(stand_ins(mapped))
     rows = table.rows
     refuse_doubtful_times(rows, ("start", "end"))
     if not any(row["text"] for row in rows):
@@ -127,11 +138,30 @@ def _table(path: Path, media: Path) -> list[Row]:
     for column in ("dialogue", "turn"):
         if (empty := [row for row in rows if is_blank(row[column])]) and len(empty) < len(rows):
             raise empty[0].refuse(column, "Fill it in on every row, or remove the column.")
+    if media.is_dir() and rows[0]["dialogue"] and not rows[0]["turn"]:
+        dialogues = [(row["split"].casefold(), row["dialogue"]) for row in rows]
+        turns = turns_of(replace(mapped, table=mapped.table.without(["turn"])), dialogues, corpus.notes)
+        rows = [replace(row, cells=row.cells | {_BY_TIME: str(turn)}) for row, turn in zip(rows, turns, strict=True)]
+    for note in corpus.notes:
+        say(note)
     return rows
 
 
-def _timed_table(media: Path, transcript: Path) -> list[Row]:
-    rows = _table(transcript, media)
+def _doubts(mapped: Mapped, media: Path) -> Iterator[Doubt]:
+    if media.is_dir():
+        yield from (doubt for doubt in doubts_about(mapped) if doubt.stops or mapped.lacks("id", "turn"))
+        return
+    yield from like_text_or_speakers(mapped)
+    if of_times := list(like_times(mapped, are_needed=True)):
+        yield from of_times
+        return
+    timed = {*mapped.table.columns, *mapped.absent, *time_columns(stand_ins(mapped))}
+    if absent := [name for name in ("start", "end") if timed.isdisjoint({name, name.replace("end", "duration")})]:
+        yield Doubt(f"There is no column {', '.join(absent)}.", dict.fromkeys(absent, ANY_COLUMN))
+
+
+def _timed_table(media: Path, transcript: Path, settings: CorpusSection) -> list[Row]:
+    rows = _table(transcript, media, settings)
     names = [PureWindowsPath(row["media"] or row["video"] or row["audio"]) for row in rows]
     if len(recordings := {name for name in names if name.name}) > 1:  # a whole corpus's table
         ours = _names_for(media, recordings, transcript)
@@ -190,13 +220,15 @@ def _in_dialogues(rows: list[Row], table: Path) -> list[Row]:
     return [replace(row, cells=row.cells | {"dialogue": row.origin, "turn": ""}) for row in rows]
 
 
-def _clips_in_table(folder: Path, transcript: Path) -> Iterator[Row]:
+def _clips_in_table(folder: Path, transcript: Path, settings: CorpusSection) -> Iterator[Row]:
     clips = _files(folder)
-    for row in _in_dialogues(_table(transcript, folder), transcript):
+    for row in _in_dialogues(_table(transcript, folder, settings), transcript):
         if row["media"] or row["audio"] or row["video"]:
             yield row
         elif row["id"] or (row["dialogue"] and row["turn"]):
             name = row["id"] or f"dia{row['dialogue']}_utt{whole_number_in(row, 'turn')}"
             yield replace(row, cells=row.cells | {"id": name} | clips.get(name, {"media": f"{name}.mp4"}))
         else:
-            raise row.refuse("media", f"Name each row's clip in {folder}.")
+            raise row.refuse(
+                "media", f"Name each row's clip in {folder}, or give media its column in corpus.columns, {_PLACE}."
+            )

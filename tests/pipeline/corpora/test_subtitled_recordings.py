@@ -6,6 +6,7 @@ import pytest
 from scmm import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.cli import main
+from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.corpus import Source
 from scmm.pipeline.corpora.subtitles import read
 from tests.media import clock_sound, write_media
@@ -23,10 +24,10 @@ def write_cues(path, cues=CUES):
     write_text(path, "WEBVTT\n\n" * (path.suffix == ".vtt") + "".join(blocks))
 
 
-def joined(root, labels, cues=CUES, name="talk.srt", tasks=("emotion",)):
+def joined(root, labels, cues=CUES, name="talk.srt", tasks=("emotion",), **settings):
     write_cues(root / name, cues)
     write_text(root / "labels.csv", labels)
-    return read(Source(root, tasks))
+    return read(Source(root, tasks, CorpusSection(format="subtitles", **settings)))
 
 
 def emotions(corpus):
@@ -35,7 +36,10 @@ def emotions(corpus):
 
 def test_numbers_are_those_that_the_file_prints(tmp_path):
     cues = [(7, 6, 8, "Late."), (8, 0, 1, "<i></i>"), (10, 2, 4, "Early."), (11, 9, 10, "Last.")]
-    corpus = joined(tmp_path, "File,Cue No.,emotion\nTALK.mp4,7.0,joy\ntalk,11,fear\n", cues)
+    labels = "File,Cue No.,emotion\nTALK.mp4,7.0,joy\ntalk,11,fear\n"
+    with pytest.raises(ScmmError, match=r"columns: \{cue: cue no.\}"):
+        joined(tmp_path, labels, cues)
+    corpus = joined(tmp_path, labels, cues, columns={"cue": "Cue No."})
     assert [(row.id, row.turn, row.text, row.labels["emotion"]) for row in corpus.utterances] == [
         ("talk_10", 0, "Early.", ""),
         ("talk_7", 1, "Late.", "joy"),

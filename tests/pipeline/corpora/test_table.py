@@ -62,7 +62,10 @@ def test_names_that_restart_in_each_split_are_kept_apart(tmp_path):
         (changed(4, text="a" * 200_000), r"row 4: the text is past the limit of 100,000"),
         (text_rows(3, 4_001)[3_999:8_004], r'Dialogue "d1" has 4,001 turns.*limit is 4,000'),
         ([{"emotion": f"class{n}"} for n in range(1_001)], r"emotion has 1,001 classes, and the limit is 1,000"),
-        ([{"text": "Hi", "feeling": "joy"}], r"row 1: there is no column emotion. The header has: text, feeling"),
+        (
+            [{"text": "Hi", "feeling": "joy"}],
+            r"(?s)^utterances.csv .*no column emotion.\nThe header has: text, feeling",
+        ),
     ],
 )
 def test_refusals_name_the_place(tmp_path, rows, message):

@@ -1,0 +1,208 @@
+"""Finds the columns that look like one of our fields, by their header or their values, and would else be ignored."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby, pairwise, permutations
+from pathlib import Path, PurePosixPath
+
+from scmm.errors import ScmmError
+from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
+from scmm.pipeline.corpora.doubts import ANY_COLUMN, Doubt, unknown_splits
+from scmm.pipeline.corpora.mapping import Mapped
+from scmm.pipeline.corpora.table_files import split_like
+from scmm.pipeline.formats.tables import Table
+from scmm.pipeline.formats.text import composed
+from scmm.pipeline.formats.time_columns import time_columns, with_times
+from scmm.pipeline.formats.values import header_key, is_blank, parse_number, parse_time
+from scmm.pipeline.storage.walking import walk
+
+_NUMBER = "(?:id|no|nr|num|number|idx|index|name|key)"
+_SPLIT = re.compile(r".*(?:split|partition).*|(?:sub|data)?set|(?:is|in)?(?:train|test|dev|valid|holdout)(?:ing|set)?")
+_DIALOGUE = re.compile(rf"(?:dialog(?:ue)?|dia|conv(?:ersation|o)?){_NUMBER}?")
+_SCENE = re.compile(
+    rf".*(?:dialog|conversation).*|(?:scene|session|episode|meeting|call|chat|thread|interview|talk|dyad|interaction"
+    rf"|discussion|recording|video){_NUMBER}?"
+)
+_TURN = re.compile(rf"(?:utterance|utt|turn|line|sentence|message){_NUMBER}|order|position")
+_TIME = re.compile(
+    r".*time.*|(?:start|begin|onset|offset|end|stop|finish).*|.*(?:start|begin|end|stop)|t[s012]?|in|out"
+)
+_MENTIONED = {
+    "text": re.compile(r"(?:utterance|sentence|transcript(?:ion)?|message|comment|content)s?(?:text)?"),
+    "speaker": re.compile(rf"(?:speaker|spkr?|actor|participant|character){_NUMBER}?"),
+}
+_MEDIA_SUFFIXES = (*SOUND_SUFFIXES, *VIDEO_SUFFIXES, ".flv", ".wmv", ".mpg", ".sph")
+_MOST_SPLITS = 10
+_SAMPLE = 200  # rows, spread over the table, that show what kind of value a column has
+
+
+def like_a_split(mapped: Mapped) -> Iterator[Doubt]:
+    if not mapped.lacks("split") or mapped.source.settings.split.cross_validates:
+        return
+    for column in mapped.spare:
+        counts = Counter(cell for cell in mapped.cells(column) if not is_blank(cell))
+        if not 0 < len(counts) <= _MOST_SPLITS:
+            continue
+        splits = [split for value in counts if (split := split_like(value))]
+        by_values = 2 * len(splits) >= len(counts) and set(splits) != {"dev"}  # "valid" alone may be a quality check
+        if by_values or {"train", "test"} <= set(splits) or (len(counts) > 1 and _SPLIT.fullmatch(header_key(column))):
+            yield Doubt(f"{column} looks like the split.", {"split": column})
+            yield from unknown_splits(mapped, column)
+            return
+
+
+def like_a_dialogue(mapped: Mapped) -> Iterator[Doubt]:
+    """A header that can mean nothing else, such as Dialogue_ID, is read at once, and with it the turns' numbers."""
+    if mapped.lacks("dialogue"):
+        splits = mapped.cells("split")
+        groups = {column: list(zip(splits, mapped.cells(column), strict=True)) for column in mapped.spare}
+        groups = {column: names for column, names in groups.items() if _groups_rows(names)}
+        certain = [column for column in groups if _DIALOGUE.fullmatch(header_key(column))]
+        turn = _turn_column(mapped, groups[certain[0]]) if certain else None
+        if len(certain) == 1 and (turn or not mapped.lacks("turn") or _lie_together(groups[certain[0]])):
+            mapped.read_as("dialogue", certain[0])
+            if turn:
+                mapped.read_as("turn", turn)
+        elif likely := [column for column in groups if _SCENE.fullmatch(header_key(column)) or column in certain] or [
+            column for column in groups if _holds_conversations(mapped, groups[column])
+        ]:
+            yield _dialogue_doubt(mapped, likely, groups)
+    elif "dialogue" in mapped.table.columns and mapped.spare:
+        names = list(zip(mapped.cells("split"), mapped.cells("dialogue"), strict=True))
+        if (turn := _turn_column(mapped, names)) and not _rise_within(names, mapped.cells(turn)):
+            yield Doubt(f"{turn} looks like the turn, and the rows are in another order.", {"turn": turn})
+
+
+def _dialogue_doubt(mapped: Mapped, likely: list[str], groups: dict[str, list[tuple[str, str]]]) -> Doubt:
+    """A scene's number may restart in each episode, and that in each season."""
+    columns = [column for column in groups if column in likely or header_key(column) in ("season", "show")]
+    names = list(zip(*(groups[column] for column in columns), strict=True))
+    turn = _turn_column(mapped, names)
+    settling = {"dialogue": columns if len(columns) > 1 else columns[0]} | ({"turn": turn} if turn else {})
+    return Doubt(f"{' or '.join(likely)} looks like the dialogue.", settling)
+
+
+def _groups_rows(names: list[tuple[str, str]]) -> bool:
+    filled = [name for name in names if name[1]]
+    return 2 * len(filled) > len(names) and len(set(filled)) < len(filled)
+
+
+def _lie_together(names: list) -> bool:
+    return sum(1 for _ in groupby(names)) == len(set(names))
+
+
+def _holds_conversations(mapped: Mapped, names: list[tuple[str, str]]) -> bool:
+    """Its rows lie together, and in most of its groups people take turns, or the turns count from the start."""
+    if len({name for _, name in names}) < 3 or not _lie_together(names):
+        return False
+    if "turn" in mapped.table.columns or _turn_column(mapped, names):
+        turns = mapped.cells(_turn_column(mapped, names) or "turn")
+        if len(set(turns)) < len(turns) == len(set(zip(names, turns, strict=True))):
+            return True
+    runs = groupby(zip(names, mapped.cells("speaker"), strict=True), lambda pair: pair[0])
+    speakers = [[speaker for _, speaker in run] for _, run in runs]
+    return 2 * sum(not _lie_together(run) for run in speakers) > len(speakers)
+
+
+def _turn_column(mapped: Mapped, dialogues: list) -> str | None:
+    for column in mapped.spare if mapped.lacks("turn") else ():
+        if _TURN.fullmatch(header_key(column)) and all(map(_is_whole, set(turns := mapped.cells(column)))):
+            return column if len(set(zip(dialogues, turns, strict=True))) == len(turns) else None
+    return None
+
+
+def _is_whole(cell: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,15}(?:\.0)?", cell))
+
+
+def _rise_within(dialogues: list, turns: list[str]) -> bool:
+    by_dialogue = defaultdict(list)
+    for dialogue, turn in zip(dialogues, turns, strict=True):
+        by_dialogue[dialogue].append(float(turn))
+    return all(first < second for listed in by_dialogue.values() for first, second in pairwise(listed))
+
+
+def like_files(mapped: Mapped, root: Path) -> Iterator[Doubt]:
+    """A column is tried against the files that are there, which also shows the folder and the suffix that it lacks."""
+    if not mapped.lacks("media") or not (mapped.lacks("audio") or mapped.lacks("video")):
+        return
+    on_disk: dict[str, list[str]] = defaultdict(list)  # by name, with and without the suffix
+    for file in (file for file in walk(root) if file.suffix.lower() in _MEDIA_SUFFIXES):
+        for name in (file.name, file.stem):
+            on_disk[composed(name)].append(composed(file.relative_to(root).as_posix()))
+    found: dict[str, tuple[str, str, bool]] = {}
+    for column in [*mapped.spare, *(name for name in ("id", "dialogue") if name in mapped.table.columns)]:
+        cells = [cell.replace("\\", "/") for cell in _sample(mapped.table, column) if not is_blank(cell)]
+        have_suffixes = 2 * sum(cell.lower().endswith(_MEDIA_SUFFIXES) for cell in cells) > len(cells)
+        files = [(cell, file) for cell in set(cells) for file in on_disk.get(PurePosixPath(cell).name, ())]
+        are_there = 2 * len({cell for cell, _ in files}) > len(set(cells))
+        # Ids, ratings and counts may well equal the names of files.
+        stops = have_suffixes or (column in mapped.spare and not all(map(_is_whole, cells)))
+        stops = are_there and (stops or bool(re.search("file|path|clip|wav|audio|video|media", column)))
+        for cell, file in sorted(files) if are_there else [(cells[0], cells[0])] if have_suffixes else ():
+            before, name, after = file.rpartition(cell)
+            given = f"{before}{{{column}}}{after}" if name and (before or after) else column
+            modality = "audio" if file.lower().endswith(SOUND_SUFFIXES) else "video"
+            if mapped.lacks(modality) and (modality not in found or stops > found[modality][2]):
+                found[modality] = column, given, stops
+    for modality, (column, given, stops) in found.items():
+        name = "media" if len(found) == 1 and mapped.lacks("audio", "video") else modality
+        yield Doubt(f"{column} looks like the name of each row's {name} file.", {name: given}, stops=stops)
+
+
+def stand_ins(mapped: Mapped) -> Table:
+    """The table with only the columns that may give its times: no task, and none for a time that is null."""
+    table = mapped.table.without(mapped.source.tasks)
+    found = time_columns(table) if mapped.ruled_out & {"start", "end"} else {}
+    unwanted = (role for role in found if role.replace("duration", "end") in mapped.ruled_out)
+    table = table.without([name for role in unwanted for name in found[role]])
+    return table.without(mapped.spare) if {"start", "end"} <= mapped.ruled_out else table
+
+
+def like_times(mapped: Mapped, are_needed: bool) -> Iterator[Doubt]:
+    """Where rows share a file, times `are_needed`, and any two columns of which one is always the later will do."""
+    candidates = stand_ins(mapped)
+    known = time_columns(candidates)
+    has = {role.replace("duration", "end") for role in known}
+    if not (wanted := [name for name in ("start", "end") if mapped.lacks(name) and name not in has]):
+        return
+    taken = {name for names in known.values() for name in names}
+    times, telling = {}, {"start", "end"}
+    for column in (name for name in mapped.spare if name not in taken and not name.startswith("episode")):
+        cells = _sample(mapped.table, column)
+        seconds, filled = list(map(parse_time, cells)), [cell for cell in cells if not is_blank(cell)]
+        if filled and sum(one is not None for one in seconds) > 0.9 * len(filled):
+            times[column] = seconds
+            if _TIME.fullmatch(header_key(column)) or any(parse_number(cell) is None for cell in filled):
+                telling.add(column)
+    pairs = list(permutations(times, 2))
+    if len(wanted) == 1 and times:
+        pairs = [("start", column) if wanted == ["end"] else (column, "end") for column in times]
+        with suppress(ScmmError):  # if they are to cut the media, that is where they are refused
+            candidates = with_times(candidates)
+        times |= {name: list(map(parse_time, _sample(candidates, name))) for name in ("start", "end")}
+    for pair in sorted(pairs, key=lambda pair: not telling.issuperset(pair)):
+        if (are_needed or telling.issuperset(pair)) and _is_earlier(times[pair[0]], times[pair[1]]):
+            columns = {name: column for name, column in zip(("start", "end"), pair, strict=True) if name in wanted}
+            verb = "look" if len(wanted) > 1 else "looks"
+            yield Doubt(f"{' and '.join(columns.values())} {verb} like the {' and the '.join(wanted)}.", columns)
+            return
+    if are_needed and len(wanted) > 1 and (column := next((name for name in times if name in telling), None)):
+        yield Doubt(f"{column} looks like a time in the file.", {"start": column, "end": ANY_COLUMN})
+
+
+def _is_earlier(starts: list[float | None], ends: list[float | None]) -> bool:
+    earlier = [start < end for start, end in zip(starts, ends, strict=True) if start is not None and end is not None]
+    return sum(earlier) > 0.9 * len(earlier)
+
+
+def like_text_or_speakers(mapped: Mapped) -> Iterator[Doubt]:
+    for name, header in _MENTIONED.items():
+        if mapped.lacks(name) and (found := [one for one in mapped.spare if header.fullmatch(header_key(one))]):
+            yield Doubt(f"{found[0]} looks like the {name}.", {name: found[0]}, stops=False)
+
+
+def _sample(table: Table, column: str) -> list[str]:
+    return [row[column] for row in table.rows[:: len(table.rows) // _SAMPLE + 1]]
