@@ -40,7 +40,7 @@ def test_every_kind_of_label_and_prediction_lines_up_with_the_table(corpus, monk
         row |= {"id": odd, "text": odd}
     rows = [row | {"emotion": {"joy": "=(joy)", "anger": "007"}.get(row["emotion"], "7.5")} for row in rows]
     rows[9] |= {"emotion": "", "valence": "", "feelings": ""}
-    corpus.table(rows).set(TASKS).run()
+    corpus.table(rows).set(TASKS).set({"corpus.targets.emotion": "class"}).run()
     monkeypatch.chdir("corpus")
     data = scmm.load("..")
     monkeypatch.chdir("/")

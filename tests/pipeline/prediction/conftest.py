@@ -5,6 +5,7 @@ from tests.media import clock_frames, clock_sound, write_media
 from tests.workspace import text_rows
 
 SECONDS = 12
+KNOWN_WORDS = ["joy", "anger", "fear", "good", "bad", *(f"word{number}" for number in range(4))]  # most of the corpus's
 
 
 @pytest.fixture

@@ -15,14 +15,14 @@ from scmm.pipeline.cli import export
 from scmm.pipeline.report.network_charts import path_weights
 from tests.extractors import tiny
 from tests.pipeline.formats.samples import precomputed
-from tests.pipeline.prediction.conftest import evaluated, shares
+from tests.pipeline.prediction.conftest import KNOWN_WORDS, evaluated, shares
 from tests.pipeline.prediction.test_one_featurizer import scored
 from tests.workspace import write_table
 
 
 @pytest.mark.slow
 def test_layers_are_stored_mixed_and_reported(recorded, cache, capsys):
-    bert = {"weights": str(tiny.bert(recorded.root / "bert", ["joy", "anger", "fear", "good", "bad"])), "layer": "all"}
+    bert = {"weights": str(tiny.bert(recorded.root / "bert", KNOWN_WORDS)), "layer": "all"}
     whisper = {"weights": str(tiny.whisper(recorded.root / "whisper")), "layer": 1}
     text = {"extractor": ["plugin", "transformer"], "transformer": bert, "columns": ["mood"]}
     recorded.set({"text": text | {"steps": 4, "pooling": "attention"}, "video.extractor": "none"})

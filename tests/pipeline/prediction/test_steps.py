@@ -8,7 +8,7 @@ import pytest
 import scmm
 from scmm.pipeline.prediction.labeller import Labeller
 from tests.extractors import tiny
-from tests.pipeline.prediction.conftest import evaluated, shares
+from tests.pipeline.prediction.conftest import KNOWN_WORDS, evaluated, shares
 from tests.pipeline.prediction.test_one_featurizer import scored
 from tests.workspace import STEPS, steps_by_row, write_table
 
@@ -17,7 +17,7 @@ ATTENTION = {"steps": 4, "pooling": "attention"}
 
 
 def test_all_four_give_the_same_steps_and_probabilities(recorded, cache, monkeypatch):
-    bert = tiny.bert(recorded.root / "bert", ["joy", "anger", "fear"])
+    bert = tiny.bert(recorded.root / "bert", KNOWN_WORDS)
     finetuned = {"weights": str(bert), "epochs": 1, "context": "past", "window": 24}
     text = {"extractor": ["finetuned", "plugin"], "finetuned": finetuned, **ATTENTION}
     audio = {"extractor": ["plugin", "whisper"], "plugin": {"file": STEPS, "name": "Tenths"}, **ATTENTION}
