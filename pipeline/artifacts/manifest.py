@@ -14,6 +14,7 @@ from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.storage.files import damaged, read_json, replacing, require, write_csv, write_json
 from scmm.pipeline.targets.kinds import kind_of
+from scmm.pipeline.targets.sentiment import SCALES, SENTIMENT_SCORE, scale_of
 from scmm.pipeline.targets.task import Task
 
 SPLITS = ("train", "dev", "test")
@@ -119,7 +120,17 @@ class Manifest:
         return list(grouped.values())
 
     def task(self, name: str) -> Task:
-        return kind_of(name, self.kinds)(name, self.classes[name])
+        """`kinds` may be a model's. Its scale counts only if these labels are on it too."""
+        kinds = self.kinds
+        if (scale := kinds.get(name)) in SCALES:
+            is_new_input = all(row.split == "test" for row in self.utterances)
+            if self.scale(name, "continuous" if is_new_input else kinds[name]) != scale:
+                kinds = {name: "continuous"}
+        return kind_of(name, kinds)(name, self.classes[name])
+
+    def scale(self, task: str, stated: str) -> str:
+        labels = {row.labels.get(task) for row in self.utterances}
+        return scale_of(np.array([float(label) for label in labels if label]), stated)
 
     def labels(self, task: str) -> np.ndarray:
         """Each row's, in the form of the task's kind."""
@@ -194,7 +205,10 @@ def read_manifest(path: Path) -> Manifest:
     classes = {task: tuple(names) for task, names in about["classes"].items()}
     corrections = Corrections(**about["corrections"]) if about["corrections"] else None
     kinds, drawn, stated_media = about["kinds"], tuple(about["drawn"]), about["stated_media"]
-    return Manifest(utterances, classes, columns, about["synthetic"], kinds, corrections, drawn, stated_media)
+    manifest = Manifest(utterances, classes, columns, about["synthetic"], kinds, corrections, drawn, stated_media)
+    if kinds.get(SENTIMENT_SCORE) in ("continuous", *SCALES):
+        kinds[SENTIMENT_SCORE] = manifest.scale(SENTIMENT_SCORE, kinds[SENTIMENT_SCORE])
+    return manifest
 
 
 def _cell(clip: Clip, name: str) -> Any:

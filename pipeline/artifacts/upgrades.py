@@ -25,6 +25,7 @@ from scmm.pipeline.storage.entries import entry_folder, rename_entry
 from scmm.pipeline.storage.files import read_json
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 from scmm.pipeline.storage.walking import walk
+from scmm.pipeline.targets.sentiment import MOSEI_SCALE, SENTIMENT_SCORE
 
 FORMAT = 2  # of manifests, features, saved extractors and model folders. New content raises it.
 
@@ -88,7 +89,20 @@ def model_record(folder: Path, record: Record) -> Record:
         "classes": {normal_name(task): _composed(names) for task, names in record["classes"].items()},
         "relevance": [{key: normal_name(name) for key, name in link.items()} for link in record["relevance"]],
     }
+    if record.get("kinds", {}).get(SENTIMENT_SCORE) == "continuous" and _learned_mosei_scale(folder, record):
+        respelt["kinds"] = record["kinds"] | {SENTIMENT_SCORE: MOSEI_SCALE}
     return sealed(absent | record | respelt)
+
+
+def _learned_mosei_scale(folder: Path, record: Record) -> bool:
+    """13a54d5 took that for granted. The head has train's mean and deviation, which show where it was not so."""
+    tasks, seed = record["train"]["tasks"], record["train"]["seeds"][0]
+    place, is_alone = tasks.index(SENTIMENT_SCORE), record["train"]["multitask"] == "stl" and len(tasks) > 1
+    file = folder / "weights" / f"fold0-seed{seed}{f'-task{place}' * is_alone}.safetensors"
+    with blaming(file), safe_open(must_exist(file), "numpy") as weights:
+        head = f"heads.classifiers.{0 if is_alone else place}"
+        mean, deviation = (weights.get_tensor(f"{head}.{name}").item() for name in ("mean", "deviation"))
+    return abs(mean) < 1 < mean**2 + deviation**2 <= 3**2
 
 
 def run_record(model: Record, run: Record) -> Record:

@@ -12,7 +12,7 @@ from scmm.pipeline.config.common import ChoiceSection, Names, as_list
 
 
 class PrecomputedOptions(Options):
-    file: Path | None = option(None, ".npy, a folder of ID.npy, .npz, .csd or .pkl; default: the corpus's pickle")
+    file: Path | None = option(None, ".npy, .npz, .csv, .arff, .csd, .pkl or a folder; default: the corpus's pickle")
     key: str | None = option(None, "which array or field; default: the modality's")
     ids: Path | None = option(None, "for one .npy: a text file with an id a line")
 

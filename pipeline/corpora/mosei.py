@@ -16,12 +16,13 @@ from scmm.pipeline.formats.csd import read_sequences
 from scmm.pipeline.formats.text import read_lines
 from scmm.pipeline.runtime.console import some
 from scmm.pipeline.storage.walking import walk
+from scmm.pipeline.targets.sentiment import MOSEI_SCALE
 
 CLASSES = {
     "emotion": ("happy", "sad", "anger", "surprise", "disgust", "fear"),  # as the columns after sentiment
     "sentiment": ("negative", "neutral", "positive"),
 }
-_FURTHER_KINDS = {"sentiment_score": "continuous", "emotions": "multilabel"}
+_FURTHER_KINDS = {"sentiment_score": MOSEI_SCALE, "emotions": "multilabel"}
 _FOLDS = {"standard_train_fold": "train", "standard_valid_fold": "dev", "standard_test_fold": "test"}
 _IN_THE_PAPER = {"train": (2_247, 16_261), "dev": (300, 1_868), "test": (675, 4_640)}  # SCMM's Table 1
 _LINE = re.compile(r".+?___\d+___(-?\d+\.?\d*)___(-?\d+\.?\d*)___(.*)")  # names and text may have underscores too

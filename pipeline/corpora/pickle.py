@@ -1,6 +1,7 @@
 """A corpus taken from a pickle of features, for those who have no media."""
 
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -11,9 +12,12 @@ from scmm.errors import ScmmError
 from scmm.pipeline.artifacts.manifest import Utterance
 from scmm.pipeline.corpora.corpus import Corpus, Source
 from scmm.pipeline.formats.fields import CLASSES, MELD_SENTIMENTS, SUFFIXES, UNLABELLED, Dialogue, Fields, as_text
-from scmm.pipeline.formats.mmsa import Mmsa, read_pickle
+from scmm.pipeline.formats.mmsa import MULT_EMOTIONS, Mmsa, read_pickle
 from scmm.pipeline.formats.text import mended
 from scmm.pipeline.runtime.console import some
+from scmm.pipeline.targets.sentiment import MOSEI_SCALE, SENTIMENT_SCORE, SimsScore
+
+_SENTIMENTS = ("negative", "neutral", "positive")
 
 
 def find_pickle(root: Path) -> Path:
@@ -51,26 +55,37 @@ def read(source: Source) -> Corpus:
 
 def _from_mmsa(file: Mmsa) -> Corpus:
     """A video is a dialogue with one speaker, as in the `mosei` format."""
-    rows, sentiments = [], ("negative", "neutral", "positive")
+    rows = []
     for split in file.splits:
-        ids, sentences = file.ids(split), file.column(split, "raw_text")
-        if (scores := file.numbers(split, "regression_labels")) is None:
-            raise ScmmError(f"{file.path} has no regression_labels in {split}, so it can only supply vectors.")
-        for place, (name, score) in enumerate(zip(ids, scores, strict=True)):
-            video, _, clip = name.partition("$_$")
-            turn = int(clip) if clip.isdecimal() and len(clip) < 10 else place
-            row = Utterance(name, split, video, turn, video, origin=f"{file.path.name}, {name}")
+        segments, sentences = file.segments(split), file.column(split, "raw_text")
+        for place, ((name, video, turn), labels) in enumerate(zip(segments, _clip_labels(file, split), strict=True)):
+            row = Utterance(name, split, video, turn, video, labels=labels, origin=f"{file.path.name}, {name}")
             if sentences is not None and sentences[place] is not None:
                 row.text = mended(as_text(sentences[place])).strip()
-            if np.isfinite(score):  # by way of its shortest spelling, or float32's 0.6 would be 0.6000000238418579
-                row.labels = {
-                    "sentiment_score": str(float(str(score))),
-                    "sentiment": sentiments[int(np.sign(score)) + 1],
-                }
             rows.append(row)
     if not rows:
         raise ScmmError(f"{file.path} has no clips.")
-    return Corpus(rows, {"sentiment_score": (), "sentiment": sentiments}, kinds={"sentiment_score": "continuous"})
+    if "emotions" in rows[0].labels:
+        return Corpus(rows, dict.fromkeys(("emotions", "emotion"), MULT_EMOTIONS), kinds={"emotions": "multilabel"})
+    # These files have two scales, so a score that is not on CH-SIMS's is on MOSEI's.
+    scores = np.array([float(row.labels[SENTIMENT_SCORE]) for row in rows if row.labels])
+    kind = MOSEI_SCALE if (scores < 0).any() and not SimsScore.holds(scores) else "continuous"
+    return Corpus(rows, {SENTIMENT_SCORE: (), "sentiment": _SENTIMENTS}, kinds={SENTIMENT_SCORE: kind})
+
+
+def _clip_labels(file: Mmsa, split: str) -> Iterator[dict[str, str]]:
+    field = "regression_labels" if "regression_labels" in file.splits[split] else "labels"
+    if field == "labels" and (emotions := file.emotions(split)) is not None:
+        for names in (list(compress(MULT_EMOTIONS, shown)) for shown in emotions):
+            yield {"emotions": "; ".join(names) or "none", "emotion": names[0] if len(names) == 1 else ""}
+        return
+    if (scores := file.numbers(split, field)) is None:
+        raise ScmmError(f"{file.path} has no regression_labels or labels in {split}, so it can only supply vectors.")
+    for score in scores:
+        if np.isfinite(score):  # by way of its shortest spelling, or float32's 0.6 would be 0.6000000238418579
+            yield {SENTIMENT_SCORE: str(float(str(score))), "sentiment": _SENTIMENTS[int(np.sign(score)) + 1]}
+        else:
+            yield {}
 
 
 def _task(file: Fields, field: str, highest: int, wanted: str) -> tuple[str, tuple[str, ...]]:

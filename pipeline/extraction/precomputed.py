@@ -18,13 +18,16 @@ from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pickle import find_pickle
 from scmm.pipeline.corpora.pickled_vectors import from_pickle
+from scmm.pipeline.corpora.tabled_vectors import from_tables
 from scmm.pipeline.extraction.result import ROWS_PER_BLOCK, Part, splits_past_limit
-from scmm.pipeline.formats.arrays import WithSteps, from_folder, from_npy, from_npz
+from scmm.pipeline.formats.arrays import WithSteps, from_folder, from_npy, from_npz, squeezed
 from scmm.pipeline.formats.csd import read_sequences
+from scmm.pipeline.formats.feature_tables import SUFFIXES as TABLE_SUFFIXES
 from scmm.pipeline.formats.fields import SUFFIXES
 from scmm.pipeline.runtime.console import say, some
 from scmm.pipeline.runtime.environment import cache_root, find_file, in_workspace
 from scmm.pipeline.storage.hashing import path_digest
+from scmm.pipeline.storage.walking import walk
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Precomputed:
     def identity(self) -> dict[str, Any]:
         return {
             "extractor": "precomputed",
-            "version": 3,  # raised when a file comes to be read or pooled differently
+            "version": 4,  # raised when a file comes to be read or pooled differently
             "hash": path_digest(self.file),
             "ids": self.ids and path_digest(self.ids),
             "key": self.key,
@@ -98,8 +101,9 @@ class Precomputed:
         wanted = {normalize("NFC", row.id): row.id for row in manifest.utterances}  # macOS decomposes accents
         seen: dict[str, None] = {}
         vectors: dict[str, np.ndarray] = {}
-        causes, appended = {}, 0
-        for written, given in self._entries(manifest):
+        causes: dict[str, str] = {}
+        appended, has_frames = 0, False
+        for written, given in self._entries(manifest, causes):
             if (composed := normalize("NFC", written)) in seen:
                 raise ScmmError(f'{self.ids or self.file} has the id "{composed}" twice. Remove one.')
             seen[composed] = None
@@ -107,15 +111,17 @@ class Precomputed:
             if not (name := wanted.get(composed)) or not (values := _numbers(given, f"{self.file}, {name}")).size:
                 continue
             if flawed := np.count_nonzero(~np.isfinite(values)):
-                remedy = "masked" if flawed == values.size else "set to 0" if values.ndim == 1 else "left out"
+                remedy = "masked" if flawed == values.size else "set to 0" if len(values) == 1 else "left out"
                 causes[name] = f"{flawed:,} of {values.size:,} values are not finite, and were {remedy}"
             if flawed < values.size:
                 vectors[name] = _pooled(values, self.pooling)
-                first = next(iter(vectors))
-                if len(vectors[name]) != len(vectors[first]):
+                has_frames |= len(values) > 1
+                if len(vectors) == 1:
+                    first, width = name, values.shape[1]
+                elif values.shape[1] != width:
                     raise ScmmError(
-                        f"{self.file}: {first} gives a width of {len(vectors[first])}, but {name} gives "
-                        f"{len(vectors[name])}. Each needs a vector, or frames × width."
+                        f"{self.file}: {first} gives a width of {width}, but {name} gives {values.shape[1]}, "
+                        f"from the shape {np.shape(given)}. Each needs a vector, or frames × width."
                     )
                 if self.steps:
                     origin = f"{self.file}, {name}"
@@ -129,12 +135,16 @@ class Precomputed:
             )
         if not vectors:
             raise ScmmError(f"{self.file} has no usable {self.modality}. Set {self.modality}.extractor to none.")
+        if not has_frames:  # single vectors stay as they are, without a deviation of 0 each
+            vectors = {name: vector[:width] for name, vector in vectors.items()}
         return vectors, causes, appended
 
-    def _entries(self, manifest: Manifest) -> Iterator[tuple[str, Any]]:
+    def _entries(self, manifest: Manifest, causes: dict[str, str]) -> Iterator[tuple[str, Any]]:
         suffix = self.file.suffix.lower()
-        if self.file.is_dir():
+        if self.file.is_dir() and any(file.suffix.lower() == ".npy" for file in walk(self.file)):
             return from_folder(self.file)
+        if self.file.is_dir() or suffix in TABLE_SUFFIXES:
+            return from_tables(self.file, self.modality, manifest, causes)
         if self.ids:
             return from_npy(self.file, self.ids)
         if suffix == ".npz":
@@ -174,7 +184,7 @@ def choose_precomputed(config: Config, modality: str) -> Precomputed:
         file = find_pickle(in_workspace(config.corpus.root))
     else:
         raise ScmmError(f"params.yaml, {key}.file: name the file or folder that holds the vectors.")
-    suffix, known = "" if file.is_dir() else file.suffix.lower(), (".npy", ".npz", ".csd", *SUFFIXES)
+    suffix, known = "" if file.is_dir() else file.suffix.lower(), (".npy", ".npz", ".csd", *TABLE_SUFFIXES, *SUFFIXES)
     if suffix not in known and not file.is_dir():
         raise ScmmError(f"params.yaml, {key}.file: {file} is not a folder, nor one of {', '.join(known)}.")
     if suffix == ".npy" and not options.ids:
@@ -186,22 +196,19 @@ def choose_precomputed(config: Config, modality: str) -> Precomputed:
 
 @np.errstate(over="ignore")
 def _numbers(given: Any, origin: str) -> np.ndarray:
+    """Frames × width. A vector is one frame."""
     try:
-        values = np.asarray(given, np.float32)
+        values = squeezed(np.asarray(given, np.float32))
     except (TypeError, ValueError) as error:
         raise ScmmError(f"{origin}: this is not an array of numbers ({error}).") from error
-    if values.ndim == 3 and len(values) == 1:  # saved as a batch of one
-        values = values[0]
     if values.ndim not in (1, 2):
         raise ScmmError(f"{origin}: the shape is {values.shape}. It must be a vector, or frames × width.")
-    return values
+    return np.atleast_2d(values)
 
 
 def _pooled(values: np.ndarray, pooling: str) -> np.ndarray:
-    """Over each column's finite values; 0 where it has none. A single vector stays as it is."""
+    """Over each column's finite values; 0 where it has none."""
     finite = np.isfinite(values)
-    if values.ndim == 1:
-        return np.where(finite, values, 0)
     counts = finite.sum(0).clip(min=1)
     if pooling == "max":
         return np.where(finite.any(0), values.max(0, where=finite, initial=-np.inf), 0)
@@ -212,9 +219,8 @@ def _pooled(values: np.ndarray, pooling: str) -> np.ndarray:
     return np.concatenate([mean, spread]).astype(np.float32)
 
 
-def _as_steps(values: np.ndarray, most: int) -> np.ndarray:
+def _as_steps(frames: np.ndarray, most: int) -> np.ndarray:
     """A value that is not finite takes its column's mean in this utterance, which leaves that mean as it is."""
-    frames = np.atleast_2d(values)
     if not (finite := np.isfinite(frames)).all():
         frames = np.where(finite, frames, _pooled(frames, "mean"))
     return averaged_down([frames], len(frames), most)

@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 from pathlib import Path
@@ -16,6 +17,7 @@ from scmm.pipeline.formats.text import read_lines
 from scmm.pipeline.storage.walking import walk
 
 _COMPANIONS = ("present", "lengths", "steps", "appended")  # arrays named KEY_present and so on
+_MOST_OF_ONE_LENGTH = 0.8  # a larger share of N × 1 arrays may be vectors, of which some are damaged
 
 
 class WithSteps(NamedTuple):
@@ -28,9 +30,10 @@ class WithSteps(NamedTuple):
 
 def from_folder(folder: Path) -> Iterator[tuple[str, Any]]:
     """A file's id is its path in the folder, as in dev/dia3_utt2.npy."""
-    for file in walk(folder):
-        if file.suffix.lower() == ".npy":
-            yield file.relative_to(folder).with_suffix("").as_posix(), _array(file)
+    files = [file for file in walk(folder) if file.suffix.lower() == ".npy"]
+    return _one_by_one(
+        lambda: ((file.relative_to(folder).with_suffix("").as_posix(), _array(file)) for file in files), folder
+    )
 
 
 def from_npy(path: Path, ids: Path) -> Iterator[tuple[str, Any]]:
@@ -40,7 +43,7 @@ def from_npy(path: Path, ids: Path) -> Iterator[tuple[str, Any]]:
 def from_npz(path: Path, key: str | None, modality: str, with_steps: bool = False) -> Iterator[tuple[str, Any]]:
     with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         if "ids" not in arrays:  # an array for each id
-            yield from arrays.items()
+            yield from _one_by_one(arrays.items, path)
             return
         others = [name for name in arrays if name != "ids"]
         companions = {f"{name}_{companion}" for name in others for companion in _COMPANIONS}
@@ -78,6 +81,45 @@ def unpadded(frames: np.ndarray, length: int | None = None) -> np.ndarray:
     return frames[len(frames) - length :] if is_padded_in_front else frames[:length]
 
 
+def squeezed(array: np.ndarray, kept: int = 0) -> np.ndarray:
+    """Without the axes of one, such as a batch of one, that make it more than frames × width after `kept` axes."""
+    while array.ndim > kept + 2 and 1 in array.shape[kept:]:
+        array = array.squeeze(array.shape.index(1, kept))
+    return array
+
+
+def _one_by_one(entries: Callable[[], Iterable[tuple[str, Any]]], origin: Path) -> Iterator[tuple[str, Any]]:
+    """Arrays that each have their own shape. At the first of N × 1, all are read to see what it means."""
+    are_vectors = None
+    for name, array in entries():
+        if _is_column(shape := squeezed(np.asarray(array)).shape):
+            if are_vectors is None:
+                shapes = {other: squeezed(np.asarray(one)).shape for other, one in entries() if np.size(one)}
+                are_vectors = _columns_are_vectors(shapes, origin)
+            array = array.reshape(shape[0]) if are_vectors else array
+        yield name, array
+
+
+def _is_column(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 and shape[0] > 1 and shape[1] == 1
+
+
+def _columns_are_vectors(shapes: dict[str, tuple[int, ...]], origin: Path) -> bool:
+    """Vectors all have one length. Frames of one value, such as pitch, are as many as each clip is long."""
+    widths = {name: shape[0] if _is_column(shape) else shape[-1] for name, shape in shapes.items() if shape}
+    ((usual, count),) = Counter(widths.values()).most_common(1)
+    if count == len(widths):
+        return True
+    is_one_value = all(shape[-1:] == (1,) for shape in shapes.values())
+    if is_one_value and (usual == 1 or count <= _MOST_OF_ONE_LENGTH * len(widths)):
+        return False
+    like, unlike = (next(name for name in widths if (widths[name] == usual) == same) for same in (True, False))
+    raise ScmmError(
+        f"{origin}: {like} has the shape {shapes[like]}, but {unlike} has {shapes[unlike]}. Save vectors with one "
+        "length, or frames as one padded array with their lengths."
+    )
+
+
 def _lengths(lengths: np.ndarray | None, count: int, origin: str) -> list[int]:
     if lengths is None or lengths.shape != (count,) or lengths.dtype.kind not in "iu" or (lengths < 0).any():
         raise ScmmError(f"{origin}_lengths must have a whole number of steps for each of the {count:,} ids.")
@@ -109,10 +151,19 @@ def _names(ids: np.ndarray) -> list[str]:
 
 def _rows(array: np.ndarray, ids: list[str], origin: str, lengths: Sequence[int] = ()) -> Iterator[tuple[str, Any]]:
     """A row is a vector, or padded frames × width."""
+    array = squeezed(array, kept=1)
     if array.ndim not in (2, 3) or len(array) != len(ids):
         raise ScmmError(f"{origin}: the array's shape is {array.shape}, for {len(ids):,} ids. It needs a row an id.")
     if array.ndim == 2 or array.dtype.kind not in "biuf":
         return zip(ids, array, strict=True)
+    if not lengths and _is_column(array.shape[1:]):
+        counts = {len(unpadded(row)) for row in array} - {0}
+        if counts and max(counts) - min(counts) > 1:
+            raise ScmmError(
+                f"{origin}: the shape is {array.shape}, and some rows start or end with zeros. If a row is a vector, "
+                f"save it as {array.shape[:2]}. If it is padded frames, save it in an .npz with their lengths."
+            )
+        return zip(ids, array[:, :, 0], strict=True)
     if max(lengths, default=0) > array.shape[1]:
         raise ScmmError(f"{origin}: a length is {max(lengths):,}, but the array has {array.shape[1]:,} frames a row.")
     return zip(ids, map(unpadded, array, lengths or repeat(None)), strict=True)

@@ -157,22 +157,3 @@ class Continuous(Task):
     def errors(self, labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, str]:
         limit = labels.std()
         return abs(predicted - labels) > limit, f"a miss by more than {limit:.3g}, the labels' standard deviation"
-
-
-class SentimentScore(Continuous):
-    """From -3 to 3, with the accuracies that papers on CMU-MOSI and CMU-MOSEI give."""
-
-    @property
-    def shown(self) -> tuple[str, ...]:
-        return "mae", "pearson", "acc2", "acc7"
-
-    def statistics(self, labels: np.ndarray, predicted: np.ndarray) -> Any:
-        is_polar = labels != 0
-        same_step = labels.clip(-3, 3).round() == predicted.clip(-3, 3).round()
-        counts = [(labels >= 0) == (predicted >= 0), is_polar & ((labels > 0) == (predicted > 0)), is_polar, same_step]
-        return np.column_stack([super().statistics(labels, predicted), *counts])
-
-    def scores(self, totals: np.ndarray) -> dict[str, np.ndarray]:
-        rows, (same_side, same_pole, polar, same_step) = totals[..., 0].clip(1), np.moveaxis(totals[..., -4:], -1, 0)
-        accuracies = {"acc2": same_pole / polar.clip(1), "acc2_with_zero": same_side / rows, "acc7": same_step / rows}
-        return super().scores(totals) | accuracies

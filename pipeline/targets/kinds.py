@@ -1,7 +1,8 @@
 """The kinds of target by name."""
 
-from scmm.pipeline.targets.continuous import Continuous, SentimentScore
+from scmm.pipeline.targets.continuous import Continuous
 from scmm.pipeline.targets.multi_label import MultiLabel
+from scmm.pipeline.targets.sentiment import SCALES
 from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.targets.task import Task
 
@@ -9,5 +10,6 @@ KINDS: dict[str, type[Task]] = {"class": SingleLabel, "continuous": Continuous, 
 
 
 def kind_of(task: str, kinds: dict[str, str]) -> type[Task]:
-    kind = KINDS[kinds.get(task, "class")]
-    return SentimentScore if (kind, task) == (Continuous, "sentiment_score") else kind
+    """A continuous task on a known scale has that scale in place of its kind."""
+    kind = kinds.get(task, "class")
+    return SCALES.get(kind) or KINDS[kind]

@@ -11,6 +11,9 @@ _TITLES = {
     "ccc": "CCC",
     "mae": "MAE",
     "acc2": "Acc-2",
+    "f1": "F1",
+    "acc3": "Acc-3",
+    "acc5": "Acc-5",
     "acc7": "Acc-7",
 }
 _RANGES = {"pearson": (-1.0, 1.0), "ccc": (-1.0, 1.0), "mae": (0.0, np.inf), "rmse": (0.0, np.inf)}

@@ -5,6 +5,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.corpora.corpus import Source
 from scmm.pipeline.corpora.mosei import read
+from scmm.pipeline.targets.sentiment import MOSEI_SCALE
 from tests.pipeline.formats.samples import cut, mosei, precomputed, vectors, write_csd, write_text
 
 
@@ -84,7 +85,7 @@ def test_the_score_and_the_set_of_emotions_are_read_when_named(workspace):
     scores = [[-5 / 3, 0, 1 / 3, 2, 0, 0, 1], [-0.0, 0, 0, 0, 0, 0, 0], [np.nan] * 7]
     write_csd(root / "labels/CMU_MOSEI_Labels.csd", "All Labels", {"xyz": (scores, [[0, 2], [2, 4], [4, 5.5]])})
     corpus = read(Source(root, ("emotions", "sentiment_score")))
-    assert corpus.kinds == {"sentiment_score": "continuous", "emotions": "multilabel"}
+    assert corpus.kinds == {"sentiment_score": MOSEI_SCALE, "emotions": "multilabel"}
     assert corpus.classes["emotions"] == ("happy", "sad", "anger", "surprise", "disgust", "fear")
     assert corpus.classes["sentiment_score"] == ()
     assert [row.labels for row in corpus.utterances] == [

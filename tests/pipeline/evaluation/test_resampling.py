@@ -8,8 +8,9 @@ from benchmarks.statistics import WORLDS, World, by_bootstrap, by_jackknife, dra
 from scmm.pipeline.cli import main
 from scmm.pipeline.evaluation import resampling
 from scmm.pipeline.evaluation.resampling import Answers, folds_of, jackknife, paired_p_value
-from scmm.pipeline.targets.continuous import Continuous, SentimentScore
+from scmm.pipeline.targets.continuous import Continuous
 from scmm.pipeline.targets.multi_label import MultiLabel
+from scmm.pipeline.targets.sentiment import MoseiScore, SimsScore
 from scmm.pipeline.targets.single_label import SingleLabel
 from tests.workspace import read_csv, text_rows
 
@@ -90,7 +91,7 @@ def test_batches_change_nothing(monkeypatch):
 
 
 @given(
-    st.sampled_from([CLASSES, MultiLabel("t", ("a", "b")), Continuous("t"), SentimentScore("t")]),
+    st.sampled_from([CLASSES, MultiLabel("t", ("a", "b")), Continuous("t"), MoseiScore("t"), SimsScore("t")]),
     st.lists(st.integers(1, 6), min_size=1, max_size=8),
     st.integers(1, 3),
     st.integers(1, 7),

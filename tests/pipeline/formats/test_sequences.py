@@ -10,6 +10,7 @@ import pytest
 from scmm.errors import ScmmError
 from scmm.pipeline.corpora import pickle as pickle_corpus
 from scmm.pipeline.corpora.corpus import Source
+from scmm.pipeline.targets.sentiment import MOSEI_SCALE
 from tests.pipeline.formats.samples import precomputed
 from tests.workspace import steps_by_row, text_rows
 
@@ -71,7 +72,7 @@ def test_mmsa_as_a_corpus(workspace):
         ("b$_$0", "dev", "b", 0, "Été", "0.0", "neutral"),
         ("c$_$0", "test", "c", 0, "Last."),
     ]
-    assert corpus.kinds == {"sentiment_score": "continuous"} and corpus.classes["sentiment_score"] == ()
+    assert corpus.kinds == {"sentiment_score": MOSEI_SCALE} and corpus.classes["sentiment_score"] == ()
 
 
 def test_mult_learns_a_sentiment_score_from_the_order_of_an_mmsa_files_frames(workspace):

@@ -10,6 +10,7 @@ from sklearn import metrics
 from scmm.pipeline.targets.continuous import Continuous
 from scmm.pipeline.targets.kinds import kind_of
 from scmm.pipeline.targets.multi_label import MultiLabel
+from scmm.pipeline.targets.sentiment import MOSEI_SCALE
 from scmm.pipeline.targets.single_label import SingleLabel
 
 SEEDS = st.integers(0, 10**6)
@@ -41,7 +42,7 @@ def test_a_constant_answer_has_no_correlation():
 
 
 def test_sentiment_score_has_the_accuracies_of_mosei():
-    task = kind_of("sentiment_score", {"sentiment_score": "continuous"})("sentiment_score")
+    task = kind_of("sentiment_score", {"sentiment_score": MOSEI_SCALE})("sentiment_score")
     found = scores(task, [-3, -1, 0, 0, 1.333, 3], [-4.2, 0.2, -0.1, 0.4, 0.7, 2.2])
     assert [found[name] for name in ("acc2", "acc2_with_zero", "acc7")] == pytest.approx([3 / 4, 4 / 6, 4 / 6])
 
