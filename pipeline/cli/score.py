@@ -13,7 +13,8 @@ from scmm.pipeline.config.corpus_file import read_corpus_section
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.loading import validated
 from scmm.pipeline.corpora.assembly import read_corpus
-from scmm.pipeline.corpora.labels import settle_labels
+from scmm.pipeline.corpora.corpus import Source
+from scmm.pipeline.corpora.labels import merges_annotators, settle_labels
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.evaluation.results import Results
@@ -21,6 +22,8 @@ from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.targets.task import Task
+
+_PLACE = "under corpus in a YAML file for --params"
 
 
 def run(options: Namespace) -> None:
@@ -60,14 +63,9 @@ def run(options: Namespace) -> None:
 
 def _for_scoring(settings: CorpusSection, root: Path, tasks: list[Task]) -> CorpusSection:
     """The kinds and classes are the model's, and the corpus's own split holds, since no folds are drawn."""
-    return settings.model_copy(
-        update={
-            "root": root.absolute(),
-            "targets": {task.name: task.kind for task in tasks},
-            "classes": {},
-            "split": settings.split.model_copy(update={"folds": 0, "column": None}),
-        }
-    )
+    split = settings.split.model_copy(update={"folds": 0, "column": None})
+    targets = {task.name: task.kind for task in tasks}
+    return settings.model_copy(update={"root": root.absolute(), "targets": targets, "classes": {}, "split": split})
 
 
 def _scale_caveats(labeller: Labeller, predictions: list[Predictions]) -> Iterator[str]:
@@ -90,23 +88,33 @@ def _renamings(relabel: list[str], tasks: list[Task]) -> dict[str, str]:
     return renamings
 
 
+def _relabelled(cell: str, task: Task, settings: CorpusSection) -> str:
+    """By `corpus.relabel`, which unlike --relabel names its task, and so may give a rating another number."""
+    relabel = {theirs: ours or "" for theirs, ours in settings.relabel.get(task.name, {}).items()}
+    if not (cell and relabel) or merges_annotators(settings):  # whose votes have been through it
+        return cell
+    if task.classes:
+        return task.renamed(cell, relabel)
+    return next((ours for theirs, ours in relabel.items() if not task.renamed(cell, {theirs: ""})), cell)
+
+
 def _test_rows(settings: CorpusSection, root: Path, tasks: list[Task], renamings: dict[str, str]) -> list[Utterance]:
     classes = {task.name: task.classes for task in tasks}
-    corpus = read_corpus(settings, root, tuple(classes), "under corpus in a YAML file for --params")
+    try:
+        corpus = read_corpus(settings, root, tuple(classes))
+    except ScmmError as error:
+        raise ScmmError(str(error).replace(Source.place, _PLACE)) from error
     for note in corpus.notes:
-        say(note)
+        say(note.replace(Source.place, _PLACE))
     for task in classes.keys() - corpus.classes.keys():
         raise ScmmError(f'The corpus has no task "{task}". Choose with --task. {list_choices(task, corpus.classes)}')
     corpus.utterances = [row for row in corpus.utterances if row.split in ("test", "")]
-    by_task = {
-        task: {theirs: ours or "" for theirs, ours in settings.relabel.get(task, {}).items()} | renamings
-        for task in classes
-    }
     if not corpus.utterances:
         raise ScmmError(f"{root} has a split, but no test rows.")
     for row in corpus.utterances:
         row.split = "test"
-        row.labels = {task.name: task.renamed(row.labels.get(task.name, ""), by_task[task.name]) for task in tasks}
+        cells = ((task, _relabelled(row.labels.get(task.name, ""), task, settings)) for task in tasks)
+        row.labels = {task.name: task.renamed(cell, renamings) for task, cell in cells}
     corpus.classes, corpus.kinds = dict(classes), {task.name: task.kind for task in tasks}
     try:
         settle_labels(corpus, settings.model_copy(update={"relabel": {}}), tuple(classes))

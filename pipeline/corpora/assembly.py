@@ -44,9 +44,9 @@ def assemble(
     return manifest, notes
 
 
-def read_corpus(settings: CorpusSection, root: Path, tasks: tuple[str, ...], place: str = Source.place) -> Corpus:
+def read_corpus(settings: CorpusSection, root: Path, tasks: tuple[str, ...]) -> Corpus:
     reader = import_module(f"scmm.pipeline.corpora.{settings.format}")
-    corpus: Corpus = reader.read(Source(root, tasks, settings, place))
+    corpus: Corpus = reader.read(Source(root, tasks, settings))
     for row in corpus.utterances:
         row.id, row.dialogue, row.speaker = composed(row.id), composed(row.dialogue), composed(row.speaker)
     _refuse_repeats(corpus.utterances)

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 
 from scmm.errors import ScmmError
 from scmm.pipeline.config.rendering import inline
-from scmm.pipeline.corpora.mapping import Mapped
+from scmm.pipeline.corpora.mapping import ANY_COLUMN, Mapped
 from scmm.pipeline.corpora.table_files import split_like, split_named
 from scmm.pipeline.formats.tables import Table
 from scmm.pipeline.formats.values import is_blank
 from scmm.pipeline.runtime.console import some
-
-ANY_COLUMN, ANY_SPLIT = "COLUMN", "SPLIT"  # for the user to replace
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def unknown_splits(mapped: Mapped, column: str = "split", may_be_blank: bool = F
     if unknown := [value for value in values if split_named(value, names) == ""]:
         first = mapped.table.rows[cells.index(unknown[0])].refuse(column, "The splits are train, dev and test.")
         others = f" It also has {some(unknown[1:])}." if unknown[1:] else ""
-        yield Doubt(f"{first}{others}", split_names={name: split_like(name) or ANY_SPLIT for name in unknown[:10]})
+        yield Doubt(f"{first}{others}", split_names={name: split_like(name) or "SPLIT" for name in unknown[:10]})
 
 
 def with_named_splits(table: Table, names: Mapping[str, str | None]) -> tuple[Table, list[str]]:

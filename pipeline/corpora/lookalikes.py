@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from scmm.errors import ScmmError
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
-from scmm.pipeline.corpora.doubts import ANY_COLUMN, Doubt, unknown_splits
-from scmm.pipeline.corpora.mapping import Mapped
+from scmm.pipeline.corpora.doubts import Doubt, unknown_splits
+from scmm.pipeline.corpora.mapping import ANY_COLUMN, Mapped
 from scmm.pipeline.corpora.table_files import split_like
 from scmm.pipeline.formats.tables import Table
 from scmm.pipeline.formats.text import composed
@@ -58,7 +58,7 @@ def like_a_dialogue(mapped: Mapped) -> Iterator[Doubt]:
     if mapped.lacks("dialogue"):
         splits = mapped.cells("split")
         groups = {column: list(zip(splits, mapped.cells(column), strict=True)) for column in mapped.spare}
-        groups = {column: names for column, names in groups.items() if _groups_rows(names)}
+        groups = {column: names for column, names in groups.items() if _groups_rows(mapped, names)}
         certain = [column for column in groups if _DIALOGUE.fullmatch(header_key(column))]
         turn = _turn_column(mapped, groups[certain[0]]) if certain else None
         if len(certain) == 1 and (turn or not mapped.lacks("turn") or _lie_together(groups[certain[0]])):
@@ -84,9 +84,14 @@ def _dialogue_doubt(mapped: Mapped, likely: list[str], groups: dict[str, list[tu
     return Doubt(f"{' or '.join(likely)} looks like the dialogue.", settling)
 
 
-def _groups_rows(names: list[tuple[str, str]]) -> bool:
+def _groups_rows(mapped: Mapped, names: list[tuple[str, str]]) -> bool:
+    """Rows that differ, and not the rows that several annotators gave one utterance."""
     filled = [name for name in names if name[1]]
-    return 2 * len(filled) > len(names) and len(set(filled)) < len(filled)
+    if 2 * len(filled) <= len(names) or len(set(filled)) == len(filled):
+        return False
+    content = [mapped.cells(name) for name in ("text", "media", "audio", "video") if name in mapped.table.columns]
+    times = map(mapped.cells, ("start", *time_columns(mapped.table).get("start", ())))
+    return not content or len(set(zip(names, *content, *times, strict=True))) > len(set(names))
 
 
 def _lie_together(names: list) -> bool:
@@ -109,7 +114,8 @@ def _holds_conversations(mapped: Mapped, names: list[tuple[str, str]]) -> bool:
 def _turn_column(mapped: Mapped, dialogues: list) -> str | None:
     for column in mapped.spare if mapped.lacks("turn") else ():
         if _TURN.fullmatch(header_key(column)) and all(map(_is_whole, set(turns := mapped.cells(column)))):
-            return column if len(set(zip(dialogues, turns, strict=True))) == len(turns) else None
+            places = set(zip(dialogues, turns, mapped.cells("annotator"), strict=True))
+            return column if len(places) == len(turns) else None
     return None
 
 
@@ -121,7 +127,7 @@ def _rise_within(dialogues: list, turns: list[str]) -> bool:
     by_dialogue = defaultdict(list)
     for dialogue, turn in zip(dialogues, turns, strict=True):
         by_dialogue[dialogue].append(float(turn))
-    return all(first < second for listed in by_dialogue.values() for first, second in pairwise(listed))
+    return all(first < second for listed in by_dialogue.values() for first, second in pairwise(dict.fromkeys(listed)))
 
 
 def like_files(mapped: Mapped, root: Path) -> Iterator[Doubt]:

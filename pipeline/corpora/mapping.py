@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.config.common import as_list, normal_name
 from scmm.pipeline.config.corpus_section import PLACEHOLDER, Columns
+from scmm.pipeline.config.rendering import inline
 from scmm.pipeline.corpora.corpus import Source
 from scmm.pipeline.corpora.table_files import TableFiles, split_named
+from scmm.pipeline.formats.headerless import read_headerless
 from scmm.pipeline.formats.tables import Row, Table, read_table
 from scmm.pipeline.formats.time_columns import in_seconds
 from scmm.pipeline.formats.values import header_key
 
+ANY_COLUMN = "COLUMN"  # in a refusal, for the user to replace
 _NAMES = ("id", "dialogue", "speaker", "annotator")  # in which two things must not come to share a value
 _NEVER_JOINED = ("turn", "media", "audio", "video", "start", "end", "duration", "channel", "crop", "recording", "cue")
 # These find the header row of a table that has none of our names, so that a refusal can say what it has.
@@ -57,7 +61,13 @@ def read_mapped(files: TableFiles, fields: Collection[str], source: Source) -> M
     # A column keeps our spelling if it has one of our names. A header of marks alone, such as #, keeps its own.
     known = {header_key(name): name for name in (*named, *fields, *source.tasks) if header_key(name)}.values()
     unmapped = [task for task in source.tasks if task not in made]
-    tables = {path: _read(path, unmapped, known) for path in files}
+    numbers = set(named) - made - {"split"}
+    is_by_number = bool(numbers) and all(map(str.isdecimal, numbers))
+    tables = {
+        path: (is_by_number and read_headerless(path, numbers, (*fields, *made)))
+        or _read(path, unmapped, known, source)
+        for path in files
+    }
     headers = tuple(dict.fromkeys(name for table in tables.values() for name in table.columns))
     _refuse_other_headers(tables, [name for name in headers if name in known and (name in named or name not in made)])
     table = Table(headers, [row for one in tables.values() for row in one.rows])
@@ -89,11 +99,19 @@ def read_mapped(files: TableFiles, fields: Collection[str], source: Source) -> M
     )
 
 
-def _read(path: Path, required: Collection[str], known: Collection[str]) -> Table:
-    try:
+def _read(path: Path, required: Collection[str], known: Collection[str], source: Source) -> Table:
+    with suppress(ScmmError):  # any fault but an absent column is raised again below
         return read_table(path, required, known)
-    except ScmmError:  # any fault but an absent column is raised again
+    try:
         return read_table(path, (), (*known, *(name for name in _COMMON_HEADERS if not _column(name, known))))
+    except ScmmError as error:
+        if "with columns such as" not in str(error):
+            raise
+        example = inline(dict.fromkeys(("text", *source.tasks), ANY_COLUMN))
+        raise ScmmError(
+            f"{error} If it has headers of its own, name them in corpus.columns. If it has none, give the columns' "
+            f"numbers from 1. Write it {source.place}:\n  columns: {example}"
+        ) from error
 
 
 def _refuse_other_headers(tables: dict[Path, Table], needed: Collection[str]) -> None:

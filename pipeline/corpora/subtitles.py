@@ -11,9 +11,9 @@ from scmm.pipeline.artifacts.manifest import Clip, Utterance
 from scmm.pipeline.corpora.assembly import LONGEST_DIALOGUE
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source, unused_columns
 from scmm.pipeline.corpora.cue_labels import CueFinder, agreed, distinct, is_absent
-from scmm.pipeline.corpora.doubts import ANY_COLUMN, Doubt, settle, unknown_splits, with_named_splits
+from scmm.pipeline.corpora.doubts import Doubt, settle, unknown_splits, with_named_splits
 from scmm.pipeline.corpora.lookalikes import like_a_split, like_times, stand_ins
-from scmm.pipeline.corpora.mapping import Mapped, read_mapped
+from scmm.pipeline.corpora.mapping import ANY_COLUMN, Mapped, read_mapped
 from scmm.pipeline.corpora.pauses import cut_at_pauses
 from scmm.pipeline.corpora.recordings import Recording, Recordings
 from scmm.pipeline.corpora.table import attach_media, clips_in, further_columns

@@ -14,6 +14,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Utterance
 from scmm.pipeline.corpora import lookalikes
+from scmm.pipeline.corpora.annotators import one_row_an_utterance
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, Corpus, Source
 from scmm.pipeline.corpora.doubts import Doubt, settle, unknown_splits, with_named_splits
 from scmm.pipeline.corpora.durations import durations
@@ -47,9 +48,10 @@ def read(source: Source) -> Corpus:
     notes += settle(mapped, [*unknown_splits(mapped), *lookalikes.like_a_split(mapped), *doubts_about(mapped)])
     table, left_out = with_named_splits(mapped.table, source.settings.split.names)
     refuse_doubtful_times(table.rows, ("start", "end"))
+    table, merged = one_row_an_utterance(table, source.tasks, source.settings)
     mapped, as_written = replace(mapped, table=table), table.rows
     further = table.without((*_COLUMNS, *source.tasks))
-    corpus = Corpus([], dict.fromkeys(source.tasks), [*notes, *left_out])
+    corpus = Corpus([], dict.fromkeys(source.tasks), [*notes, *left_out, *merged])
     corpus.has_other_time_columns = bool(time_columns(lookalikes.stand_ins(mapped)))
     dialogues = [(row["split"], _dialogue(row, table, number)) for number, row in enumerate(table.rows)]
     turns = turns_of(mapped, dialogues, corpus.notes)

@@ -13,9 +13,9 @@ from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.loading import validated
 from scmm.pipeline.corpora.assembly import put_in_order
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES, Corpus, Source
-from scmm.pipeline.corpora.doubts import ANY_COLUMN, Doubt, settle
+from scmm.pipeline.corpora.doubts import Doubt, settle
 from scmm.pipeline.corpora.lookalikes import like_text_or_speakers, like_times, stand_ins
-from scmm.pipeline.corpora.mapping import Mapped, read_mapped
+from scmm.pipeline.corpora.mapping import ANY_COLUMN, Mapped, read_mapped
 from scmm.pipeline.corpora.table import attach_media, doubts_about, turns_of, with_file_times
 from scmm.pipeline.formats.captions import Cue
 from scmm.pipeline.formats.subtitles import SUFFIXES as SUBTITLE_SUFFIXES
