@@ -136,7 +136,8 @@ def _counted(count: int) -> list[str]:
 
 def _arff(path: Path, lines: _Lines) -> tuple[list[str], list[str], Iterator[tuple[int, list[str]]]]:
     """The attributes, those of them that are no numbers, and the rows."""
-    header, nominal = [], []
+    header: list[str] = []
+    nominal: list[str] = []
     for _, line in lines:
         if line.lower().startswith("@data") and header:
             return header, nominal, _split(path, (one for one in lines if one[1][0] != "%"), ",", "'")
@@ -172,11 +173,12 @@ def _place(origin: str, column: str, cell: str) -> float:
         if "day" in cell or "NaT" in cell or (_key(column) == "end" and is_blank(cell.strip())):
             time = pd.Timedelta(cell.strip().replace(",", ".") or "NaT")
             return np.inf if time is pd.NaT else time.total_seconds()
-        return float(cell.replace(",", "."))
+        number: float | None = float(cell.replace(",", "."))
     except ValueError:
-        if (seconds := parse_time(cell)) is None:
-            raise ScmmError(f'{origin}: {column} is "{cell[:40]}". It needs a number, or remove the row.') from None
-        return seconds
+        number = parse_time(cell)
+    if number is None or not np.isfinite(number):
+        raise ScmmError(f'{origin}: {column} is "{cell[:40]}". It needs a number, or remove the row.')
+    return number
 
 
 class _Numbers:

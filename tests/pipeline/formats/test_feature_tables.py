@@ -79,6 +79,7 @@ def test_one_table_in_its_forms(text):
         ("name;f\na;1.234.567\n", "no number"),
         ("name;f;g\na;1,234;2\n", "decimal mark"),
         ("name;f;g\na;1,5;2.345\n", "decimal mark"),
+        ("name;frameTime;f\na;nan;1\n", 'frameTime is "nan"'),
         ("name;f\n;1\n", "no name"),
         ("@relation x\n@attribute name string\n", "cut off"),
     ],
