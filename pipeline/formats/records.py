@@ -150,7 +150,7 @@ def _keyed(keys: Sequence[Any], rows: list[Any], knows: Knows) -> list[Any]:
     """The keys become the column id, or key if there is an id. Row numbers say nothing, unless key is asked for."""
     if knows("key"):
         column = "key"
-    elif set(map(str, keys)) == set(map(str, range(len(rows)))):
+    elif all(isinstance(key, int) for key in keys) or set(map(str, keys)) == set(map(str, range(len(rows)))):
         return rows
     else:
         column = "key" if "id" in map(str.casefold, _keys(rows)) else "id"
@@ -159,7 +159,7 @@ def _keyed(keys: Sequence[Any], rows: list[Any], knows: Knows) -> list[Any]:
 
 def _with_index(rows: list[Any], knows: Knows, name: str) -> list[Any]:
     """pandas saves an index that has no name as a column with this one."""
-    if not all(isinstance(row, dict) and name in row for row in rows):
+    if knows(name) or not all(isinstance(row, dict) and name in row for row in rows):
         return rows
     return _keyed([row.pop(name) for row in rows], rows, knows)
 

@@ -18,7 +18,7 @@ _Vote = TypeVar("_Vote", bound=Hashable)
 _OBJECT = re.compile(r"""[\[\s]*\{\s*(["'])[^"']*\1\s*:""")
 _COUNT = re.compile(r"([^\W\d_][\w -]*?) ?[:=] ?(\d{1,9}(?:\.\d+)?)(?: ?[,;|] ?| |$)")
 _TIE = re.compile(r"\w[\w -]*(?::[\w -]+)+")  # as CREMA-D writes it: A:N
-_NUMBERS = re.compile(r"\[[\d.e+-]+(?:[, ]+[\d.e+-]+){2,} ?]")  # two may be the bounds of a class
+_NUMBERS = re.compile(r"\[? ?[\d.e+-]+(?:[,;| ]+[\d.e+-]+){2,} ?]?")  # two may be the bounds of a class
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
 _MARK = re.compile(rf"[:=\[]|{SEPARATOR.pattern}")
 _LONGEST_VOTES = 2_000  # characters

@@ -22,7 +22,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 _MEANINGS = {
     "continuous": "ratings",
     "multilabel": "several classes a row",
-    "class": "one class a row, or votes for one",
+    "class": "one class a row: as written, or by votes such as joy;joy;fear",
 }
 
 

@@ -62,11 +62,16 @@ def test_json_as_people_save_it(tmp_path, form, name):
 
 @pytest.mark.parametrize(
     "frame",
-    [FRAME, FRAME.set_index("id"), FRAME.set_index("id").rename_axis(None), FRAME.astype({"emotion": "category"})],
+    [FRAME, FRAME.set_axis([7, 2, 7]), FRAME.set_index("id"), FRAME.set_index("id").rename_axis(None), FRAME.astype({"emotion": "category"})],
 )
 def test_parquet_as_pandas_saves_it(tmp_path, frame):
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
     assert cells(tmp_path / "t.parquet") == CELLS
+
+
+def test_row_numbers_left_by_a_filter_are_no_ids(tmp_path):
+    pd.DataFrame({"emotion": list("abc"), "a.b": 1}, [7, 2, 7]).to_parquet(tmp_path / "t.parquet")
+    assert cells(tmp_path / "t.parquet") == [{"emotion": name, "a.b": "1"} for name in "abc"]
 
 
 def test_an_index_of_evenly_spaced_numbers_is_a_column(tmp_path):
