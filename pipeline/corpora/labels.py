@@ -33,7 +33,7 @@ def settle_labels(corpus: Corpus, settings: CorpusSection, tasks: tuple[str, ...
 
 
 def merges_annotators(settings: CorpusSection) -> bool:
-    return settings.format == "table" and bool(getattr(settings, "columns", {}).get("annotator"))
+    return settings.format == "table" and bool(settings.columns.get("annotator"))
 
 
 def _settle(corpus: Corpus, settings: CorpusSection, task: str) -> tuple[str, ...]:

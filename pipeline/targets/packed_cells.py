@@ -16,6 +16,7 @@ from scmm.pipeline.targets.task import Cell
 
 _Vote = TypeVar("_Vote", bound=Hashable)
 _OBJECT = re.compile(r"""[\[\s]*\{\s*(["'])[^"']*\1\s*:""")
+_NESTED_LIST = re.compile(r"\[\s*[\[(].*,", re.DOTALL)
 _COUNT = re.compile(r"([^\W\d_][\w -]*?) ?[:=] ?(\d{1,9}(?:\.\d+)?)(?: ?[,;|] ?| |$)")
 _TIE = re.compile(r"\w[\w -]*(?::[\w -]+)+")  # as CREMA-D writes it: A:N
 _NUMBERS = re.compile(r"\[? ?[\d.e+-]+(?:[,;| ]+[\d.e+-]+){2,} ?]?")  # two may be the bounds of a class
@@ -42,6 +43,8 @@ def unpacked(
     for cell in cells:
         firsts.setdefault(cell.text, cell)
     texts = {text: cell for text, cell in firsts.items() if _MARK.search(text) and class_name(text) not in given}
+    for cell in (cell for text, cell in texts.items() if _NESTED_LIST.match(text)):
+        raise _refusal(task, cell, "a list of lists. Write the labels alone, or give each annotator a row.")
     readings, notes = _answers(task, [cell for text, cell in texts.items() if _OBJECT.match(text)], kind)
     others = [cell for text, cell in texts.items() if text not in readings]
     votes = _votes(task, others, kind, {*given, *map(class_name, firsts)}) if others else {}
@@ -62,7 +65,7 @@ def unpacked(
 def answer_text(text: str, kind: str) -> str | None:
     """One cell's JSON as a plain label, or the cell itself if it has none. None where `unpacked` must judge it."""
     if not _OBJECT.match(text):
-        return text
+        return None if _NESTED_LIST.match(text) else text
     with suppress(ScmmError):
         return _answers("", [Cell(text, "", False)], kind)[0].get(text)
     return None

@@ -1,3 +1,4 @@
+import json
 from itertools import permutations
 
 import pytest
@@ -9,6 +10,7 @@ from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.corpora.agreement import interval_alpha, multi_label_alpha, nominal_alpha
 from scmm.pipeline.corpora.annotators import one_row_an_utterance
 from scmm.pipeline.formats.tables import Row, Table, read_table
+from tests.pipeline.corpora.reading import read_corpus, read_rows
 
 MAPPED = {"columns": {"annotator": "annotator"}}
 # Krippendorff 2011, "Computing Krippendorff's alpha-reliability": four observers, twelve units, some values missing.
@@ -166,3 +168,37 @@ def test_an_id_of_the_rating_is_not_taken_for_the_utterances():
 def test_real_corpora_with_equal_texts_have_no_repeats(shared, corpus, task):
     table = read_table(shared / corpus / "utterances.csv", [task])
     assert one_row_an_utterance(table, [task], CorpusSection(format="table")) == (table, [])
+
+
+def test_a_corpus_with_a_row_an_annotator(shared):
+    root = shared.parent / "cases/corpora/row-an-annotator/corpus"
+    with pytest.raises(ScmmError, match=r"corpus\.columns\.annotator"):
+        read_corpus(root)
+    manifest, notes = read_corpus(root, **MAPPED)
+    assert len(manifest.utterances) == len({row.text for row in manifest.utterances}) == 20
+    assert [row.labels["emotion"] for row in manifest.utterances[:3]] == ["joy", "anger", "sadness"]
+    assert "Krippendorff's alpha is 0." in notes
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels"),
+    [
+        ({"relabel": {"y": {1: 2, 2: 1, 9: None}}}, ["2", "1"]),
+        ({"relabel": {"y": {1: 2, 2: 1, 9: None}}, "classes": {"y": [1, 2, 9]}}, ["2", "1"]),
+        ({"relabel": {"y": {1: 2, 2: 1, 9: None}}, "targets": {"y": "continuous"}}, ["2.0", "1.0"]),
+    ],
+)
+def test_relabel_is_applied_once(tmp_path, settings, labels):
+    rows = [{"id": n, "rater": r, "y": 9 if r == 2 else 1 + n % 2} for n in range(12) for r in range(3)]
+    manifest, _ = read_rows(tmp_path, rows, tasks=("y",), columns={"annotator": "rater"}, **settings)
+    assert [row.labels["y"] for row in manifest.utterances] == labels * 6
+
+
+def test_label_studios_json_export_is_a_corpus(tmp_path):
+    def annotations(*votes):
+        results = ([{"from_name": "emotion", "value": {"choices": [vote]}}] for vote in votes)
+        return [{"completed_by": who, "result": result} for who, result in enumerate(results)]
+
+    tasks = [{"id": n, "data": {"text": f"t{n}"}, "annotations": annotations("a", "b", "ab"[n % 2])} for n in range(12)]
+    (tmp_path / "utterances.json").write_text(json.dumps(tasks))
+    assert [row.labels["emotion"] for row in read_corpus(tmp_path, **MAPPED)[0].utterances] == list("ab" * 6)

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from scmm import ScmmError
 from scmm.pipeline.formats import tables
 from scmm.pipeline.formats.tables import read_table
+from tests.pipeline.corpora.reading import read_corpus
 
 ROWS = [
     {"id": "007", "text": "Très bien\u2028!", "emotion": "joy", "turn": 0},
@@ -62,7 +64,13 @@ def test_json_as_people_save_it(tmp_path, form, name):
 
 @pytest.mark.parametrize(
     "frame",
-    [FRAME, FRAME.set_axis([7, 2, 7]), FRAME.set_index("id"), FRAME.set_index("id").rename_axis(None), FRAME.astype({"emotion": "category"})],
+    [
+        FRAME,
+        FRAME.set_axis([7, 2, 7]),
+        FRAME.set_index("id"),
+        FRAME.set_index("id").rename_axis(None),
+        FRAME.astype({"emotion": "category"}),
+    ],
 )
 def test_parquet_as_pandas_saves_it(tmp_path, frame):
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
@@ -163,3 +171,14 @@ def test_the_limit_holds_for_parquet_once_unpacked(tmp_path, monkeypatch, texts)
     monkeypatch.setattr(tables, "LARGEST_TABLE", 2**20)
     with pytest.raises(ScmmError, match="unpacks to more than the limit of 1 MB"):
         read(parquet(tmp_path, {"emotion": texts}))
+
+
+def test_a_corpus_in_json_lines(shared):
+    manifest, _ = read_corpus(shared.parent / "cases/corpora/json-lines/corpus")
+    assert Counter(row.split for row in manifest.utterances) == {"train": 6, "dev": 3, "test": 3}
+
+
+def test_json_beside_a_table_of_the_same_name_is_left_alone(tmp_path):
+    saved(tmp_path, "split,text,emotion\ntrain,a,joy\ndev,b,joy\ntest,c,joy", "utterances.csv")
+    saved(tmp_path, {"licence": "CC0"}, "utterances.json")
+    assert [row.text for row in read_corpus(tmp_path)[0].utterances] == list("abc")

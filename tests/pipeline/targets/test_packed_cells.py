@@ -78,6 +78,7 @@ def test_listed_classes_make_a_tie_unlabelled_unless_it_is_one_of_them():
         ("joy:2 fear:1", {}, "a number for each class"),
         ("[0, 3, 0]", CLASS, "votes, counts or flags"),
         ("3;3;4", CLASS, "votes, counts or flags"),
+        ('[["joy", 0], ["fear", 1]]', MULTI, "a list of lists"),
         ("joy:fear", {}, "a tie"),
     ],
 )
