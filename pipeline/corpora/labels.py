@@ -66,8 +66,10 @@ def settle_cells(
     given = {*map(normal_name, declared or ()), *relabel}
     plain, losers, notes = unpacked(task, cells, kind, given, relabel)
     relabel = {name: ours for name, ours in relabel.items() if name not in losers or name in (declared or ())}
-    if not kind and (kind := evident_kind(task, plain, relabel)) != "class":
-        notes.append(f"{task} has many different decimal numbers, so it is read as continuous.")
+    if not kind:
+        kind = evident_kind(task, plain, relabel)
+        if kind != "class":
+            notes.append(f"{task} has many different decimal numbers, so it is read as continuous.")
     settled, labels = kind_of(task, {task: kind}).settle(task, plain, declared, relabel)
     if not is_told:
         classes = [settled.classes_in(label) for label in labels]
