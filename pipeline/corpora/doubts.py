@@ -22,7 +22,8 @@ class Doubt:
 
 def settle(mapped: Mapped, found: Iterable[Doubt]) -> list[str]:
     """Refuses the table if any doubt stops it. Otherwise, notes on the others."""
-    doubts, settings, place = [*_absent_columns(mapped), *found], mapped.source.settings, mapped.source.place
+    doubts = list({doubt.sentence: doubt for doubt in (*_absent_columns(mapped), *found)}.values())
+    settings, place = mapped.source.settings, mapped.source.place
     if not any(doubt.stops for doubt in doubts):
         return [f"{doubt.sentence} If so, add {inline(doubt.columns)} to corpus.columns, {place}." for doubt in doubts]
     columns = {name: given for doubt in doubts for name, given in doubt.columns.items()}

@@ -22,13 +22,14 @@ _NUMBER = "(?:id|no|nr|num|number|idx|index|name|key)"
 _SPLIT = re.compile(r".*(?:split|partition).*|(?:sub|data)?set|(?:is|in)?(?:train|test|dev|valid|holdout)(?:ing|set)?")
 _DIALOGUE = re.compile(rf"(?:dialog(?:ue)?|dia|conv(?:ersation|o)?){_NUMBER}?")
 _SCENE = re.compile(
-    rf".*(?:dialog|conversation).*|(?:scene|session|episode|meeting|call|chat|thread|interview|talk|dyad|interaction"
-    rf"|discussion|recording|video){_NUMBER}?"
+    rf".*(?:dialog|conversation).*|(?:scene|meeting|call|chat|thread|interview|talk|dyad|interaction){_NUMBER}?"
 )
+_RECORDING = re.compile(rf"(?:session|episode|recording|video){_NUMBER}?")  # which need not be of a conversation
 _TURN = re.compile(rf"(?:utterance|utt|turn|line|sentence|message){_NUMBER}|order|position")
 _TIME = re.compile(
-    r".*time.*|(?:start|begin|onset|offset|end|stop|finish).*|.*(?:start|begin|end|stop)|t[s012]?|in|out"
+    r".*time.*|(?:start|begin|onset|offset|end|stop|finish).*|.*(?:start|begin|end|stop)|t[s012]?|xm(?:in|ax)|in|out"
 )
+_MOMENT = re.compile(r"(?:start|begin|onset).*|time(?:stamp|code)?s?|t[s0]?")
 _MENTIONED = {
     "text": re.compile(r"(?:utterance|sentence|transcript(?:ion)?|message|comment|content)s?(?:text)?"),
     "speaker": re.compile(rf"(?:speaker|spkr?|actor|participant|character){_NUMBER}?"),
@@ -36,6 +37,8 @@ _MENTIONED = {
 _MEDIA_SUFFIXES = (*SOUND_SUFFIXES, *VIDEO_SUFFIXES, ".flv", ".wmv", ".mpg", ".sph")
 _MOST_SPLITS = 10
 _SAMPLE = 200  # rows, spread over the table, that show what kind of value a column has
+
+Groups = list[tuple[str, ...]]  # for each row, its split and its cells in some columns
 
 
 def like_a_split(mapped: Mapped) -> Iterator[Doubt]:
@@ -55,36 +58,51 @@ def like_a_split(mapped: Mapped) -> Iterator[Doubt]:
 
 def like_a_dialogue(mapped: Mapped) -> Iterator[Doubt]:
     """A header that can mean nothing else, such as Dialogue_ID, is read at once, and with it the turns' numbers."""
-    if mapped.lacks("dialogue"):
-        splits = mapped.cells("split")
-        groups = {column: list(zip(splits, mapped.cells(column), strict=True)) for column in mapped.spare}
-        groups = {column: names for column, names in groups.items() if _groups_rows(mapped, names)}
-        certain = [column for column in groups if _DIALOGUE.fullmatch(header_key(column))]
-        turn = _turn_column(mapped, groups[certain[0]]) if certain else None
-        if len(certain) == 1 and (turn or not mapped.lacks("turn") or _lie_together(groups[certain[0]])):
+    if not mapped.lacks("dialogue"):
+        return
+    groups = {column: names for column in mapped.spare if _groups_rows(mapped, names := _groups(mapped, column))}
+    if len(certain := [column for column in groups if _DIALOGUE.fullmatch(header_key(column))]) == 1:
+        turn = _turn_column(mapped, groups[certain[0]])
+        if turn or not mapped.lacks("turn") or _lie_together(groups[certain[0]]):
             mapped.read_as("dialogue", certain[0])
             if turn:
                 mapped.read_as("turn", turn)
-        elif likely := [column for column in groups if _SCENE.fullmatch(header_key(column)) or column in certain] or [
-            column for column in groups if _holds_conversations(mapped, groups[column])
-        ]:
-            yield _dialogue_doubt(mapped, likely, groups)
-    elif "dialogue" in mapped.table.columns and mapped.spare:
-        names = list(zip(mapped.cells("split"), mapped.cells("dialogue"), strict=True))
-        if (turn := _turn_column(mapped, names)) and not _rise_within(names, mapped.cells(turn)):
-            yield Doubt(f"{turn} looks like the turn, and the rows are in another order.", {"turn": turn})
+            return
+    split = mapped.source.settings.split
+    groups = {column: names for column, names in groups.items() if column not in (split.by, split.column)}
+    scenes = [column for column in groups if _SCENE.fullmatch(header_key(column)) or column in certain]
+    recordings = [column for column in groups if _RECORDING.fullmatch(header_key(column))]
+    evident = scenes or [column for column in groups if _holds_conversations(mapped, groups[column])]
+    if not (columns := evident or recordings):
+        return
+    if not _lie_together(_groups(mapped, *columns)):  # a scene's number may restart in each episode and season
+        columns = [name for name in groups if name in (*columns, *recordings) or header_key(name) in ("season", "show")]
+    settling = {"dialogue": columns if len(columns) > 1 else columns[0]}
+    if turn := _turn_column(mapped, _groups(mapped, *columns)):
+        settling["turn"] = turn
+    is_drawn_by_row = split.by == "dialogue" and not split.column and (mapped.lacks("split") or bool(split.folds))
+    sentence = f"{' or '.join(evident or recordings)} looks like the dialogue."
+    yield Doubt(sentence, settling, stops=bool(evident) or is_drawn_by_row)
 
 
-def _dialogue_doubt(mapped: Mapped, likely: list[str], groups: dict[str, list[tuple[str, str]]]) -> Doubt:
-    """A scene's number may restart in each episode, and that in each season."""
-    columns = [column for column in groups if column in likely or header_key(column) in ("season", "show")]
-    names = list(zip(*(groups[column] for column in columns), strict=True))
-    turn = _turn_column(mapped, names)
-    settling = {"dialogue": columns if len(columns) > 1 else columns[0]} | ({"turn": turn} if turn else {})
-    return Doubt(f"{' or '.join(likely)} looks like the dialogue.", settling)
+def like_an_order(mapped: Mapped) -> Iterator[Doubt]:
+    """Numbers or times by which a dialogue's turns are in another order than their rows."""
+    if not (mapped.spare and mapped.lacks("turn") and "dialogue" in mapped.table.columns):
+        return
+    dialogues = _groups(mapped, "dialogue")
+    if (turn := _turn_column(mapped, dialogues)) and not _rise_within(dialogues, mapped.cells(turn)):
+        yield Doubt(f"{turn} looks like the turn, and the rows are in another order.", {"turn": turn})
+    elif not turn and not any(name in mapped.table.columns for name in ("media", "audio", "video")):
+        for doubt in like_times(mapped, are_needed=False):
+            if (start := doubt.columns.get("start")) and not _rise_within(dialogues, mapped.cells(str(start))):
+                yield doubt
 
 
-def _groups_rows(mapped: Mapped, names: list[tuple[str, str]]) -> bool:
+def _groups(mapped: Mapped, *columns: str) -> Groups:
+    return list(zip(mapped.cells("split"), *map(mapped.cells, columns), strict=True))
+
+
+def _groups_rows(mapped: Mapped, names: Groups) -> bool:
     """Rows that differ, and not the rows that several annotators gave one utterance."""
     filled = [name for name in names if name[1]]
     if 2 * len(filled) <= len(names) or len(set(filled)) == len(filled):
@@ -98,9 +116,9 @@ def _lie_together(names: list) -> bool:
     return sum(1 for _ in groupby(names)) == len(set(names))
 
 
-def _holds_conversations(mapped: Mapped, names: list[tuple[str, str]]) -> bool:
+def _holds_conversations(mapped: Mapped, names: Groups) -> bool:
     """Its rows lie together, and in most of its groups people take turns, or the turns count from the start."""
-    if len({name for _, name in names}) < 3 or not _lie_together(names):
+    if len({name[1:] for name in names}) < 3 or not _lie_together(names):
         return False
     if "turn" in mapped.table.columns or _turn_column(mapped, names):
         turns = mapped.cells(_turn_column(mapped, names) or "turn")
@@ -111,7 +129,7 @@ def _holds_conversations(mapped: Mapped, names: list[tuple[str, str]]) -> bool:
     return 2 * sum(not _lie_together(run) for run in speakers) > len(speakers)
 
 
-def _turn_column(mapped: Mapped, dialogues: list) -> str | None:
+def _turn_column(mapped: Mapped, dialogues: Groups) -> str | None:
     for column in mapped.spare if mapped.lacks("turn") else ():
         if _TURN.fullmatch(header_key(column)) and all(map(_is_whole, set(turns := mapped.cells(column)))):
             places = set(zip(dialogues, turns, mapped.cells("annotator"), strict=True))
@@ -123,10 +141,11 @@ def _is_whole(cell: str) -> bool:
     return bool(re.fullmatch(r"[0-9]{1,15}(?:\.0)?", cell))
 
 
-def _rise_within(dialogues: list, turns: list[str]) -> bool:
+def _rise_within(dialogues: Groups, cells: list[str]) -> bool:
     by_dialogue = defaultdict(list)
-    for dialogue, turn in zip(dialogues, turns, strict=True):
-        by_dialogue[dialogue].append(float(turn))
+    for dialogue, cell in zip(dialogues, cells, strict=True):
+        if (number := parse_time(cell)) is not None:
+            by_dialogue[dialogue].append(number)
     return all(first < second for listed in by_dialogue.values() for first, second in pairwise(dict.fromkeys(listed)))
 
 
@@ -135,11 +154,12 @@ def like_files(mapped: Mapped, root: Path) -> Iterator[Doubt]:
     if not mapped.lacks("media") or not (mapped.lacks("audio") or mapped.lacks("video")):
         return
     on_disk: dict[str, list[str]] = defaultdict(list)  # by name, with and without the suffix
-    for file in (file for file in walk(root) if file.suffix.lower() in _MEDIA_SUFFIXES):
-        for name in (file.name, file.stem):
-            on_disk[composed(name)].append(composed(file.relative_to(root).as_posix()))
+    columns = [*mapped.spare, *(name for name in ("id", "dialogue") if name in mapped.table.columns)]
+    for path in walk(root) if columns else ():
+        for name in (path.name, path.stem) if path.suffix.lower() in _MEDIA_SUFFIXES else ():
+            on_disk[composed(name)].append(composed(path.relative_to(root).as_posix()))
     found: dict[str, tuple[str, str, bool]] = {}
-    for column in [*mapped.spare, *(name for name in ("id", "dialogue") if name in mapped.table.columns)]:
+    for column in columns:
         cells = [cell.replace("\\", "/") for cell in _sample(mapped.table, column) if not is_blank(cell)]
         have_suffixes = 2 * sum(cell.lower().endswith(_MEDIA_SUFFIXES) for cell in cells) > len(cells)
         files = [(cell, file) for cell in set(cells) for file in on_disk.get(PurePosixPath(cell).name, ())]
@@ -168,7 +188,7 @@ def stand_ins(mapped: Mapped) -> Table:
 
 
 def like_times(mapped: Mapped, are_needed: bool) -> Iterator[Doubt]:
-    """Where rows share a file, times `are_needed`, and any two columns of which one is always the later will do."""
+    """Where rows share a file, times `are_needed`, and two columns side by side will do if one is the later."""
     candidates = stand_ins(mapped)
     known = time_columns(candidates)
     has = {role.replace("duration", "end") for role in known}
@@ -180,23 +200,30 @@ def like_times(mapped: Mapped, are_needed: bool) -> Iterator[Doubt]:
         cells = _sample(mapped.table, column)
         seconds, filled = list(map(parse_time, cells)), [cell for cell in cells if not is_blank(cell)]
         if filled and sum(one is not None for one in seconds) > 0.9 * len(filled):
-            times[column] = seconds
             if _TIME.fullmatch(header_key(column)) or any(parse_number(cell) is None for cell in filled):
                 telling.add(column)
-    pairs = list(permutations(times, 2))
+            if column in telling or (are_needed and _differ_within_files(mapped, cells)):
+                times[column] = seconds
+    pairs = list(permutations([name for name in times if name in telling], 2))
+    pairs += [pair for neighbours in pairwise(times) for pair in permutations(neighbours)]
     if len(wanted) == 1 and times:
         pairs = [("start", column) if wanted == ["end"] else (column, "end") for column in times]
         with suppress(ScmmError):  # if they are to cut the media, that is where they are refused
             candidates = with_times(candidates)
         times |= {name: list(map(parse_time, _sample(candidates, name))) for name in ("start", "end")}
     for pair in sorted(pairs, key=lambda pair: not telling.issuperset(pair)):
-        if (are_needed or telling.issuperset(pair)) and _is_earlier(times[pair[0]], times[pair[1]]):
+        if _is_earlier(times[pair[0]], times[pair[1]]):
             columns = {name: column for name, column in zip(("start", "end"), pair, strict=True) if name in wanted}
             verb = "look" if len(wanted) > 1 else "looks"
             yield Doubt(f"{' and '.join(columns.values())} {verb} like the {' and the '.join(wanted)}.", columns)
             return
-    if are_needed and len(wanted) > 1 and (column := next((name for name in times if name in telling), None)):
-        yield Doubt(f"{column} looks like a time in the file.", {"start": column, "end": ANY_COLUMN})
+    if are_needed and len(wanted) > 1 and (moments := [name for name in times if _MOMENT.fullmatch(header_key(name))]):
+        yield Doubt(f"{moments[0]} looks like a time in the file.", {"start": moments[0], "end": ANY_COLUMN})
+
+
+def _differ_within_files(mapped: Mapped, cells: list[str]) -> bool:
+    files = (_sample(mapped.table, name) for name in ("media", "audio", "video", "recording", "file"))
+    return len(set(zip(cells, *files, strict=True))) > 0.9 * len(cells)
 
 
 def _is_earlier(starts: list[float | None], ends: list[float | None]) -> bool:

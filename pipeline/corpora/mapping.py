@@ -80,7 +80,7 @@ def read_mapped(files: TableFiles, fields: Collection[str], source: Source) -> M
 
     kept = (*fields, *source.tasks, source.settings.split.by, source.settings.split.column)
     renamed = {_column(given, headers) for key, given in mapping.items() if key in filled and _is_column(given)}
-    dropped = (renamed.difference(kept) | made).intersection(headers)
+    dropped = [name for name in headers if name in made or (name in renamed and name not in kept)]
     for name in dropped:
         for row in table.rows:
             row.cells.pop(name, None)

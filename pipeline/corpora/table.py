@@ -28,6 +28,7 @@ from scmm.pipeline.formats.values import (
     channel_in,
     crop_in,
     is_blank,
+    parse_time,
     refuse_doubtful_times,
     time_in,
     whole_number_in,
@@ -81,9 +82,10 @@ def read(source: Source) -> Corpus:
 def doubts_about(mapped: Mapped) -> Iterator[Doubt]:
     """What the rows would lose in silence: their dialogue, their files, or their times in those files."""
     yield from lookalikes.like_a_dialogue(mapped)
+    yield from lookalikes.like_an_order(mapped)
     yield from (of_files := list(lookalikes.like_files(mapped, mapped.source.root)))
     if mapped.spare:
-        files = list(filter(None, map(_file_of, mapped.table.rows)))
+        files = [(file, row["annotator"]) for row in mapped.table.rows if (file := _file_of(row))]
         if files or any(doubt.stops for doubt in of_files):
             yield from lookalikes.like_times(mapped, are_needed=_are_shared(files))
     yield from lookalikes.like_text_or_speakers(mapped)
@@ -97,13 +99,14 @@ def turns_of(mapped: Mapped, dialogues: Sequence[Hashable], notes: list[str]) ->
     so_far: dict[Hashable, Iterator[int]] = defaultdict(count)
     by_row = [next(so_far[dialogue]) for dialogue in dialogues]
     timed = lookalikes.stand_ins(mapped)
-    if not any(by_row) or ("start" not in timed.columns and "start" not in time_columns(timed)):
+    names = ("start", "end") if "start" in (*timed.columns, *time_columns(timed)) else ("episode_start", "episode_end")
+    if not any(by_row) or (names[0] != "start" and names[0] not in timed.columns):
         return by_row
     with suppress(ScmmError):  # if they are to cut the media, that is where they are refused
         timed = with_times(timed)
     turns = []
     for row, dialogue in zip(timed.rows, dialogues, strict=True):
-        start, end = time_in(row, "start"), time_in(row, "end")
+        start, end = (parse_time(row[name]) for name in names)
         turns.append(Turn(dialogue, row["speaker"], _file_of(row), 0 if start is None and end else start, end))
     by_time = turn_numbers(turns)
     if by_time != by_row:
@@ -165,7 +168,7 @@ def _file_of(row: Row) -> str:
     return next((row[name].replace("\\", "/") for name in ("media", *MEDIA) if not is_blank(row[name])), "")
 
 
-def _are_shared(files: list[str]) -> bool:
+def _are_shared(files: Sequence[Hashable]) -> bool:
     return 2 * sum(uses == 1 for uses in Counter(files).values()) < len(files)
 
 

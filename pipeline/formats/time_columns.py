@@ -10,7 +10,7 @@ from scmm.pipeline.formats.values import header_key, is_blank, parse_number, par
 
 _HEADER = re.compile(
     r"(?:utterance|utt|segment|seg|turn|clip|speech|audio|video|media)?(?:time(?:stamp)?|t)?"
-    r"(?:(?P<start>start(?:ed|ing)?|beg(?:in|inning)?|onset|from|[tx]min)|(?P<end>end(?:ed|ing)?|stop|finish|to|[tx]max)"
+    r"(?:(?P<start>start(?:ed|ing)?|begin|onset|from|tmin)|(?P<end>end(?:ed|ing)?|stop|to|tmax)"
     r"|(?P<offset>offset)|(?P<duration>dur(?:ation)?))(?:time(?:stamp|code)?|ts|t|at)?(?:in)?"
     r"(?:s|secs?|seconds?|(?:h?h)?(?:mm)?ss(?:ms|msec|s+)?|hms|(?P<ms>ms|msecs?|millis|milliseconds?)"
     r"|(?P<minutes>mins?|minutes?)|(?P<count>frames?|samples?))?"

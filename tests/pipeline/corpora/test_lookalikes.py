@@ -49,6 +49,7 @@ def test_the_shared_cases_that_are_refused_load_with_the_refusals_lines(shared):
 
     settings, manifest = settled("split-named-mode")
     assert settings["columns"]["split"] == "mode" and splits(manifest) == [24, 8, 8]
+    assert splits(read_corpus(**case(shared, "split-named-mode"), columns={"split": "mode"})[0]) == [24, 8, 8]
     assert settled("two-test-sets")[0] == {"split": {"names": {"Test1": "test", "Test2": "test"}}}
     settings, manifest = settled("file-header")
     assert settings == {"columns": {"media": "file"}} and len(spans(manifest)) == 12
@@ -77,7 +78,10 @@ THREES = [n // 3 for n in range(12)]
         ({"split": None, "Teil": ["TRAIN", "train", "val", "test"]}, {"split": "teil"}),
         ({"split": None, "usage": ["Training", "PublicTest"]}, {"split": "usage"}),
         ({"split": None, "is_test": [0, 1]}, {"split": "is_test"}),
-        ({"Scene": THREES, "Season": 1}, {"dialogue": ["scene", "season"]}),
+        ({"Scene": [1, 1, 2, 2], "Season": [n // 4 for n in range(12)]}, {"dialogue": ["scene", "season"]}),
+        ({"split": None, "video_id": THREES}, {"dialogue": "video_id"}),
+        ({"dialogue": THREES, "xmin": [2, 0, 1], "xmax": [3, 1, 2]}, {"start": "xmin", "end": "xmax"}),
+        ({"media": CLIPS[0], "timestamp": list(range(12))}, {"start": "timestamp", "end": "COLUMN"}),
         ({"conv_id": [1, 2, 3]}, {"dialogue": "conv_id"}),
         ({"Gespräch": THREES, "speaker": ["A", "B"]}, {"dialogue": "gespräch"}),
         ({"block": THREES, "turn": [0, 1, 2]}, {"dialogue": "block"}),
@@ -88,7 +92,7 @@ THREES = [n // 3 for n in range(12)]
         ({"media": CLIPS, "von": "0:01", "bis": "0:02"}, {"start": "von", "end": "bis"}),
         ({"media": CLIPS, "t0": 0.5, "t1": 1}, {"start": "t0", "end": "t1"}),
         ({"media": CLIPS[0], "bis": list(range(1, 13)), "von": list(range(12))}, {"start": "von", "end": "bis"}),
-        ({"media": CLIPS[0], "start_ms": 500, "bis": 2}, {"end": "bis"}),
+        ({"media": CLIPS[0], "start_ms": 500, "bis": list(range(1, 13))}, {"end": "bis"}),
     ],
 )
 def test_a_lookalike_is_refused_with_its_line_and_null_settles_it(root, cells, columns):
@@ -106,6 +110,7 @@ def test_a_lookalike_is_refused_with_its_line_and_null_settles_it(root, cells, c
         {"speaker": ["A", "B", "C", "D"], "gender": ["f"] * 6 + ["m"] * 6, "conversation_id": list(range(12))},
         {"media": CLIPS, "valence": 1, "arousal": 2, "duration": 3, "recorded": "12:30"},
         {"media": CLIPS, "episode_start": "0:10:01", "episode_end": "0:10:02"},
+        {"media": CLIPS[:2], "rating": [1, 2, 3], "age": 30, "reaction_time": 2, "session": THREES},
         {"source": "elsewhere.mp4", "id": [f"c{n}" for n in range(12)]},
     ],
 )
@@ -136,6 +141,10 @@ def test_one_refusal_names_everything_and_keeps_what_was_set(root):
         ({"media": "a.wav"}, [0, 2, 1, 3]),
         ({}, [0, 2, 1, 3]),
         ({"start": None, "end": None, "onset": [0, 4, 2, 6], "offset": [1, 5, 3, 7]}, [0, 2, 1, 3]),
+        (
+            {"start": None, "end": None, "media": CLIPS, "episode_start": [0, 4, 2, 6], "episode_end": [1, 5, 3, 7]},
+            [0, 2, 1, 3],
+        ),
         ({"media": ["ann.wav", "ann.wav", "bob.wav", "bob.wav"]}, [0, 2, 1, 3]),
         ({"media": "a.wav", "start": [4, "", 2, 2], "end": [5, "", 9, 3]}, [2, 1, 3, 0]),
         ({"media": "a.wav", "turn": [0, 1, 2, 3]}, [0, 1, 2, 3]),
