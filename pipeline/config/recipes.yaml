@@ -119,3 +119,102 @@ mosei:
     - *size
     - An utterance with several emotions gets one. The paper does not say how it chose.
     - Mel bands need the raw audio, which is no longer distributed. Without it, read COVAREP with `precomputed`.
+
+emorynlp:
+  summary: SCMM on EmoryNLP, in the tables and clips that MELD's authors published
+  settings:
+    corpus:
+      format: table
+      root: data/EmoryNLP
+      files: {train: emorynlp_train_final.csv, dev: emorynlp_dev_final.csv, test: emorynlp_test_final.csv}
+      columns:
+        id: sea{Season}_ep{Episode}_sc{Scene_ID}_utt{Utterance_ID}
+        dialogue: [Season, Episode, Scene_ID]
+        turn: Utterance_ID
+        text: Utterance
+        media: emorynlp_{split}_splits/{id}.mp4
+        start: null  # the times are the episode's
+    text.sbert.model: sentence-transformers/all-mpnet-base-v2
+    train.seeds: [0, 1, 2]
+  departures:
+    - These tables have 9,489 of the 12,606 utterances, so scores do not compare with those on the whole text corpus.
+
+mustard-pp:
+  summary: SCMM on MUStARD++'s sarcasm, over five folds of scenes
+  settings:
+    corpus:
+      format: table
+      root: data/MUStARD_Plus_Plus
+      files: mustard++_text.csv
+      columns: {id: KEY, dialogue: SCENE, text: SENTENCE, media: "final_utterance_videos/{KEY}.mp4", start: null}
+      targets: {valence: continuous, arousal: continuous}
+      split.folds: 5
+    text.sbert.model: sentence-transformers/all-mpnet-base-v2
+    train: {tasks: [sarcasm], seeds: [0, 1, 2]}
+  departures:
+    - The folds are drawn here, each with a dev of its own. Like the paper's, they share speakers and shows.
+    - A scene's earlier turns are unlabelled context, and only their text is read. The paper also uses their video.
+
+crema-d:
+  summary: SCMM on CREMA-D's sound and picture, over five folds of actors
+  settings:
+    corpus:
+      format: table
+      root: data/CREMA-D
+      files: SentenceFilenames.csv
+      columns:
+        id: Filename
+        "{speaker}_{sentence}_{emotion}_{level}": Filename
+        audio: AudioWAV/{Filename}.wav
+        video: VideoFlash/{Filename}.flv
+      relabel: {emotion: {ANG: anger, DIS: disgust, FEA: fear, HAP: happy, NEU: neutral, SAD: sad}}
+      split: {by: speaker, folds: 5}
+    text.extractor: none
+    audio: {extractor: whisper, whisper: {model: openai/whisper-small, layer: all}}
+    train: {select_by: accuracy, batch_size: 32, seeds: [0, 1, 2]}
+  departures:
+    - The label is the emotion that the actor was asked for. The paper studies the raters' votes.
+    - There is no official split. These folds keep actors apart, so scores are below those of a random split.
+
+ch-sims:
+  summary: SCMM on CH-SIMS's sentiment score, with a Chinese BERT
+  settings:
+    corpus:
+      format: table
+      root: data/SIMS
+      files: label.csv
+      columns:  # by number, since it has no header row
+        {id: "{1}_{2}", text: 3, sentiment_score: 4, sentiment: 8, split: 9, media: "Raw/{1}/{2}.mp4", dialogue: null}
+      targets: {sentiment_score: continuous}
+    text: {extractor: transformer, transformer.model: google-bert/bert-base-chinese}
+    train: {tasks: [sentiment_score], select_by: mae, batch_size: 32, seeds: [0, 1, 2]}
+  departures:
+    - It learns the joint label alone. The paper also learns a label for each modality.
+    - The features are IS10 and ResNet on whole frames. The paper has librosa's and OpenFace's.
+    - The official split puts clips of one video into several splits, so each clip is read without context.
+
+msp-podcast:
+  summary: SCMM on MSP-Podcast's eight emotions and three ratings, from a layer of whisper-small
+  settings:
+    corpus:
+      format: table
+      root: data/MSP-Podcast
+      files: Labels/labels_consensus.csv
+      columns:
+        {id: FileName, split: Split_Set, speaker: SpkrID, audio: "Audios/{FileName}",
+         emotion: EmoClass, arousal: EmoAct, valence: EmoVal, dominance: EmoDom}
+      targets: {arousal: continuous, valence: continuous, dominance: continuous}
+      relabel:
+        emotion:
+          {A: angry, S: sad, H: happy, U: surprise, F: fear, D: disgust, C: contempt, N: neutral, O: null, X: null}
+      split.names: {Train: train, Development: dev, Test1: test, Test2: null, Test3: null}
+    text.extractor: none
+    audio: {extractor: whisper, whisper: {model: openai/whisper-small, layer: 6}}
+    video.extractor: none
+    train:
+      {tasks: [emotion, arousal, valence, dominance], select_by: [macro_f1, ccc], batch_size: 128, class_weighting: 1,
+       seeds: [0, 1, 2]}
+  departures:
+    - Test is Test1, and Test2 is left out (corpus.split.names). The challenges score Test3, whose labels are secret.
+    - Rows marked "other" or "no agreement" have no emotion, and keep their ratings.
+    - One model learns all four tasks on a frozen encoder. The challenges' baselines each fine-tune WavLM-large.
