@@ -101,4 +101,5 @@ def test_test_labels_play_no_part(workspace, random):
 
 
 def test_the_papers_recipes_do_not_screen():
-    assert not any(recipe.config.train.screen_modalities for name, recipe in recipes().items() if "best" not in name)
+    papers = ("meld", "cmma", "iemocap-6", "iemocap-4", "mosei")
+    assert not any(recipes()[name].config.train.screen_modalities for name in papers)
