@@ -148,11 +148,11 @@ mustard-pp:
       files: mustard++_text.csv
       columns: {id: KEY, dialogue: SCENE, text: SENTENCE, media: "final_utterance_videos/{KEY}.mp4", start: null}
       targets: {valence: continuous, arousal: continuous}
-      split.folds: 5
+      split: {folds: 5, seed: 18}  # scenes 2_161 and 2_558 end in the same utterance, and this seed never parts them
     text.sbert.model: sentence-transformers/all-mpnet-base-v2
     train: {tasks: [sarcasm], seeds: [0, 1, 2]}
   departures:
-    - The folds are drawn here, each with a dev of its own. Like the paper's, they share speakers and shows.
+    - The folds are not the paper's. Each has a dev of its own, and they share speakers and shows.
     - A scene's earlier turns are unlabelled context, and only their text is read. The paper also uses their video.
 
 crema-d:
@@ -174,7 +174,7 @@ crema-d:
     train: {select_by: accuracy, batch_size: 32, seeds: [0, 1, 2]}
   departures:
     - The label is the emotion that the actor was asked for. The paper studies the raters' votes.
-    - There is no official split. These folds keep actors apart, so scores are below those of a random split.
+    - There is no official split. These folds keep actors apart, so scores do not compare with a random split's.
 
 ch-sims:
   summary: SCMM on CH-SIMS's sentiment score, with a Chinese BERT
@@ -204,6 +204,7 @@ msp-podcast:
         {id: FileName, split: Split_Set, speaker: SpkrID, audio: "Audios/{FileName}",
          emotion: EmoClass, arousal: EmoAct, valence: EmoVal, dominance: EmoDom}
       targets: {arousal: continuous, valence: continuous, dominance: continuous}
+      classes: {emotion: [A, S, H, U, F, D, C, N, O, X]}
       relabel:
         emotion:
           {A: angry, S: sad, H: happy, U: surprise, F: fear, D: disgust, C: contempt, N: neutral, O: null, X: null}
