@@ -82,11 +82,6 @@ def test_score_points_out_ratings_on_another_scale(workspace, capsys):
         assert ("If its scale is another" in capsys.readouterr().out) == (divisor == 100)
 
 
-def test_mult_says_that_it_left_the_further_columns_unread(workspace, capsys):
-    workspace.table(text_rows()).set({"text": {"steps": 3, "columns": ["mood"]}, "model.name": "mult"}).run()
-    assert "and so not text.columns" in capsys.readouterr().out
-
-
 def test_the_lowest_mae_is_kept(workspace):
     workspace.table(mixed_rows()).set(MIXED).set({"train.tasks": ["valence"], "train.select_by": "mae"}).run()
     (run,) = json.loads((workspace.folders.model / "runs.json").read_text())

@@ -170,7 +170,7 @@ def test_an_encoder_that_was_cached_without_heads_is_fitted_again_for_inner_fold
 def test_sound_learns_every_kind_and_a_saved_model_gives_the_stages_vectors(workspace, whisper, monkeypatch, cache):
     monkeypatch.setattr("scmm.extractors.audio.whisper.Whisper.window", 0.15)  # each clip has two
     sound(workspace, whisper, epochs=12, batch_size=4, inner_folds=2, tasks=["emotion", "pitch"])
-    workspace.set({"corpus.targets": {"pitch": "continuous"}, "audio.steps": 4}).run()
+    workspace.set({"corpus.targets": {"pitch": "continuous"}, "audio.steps": 4, "train.seeds": [0, 1]}).run()
     staged, manifest, model = workspace.features("audio"), workspace.manifest, workspace.folders.model
     unseen = np.array(manifest.splits(0)) != "train"
     assert (staged.vectors[:, :3].argmax(1) == manifest.labels("emotion"))[unseen].all()
