@@ -1,5 +1,6 @@
 """The lengths of media files, each opened once for as long as its content stays the same."""
 
+import signal
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -52,7 +53,9 @@ def _measured(paths: list[Path]) -> Iterator[tuple[Path, float | None]]:
             worker.finish(key, seconds)
 
     jobs = ({str(number): path} for number, path in enumerate(paths))
-    with closing(Pool(work, str, worker_count()).run(jobs)) as messages:
+    pool = Pool(work, str, worker_count())
+    pool.crashes += (signal.SIGKILL,)  # a length is only a check, so a file that uses up the memory stops nothing
+    with closing(pool.run(jobs)) as messages:
         for key, seconds, _ in filter(None, messages):
             if isinstance(seconds, Fault):
                 say(f"The length of {paths[int(key)]} is not checked: the decoder {seconds.cause}.")

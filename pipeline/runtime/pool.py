@@ -106,6 +106,8 @@ class Worker:
 
 
 class Pool:
+    crashes: tuple[int, ...] = _CRASHES  # the signals that are blamed on the item that is being watched
+
     def __init__(
         self,
         work: Callable[[Worker], None],
@@ -156,7 +158,7 @@ class Pool:
         except (EOFError, OSError):
             worker._process.join()
             code = -(worker._process.exitcode or 0)
-            has_crashed = code in _CRASHES and worker._watched_since.value
+            has_crashed = code in self.crashes and worker._watched_since.value
             return self._retire(worker, f"crashed ({signal.Signals(code).name})" if has_crashed else None)
         if isinstance(message, Exception):
             raise message

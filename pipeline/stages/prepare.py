@@ -67,7 +67,7 @@ def _check_modalities(config: Config, manifest: Manifest, problems: list[Problem
         keys = " and ".join(f"{modality}.extractor" for modality in lacking)
         raise ScmmError(
             f"No utterance in {config.corpus.root} has {' or '.join(lacking)}{example}. "
-            f"Add it, or set {keys} to none in params.yaml."
+            f"Add it, name a table's column in corpus.columns, or set {keys} to none in params.yaml."
         )
     for name in config.text.columns if "text" in config.modalities else ():
         if name not in manifest.columns:
