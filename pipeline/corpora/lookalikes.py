@@ -204,7 +204,7 @@ def like_times(mapped: Mapped, are_needed: bool) -> Iterator[Doubt]:
                 telling.add(column)
             if column in telling or (are_needed and _differ_within_files(mapped, cells)):
                 times[column] = seconds
-    pairs = list(permutations([name for name in times if name in telling], 2))
+    pairs: list[tuple[str, ...]] = list(permutations([name for name in times if name in telling], 2))
     pairs += [pair for neighbours in pairwise(times) for pair in permutations(neighbours)]
     if len(wanted) == 1 and times:
         pairs = [("start", column) if wanted == ["end"] else (column, "end") for column in times]

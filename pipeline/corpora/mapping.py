@@ -155,6 +155,8 @@ def _filled(table: Table, mapping: Columns, source: Source) -> tuple[Cells, dict
         given = waiting.pop(key)
         names = [_column(name, table.columns) or _column(name, filled) or "" for name in _columns_of(given)]
         parts = [_cells(table, name) if name in table.columns else filled[name] for name in names]
+        if not _is_column(given):
+            parts = list(map(_without_points, parts))
         if isinstance(given, tuple):
             if key in (*_NEVER_JOINED, *source.tasks):
                 raise ScmmError(f'corpus.columns.{key}: give one column, or a pattern such as "{{a}}/{{b}}".')
@@ -167,6 +169,12 @@ def _filled(table: Table, mapping: Columns, source: Source) -> tuple[Cells, dict
             cells = parts[0]
         filled |= _taken_apart(key, cells, table.rows) if PLACEHOLDER.search(key) else {key: cells}
     return filled, {field: unknown(key) for key in waiting for field in _fields_of(key)}
+
+
+def _without_points(cells: list[str]) -> list[str]:
+    """Once a column has a gap, pandas saves all its whole numbers as 1.0."""
+    are_whole = all(re.fullmatch(r"(?:\d+\.0)?", cell) for cell in cells)
+    return [cell.removesuffix(".0") for cell in cells] if are_whole else cells
 
 
 def _joined(field: str, parts: list[list[str]]) -> list[str]:

@@ -81,7 +81,7 @@ def test_joined_columns_never_collide(pairs):
 
 
 def test_a_pattern_that_makes_two_dialogues_one_is_refused(tmp_path):
-    rows = lines(a=[1, 11], b=[11, 1])
+    rows = lines(a=[1, 11], b=[11.0, 1.0])
     assert {row.dialogue for row in read(tmp_path, rows, columns={"dialogue": ["a", "b"]})} == {"1_11", "11_1"}
     with pytest.raises(ScmmError, match=r'gives "111" for both .*row 2 and .*row 3'):
         read(tmp_path, rows, columns={"dialogue": "{a}{b}"})
