@@ -10,7 +10,6 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from scmm.errors import ScmmError
 from scmm.pipeline.formats.text import mended, read_text
@@ -171,6 +170,8 @@ def _place(origin: str, column: str, cell: str) -> float:
     """A count, a flag or seconds. opensmile-python writes `0 days 00:00:01.5`, and NaT for the file's end."""
     try:
         if "day" in cell or "NaT" in cell or (_key(column) == "end" and is_blank(cell.strip())):
+            import pandas as pd  # only here, since every stage imports this module
+
             time = pd.Timedelta(cell.strip().replace(",", ".") or "NaT")
             return np.inf if time is pd.NaT else time.total_seconds()
         number: float | None = float(cell.replace(",", "."))

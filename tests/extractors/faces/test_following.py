@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.media.picture import decode_picture
 from scmm.extractors.media.span import Span
 from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.extraction.saving import save_extractors
 from scmm.pipeline.extraction.spec import choose_extractor
 from tests.media import clock_frames, write_media
 from tests.workspace import QUICK, text_rows
@@ -54,7 +56,7 @@ def test_the_detectors_content_is_in_the_key_and_its_path_is_not(tmp_path):
     first, moved, other = (choice(detector="yunet", weights=tmp_path / name) for name in "abc")
     assert first.identity == moved.identity != other.identity
     assert choice(weights=tmp_path / "absent").identity == choice().identity != choice(detector="yunet").identity
-    first.save(tmp_path / "saved", 6, None)
+    save_extractors(tmp_path / "saved", [first], SimpleNamespace(parts=[SimpleNamespace(width=6, probe=None)]))
     about = (tmp_path / "saved/extractor.json").read_text()
     assert (tmp_path / "saved" / json.loads(about)["copies"]["faces"]).read_text() == "one"
     assert str(tmp_path) not in about

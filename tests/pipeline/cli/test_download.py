@@ -4,14 +4,14 @@ import pytest
 
 from scmm.pipeline.cli import download as command
 from scmm.pipeline.cli import main
-from scmm.pipeline.extraction.spec import Choice
+from scmm.pipeline.extraction.spec import ExtractorSpec
 from tests.workspace import text_rows
 
 
 @pytest.fixture
 def fetched(monkeypatch):
     names = []
-    monkeypatch.setattr(Choice, "download", lambda choice: names.append(choice.label))
+    monkeypatch.setattr(ExtractorSpec, "download", lambda spec: names.append(spec.label))
     monkeypatch.setattr(command, "locate_whisper", names.append)
     monkeypatch.setattr(command, "locate_encoder", lambda: names.append("voices"))
     monkeypatch.setattr(command, "locate_detector", lambda _: names.append("faces"))
