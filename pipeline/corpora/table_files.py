@@ -18,6 +18,12 @@ SPLIT_WORDS = {
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# These only suggest a split, so they are asked about.
+_SPLIT_HINTS = {
+    **dict.fromkeys(("tr", "trn"), "train"),
+    **dict.fromkeys(("va", "vl", "dv", "devel", "validate"), "dev"),
+    **dict.fromkeys(("te", "ts", "tst", "eval", "evaluation", "holdout", "heldout"), "test"),
+}
 _SHARD = re.compile(r"(.+)-(\d{5})-of-(\d{5})(?:-[0-9a-f]+)?")  # as Hugging Face writes them
 _DEEPEST = 3  # data/train/0000.parquet
 
@@ -32,8 +38,11 @@ def split_named(value: str, names: Mapping[str, str | None]) -> str | None:
 
 def split_like(value: str) -> str | None:
     """The split that a value such as Test1 or train_set suggests."""
-    words = _words_of_splits(value, {"eval", "evaluation", "holdout"}) if len(value.split()) <= 2 else []
-    return SPLIT_WORDS.get(words[0], "test") if words else None
+    is_a_name = sum(word not in ("data", "set", "split") for word in plain(value).split()) <= 2
+    # Two letters in a longer name are more often a language, as in labels_tr.
+    hints = [hint for hint in _SPLIT_HINTS if len(hint) > 2 or hint == plain(value)]
+    words = _words_of_splits(value, hints) if is_a_name else []
+    return (SPLIT_WORDS | _SPLIT_HINTS)[words[0]] if words else None
 
 
 def find_tables(source: Source, usual_stem: str) -> tuple[TableFiles, list[str]]:
@@ -44,7 +53,9 @@ def find_tables(source: Source, usual_stem: str) -> tuple[TableFiles, list[str]]
     if path := find_table([file for file in root.iterdir() if is_table(file)], root, usual_stem):
         return {path: ""}, []
     tables = [file for file in walk(root) if len(file.relative_to(root).parts) <= _DEEPEST and is_table(file)]
-    if not (files := _named_after_splits(tables, source)):
+    files = _named_after_splits(tables, source)
+    _refuse_unread_splits(files, tables, source)
+    if not files:
         advice = f" To read {_listed(tables, root)}, write this {source.place}:\n  files: " if tables else ""
         raise ScmmError(
             f"{root} has no {usual_stem}.csv, nor tables named after their split, such as train.csv. A table may be "
@@ -92,17 +103,39 @@ def _named_after_splits(tables: list[Path], source: Source) -> TableFiles:
     return files
 
 
+def _refuse_unread_splits(files: TableFiles, tables: list[Path], source: Source) -> None:
+    """A split that is missing would be drawn anew or go unscored, though a table such as devel.csv may hold it."""
+    read = {SPLIT_WORDS[word]: file for file, word in reversed(files.items())}
+    unread: dict[str, Path] = {}
+    for file in (file for file in tables if file not in files):
+        path = file.relative_to(source.root)
+        split = split_like(path.stem) or split_like(path.parent.name)
+        if split == "test" and "test" in read and not _words_in(path):  # eval.csv beside test.csv
+            split = "dev"
+        if split and split not in read:
+            unread.setdefault(split, file)
+    if unread:
+        names = {split: _listed([file], source.root) for split, file in (read | unread).items()}
+        raise ScmmError(
+            f"{source.root}: {_listed(list(unread.values()), source.root)} may hold a split. Say which tables are "
+            f"meant in corpus.files, with a line like this {source.place}:\n  files: {inline(names)}"
+        )
+
+
 def _words_in(path: Path) -> list[str]:
     """Those of a split in the file's name, or else its folder's whole name."""
     return _words_of_splits(path.stem) or [word for word in SPLIT_WORDS if word == plain(path.parent.name)]
 
 
 def _words_of_splits(name: str, others: Collection[str] = ()) -> list[str]:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)  # PublicTest
     words = (word.removesuffix("set") for word in re.findall(r"[^\W\d_]+", plain(name)))
     return [word for word in dict.fromkeys(words) if word in SPLIT_WORDS or word in others]
 
 
 def _with_other_shards(path: Path) -> list[Path]:
+    if path.suffix == ".parquet" and path.stem.isdecimal() and split_like(path.parent.name):  # train/0000.parquet
+        return sorted(file for file in path.parent.glob("*.parquet") if file.stem.isdecimal())
     if not (shard := _SHARD.fullmatch(path.stem)):
         return [path]
     beside = ((file, _SHARD.fullmatch(file.stem)) for file in sorted(path.parent.glob(f"*{path.suffix}")))

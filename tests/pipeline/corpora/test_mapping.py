@@ -227,3 +227,33 @@ def test_annotators_rows_are_merged_after_they_are_mapped(shared):
         read_corpus(root)
     manifest, notes = read_corpus(root, columns={"annotator": "annotator"})
     assert len(manifest.utterances) == 20 and "Krippendorff" in notes
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["meldTrain.csv", "meldDev.csv", "meldTest.csv"],
+        ["en/train/0000.parquet", "en/train/0001.parquet", "en/validation/0000.parquet", "en/test/0000.parquet"],
+    ],
+)
+def test_other_names_of_splits_and_shards_are_read_whole(tmp_path, names):
+    save(tmp_path, *names, "labels_tr.csv")
+    assert splits(read_corpus(tmp_path)[0]) == [4 * (len(names) - 2), 4, 4]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train.csv", "devel.csv", "test.csv"],
+        ["train.csv", "eval.csv", "test.csv"],
+        ["trn.csv", "dev.csv", "tst.csv"],
+        ["train.csv", "dev.csv", "test/labels.csv"],
+    ],
+)
+def test_a_table_that_may_hold_a_missing_split_is_not_passed_over(tmp_path, names):
+    save(tmp_path, *names)
+    with pytest.raises(ScmmError, match=r"corpus\.files") as refusal:
+        read_corpus(tmp_path)
+    assert all(
+        f"{split}: {name}" in str(refusal.value) for split, name in zip(("train", "dev", "test"), names, strict=True)
+    )
