@@ -68,6 +68,7 @@ def read_mapped(files: TableFiles, fields: Collection[str], source: Source) -> M
         or _read(path, unmapped, known, source)
         for path in files
     }
+    tables = _spelt_alike(tables)
     headers = tuple(dict.fromkeys(name for table in tables.values() for name in table.columns))
     _refuse_other_headers(tables, [name for name in headers if name in known and (name in named or name not in made)])
     table = Table(headers, [row for one in tables.values() for row in one.rows])
@@ -112,6 +113,20 @@ def _read(path: Path, required: Collection[str], known: Collection[str], source:
             f"{error} If it has headers of its own, name them in corpus.columns. If it has none, give the columns' "
             f"numbers from 1. Write it {source.place}:\n  columns: {example}"
         ) from error
+
+
+def _spelt_alike(tables: dict[Path, Table]) -> dict[Path, Table]:
+    """Dialogue_ID in one table and Dialogue ID in the next are one column."""
+    alike: dict[Path, Table] = {}
+    for path, table in tables.items():
+        earlier = [name for one in alike.values() for name in one.columns if name not in table.columns]
+        columns = list(table.columns)
+        for place, name in enumerate(table.columns):
+            if (first := _column(name, earlier)) and first not in columns:
+                columns[place] = first
+                _store(table.rows, first, [row.cells.pop(name, "") for row in table.rows])
+        alike[path] = Table(tuple(columns), table.rows)
+    return alike
 
 
 def _refuse_other_headers(tables: dict[Path, Table], needed: Collection[str]) -> None:
@@ -160,6 +175,8 @@ def _filled(table: Table, mapping: Columns, source: Source) -> tuple[Cells, dict
         if isinstance(given, tuple):
             if key in (*_NEVER_JOINED, *source.tasks):
                 raise ScmmError(f'corpus.columns.{key}: give one column, or a pattern such as "{{a}}/{{b}}".')
+            if key == "dialogue":
+                _refuse_gaps(names, parts, table.rows)
             cells = _joined(key, parts)
         elif not _is_column(given):
             cells = _from_pattern(key, given, parts, table.rows)
@@ -175,6 +192,18 @@ def _without_points(cells: list[str]) -> list[str]:
     """Once a column has a gap, pandas saves all its whole numbers as 1.0."""
     are_whole = all(re.fullmatch(r"(?:\d+\.0)?", cell) for cell in cells)
     return [cell.removesuffix(".0") for cell in cells] if are_whole else cells
+
+
+def _refuse_gaps(names: list[str], parts: list[list[str]], rows: Sequence[Row]) -> None:
+    """A sheet's merged cells leave them, and they would tear a dialogue apart."""
+    for name, cells in zip(names, parts, strict=True):
+        if "" in cells:
+            pattern = "_".join(f"{{{one}}}" for one in names)
+            raise rows[cells.index("")].refuse(
+                name,
+                f"It is a part of the dialogue, so fill it in on every row. If it may be empty, set "
+                f'corpus.columns.dialogue to "{pattern}".',
+            )
 
 
 def _joined(field: str, parts: list[list[str]]) -> list[str]:

@@ -257,3 +257,16 @@ def test_a_table_that_may_hold_a_missing_split_is_not_passed_over(tmp_path, name
     assert all(
         f"{split}: {name}" in str(refusal.value) for split, name in zip(("train", "dev", "test"), names, strict=True)
     )
+
+
+def test_a_header_may_be_spelt_differently_in_each_table(tmp_path):
+    for split, header in {"train": "Dialogue_ID", "dev": "Dialogue ID", "test": "DialogueID"}.items():
+        save(tmp_path, f"{split}.csv", **{header: [0, 0, 1, 1]})
+    assert [row.turn for row in read_corpus(tmp_path)[0].utterances] == [0, 1] * 6
+
+
+def test_a_gap_in_a_part_of_the_dialogue_is_refused(tmp_path):
+    rows = lines(season=[1, ""], scene=[1, 1, 2, 2])
+    with pytest.raises(ScmmError, match=r'row 3: season is empty.*"{season}_{scene}"'):
+        read(tmp_path, rows, columns={"dialogue": ["season", "scene"]})
+    assert len(read(tmp_path, rows, columns={"dialogue": "{season}_{scene}"})) == 4
