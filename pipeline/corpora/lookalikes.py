@@ -11,7 +11,7 @@ from scmm.errors import ScmmError
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from scmm.pipeline.corpora.doubts import Doubt, unknown_splits
 from scmm.pipeline.corpora.mapping import ANY_COLUMN, Mapped
-from scmm.pipeline.corpora.table_files import split_like
+from scmm.pipeline.corpora.table_files import split_like, split_named
 from scmm.pipeline.formats.tables import Table
 from scmm.pipeline.formats.text import composed
 from scmm.pipeline.formats.time_columns import time_columns, with_times
@@ -19,10 +19,12 @@ from scmm.pipeline.formats.values import header_key, is_blank, parse_number, par
 from scmm.pipeline.storage.walking import walk
 
 _NUMBER = "(?:id|no|nr|num|number|idx|index|name|key)"
-_SPLIT = re.compile(r".*(?:split|partition).*|(?:sub|data)?set|(?:is|in)?(?:train|test|dev|valid|holdout)(?:ing|set)?")
-_DIALOGUE = re.compile(rf"(?:dialog(?:ue)?|dia|conv(?:ersation|o)?){_NUMBER}?")
+_SPLIT = re.compile(
+    r".*(?:split|partition).*|(?:sub)?set|(?:is|in)?(?:train|test|dev|val|valid|holdout)(?:ing|ation|set)?"
+)
+_DIALOGUE = re.compile(rf"(?:dialog(?:ue)?|dial?|dlg|conv(?:ersation|o)?){_NUMBER}?")
 _SCENE = re.compile(
-    rf".*(?:dialog|conversation).*|(?:scene|meeting|call|chat|thread|interview|talk|dyad|interaction){_NUMBER}?"
+    rf".*(?:dialog|conversation).*|(?:scene|meeting|call|chat|thread|interview|talk|dyad|interaction|discussion|exchange){_NUMBER}?"
 )
 _RECORDING = re.compile(rf"(?:session|episode|recording|video){_NUMBER}?")  # which need not be of a conversation
 _TURN = re.compile(rf"(?:utterance|utt|turn|line|sentence|message){_NUMBER}|order|position")
@@ -30,6 +32,10 @@ _TIME = re.compile(
     r".*time.*|(?:start|begin|onset|offset|end|stop|finish).*|.*(?:start|begin|end|stop)|t[s012]?|xm(?:in|ax)|in|out"
 )
 _MOMENT = re.compile(r"(?:start|begin|onset).*|time(?:stamp|code)?s?|t[s0]?")
+_RANGE = re.compile(
+    r"([\[(]?)(?P<start>\d[\d:.]*(?:,\d{3})?)( ?(?:-->|[-–,;]|to) ?)(?P<end>\d[\d:.]*(?:,\d{3})?)([\])]?)"
+)
+_LENGTH = re.compile(r"(?:clip|seg|segment|audio|video)?len(?:gth)?(?:s|secs?|seconds|ms)?")
 _MENTIONED = {
     "text": re.compile(r"(?:utterance|sentence|transcript(?:ion)?|message|comment|content)s?(?:text)?"),
     "speaker": re.compile(rf"(?:speaker|spkr?|actor|participant|character){_NUMBER}?"),
@@ -42,18 +48,29 @@ Groups = list[tuple[str, ...]]  # for each row, its split and its cells in some 
 
 
 def like_a_split(mapped: Mapped) -> Iterator[Doubt]:
-    if not mapped.lacks("split") or mapped.source.settings.split.cross_validates:
+    settings, has_none = mapped.source.settings, mapped.lacks("split")
+    # Hugging Face calls the one table of a corpus train, whatever splits it holds.
+    is_of_one_table = (
+        not (has_none or settings.files or "split" in (*mapped.headers, *settings.columns))
+        and len(set(mapped.cells("split"))) == 1
+    )
+    names = settings.split.names
+    if not (has_none or is_of_one_table) or (settings.split.cross_validates and not names):
         return
     for column in mapped.spare:
         counts = Counter(cell for cell in mapped.cells(column) if not is_blank(cell))
-        if not 0 < len(counts) <= _MOST_SPLITS:
+        if not (2 if is_of_one_table else 1) <= len(counts) <= _MOST_SPLITS:
             continue
-        splits = [split for value in counts if (split := split_like(value))]
+        splits = [split for value in counts if (split := split_named(value, names) or split_like(value))]
+        if all(len(value) <= 2 for value in counts) and len(set(splits)) < 2:  # tr alone may be Turkish
+            splits = []
         by_values = 2 * len(splits) >= len(counts) and set(splits) != {"dev"}  # "valid" alone may be a quality check
         if by_values or {"train", "test"} <= set(splits) or (len(counts) > 1 and _SPLIT.fullmatch(header_key(column))):
             yield Doubt(f"{column} looks like the split.", {"split": column})
             yield from unknown_splits(mapped, column)
             return
+    if names and has_none:
+        yield Doubt("corpus.split.names is set, but no column is the split.", {"split": ANY_COLUMN})
 
 
 def like_a_dialogue(mapped: Mapped) -> Iterator[Doubt]:
@@ -124,7 +141,8 @@ def _holds_conversations(mapped: Mapped, names: Groups) -> bool:
         turns = mapped.cells(_turn_column(mapped, names) or "turn")
         if len(set(turns)) < len(turns) == len(set(zip(names, turns, strict=True))):
             return True
-    runs = groupby(zip(names, mapped.cells("speaker"), strict=True), lambda pair: pair[0])
+    column = _mentioned(mapped, "speaker") or "speaker"
+    runs = groupby(zip(names, mapped.cells(column), strict=True), lambda pair: pair[0])
     speakers = [[speaker for _, speaker in run] for _, run in runs]
     return 2 * sum(not _lie_together(run) for run in speakers) > len(speakers)
 
@@ -167,15 +185,36 @@ def like_files(mapped: Mapped, root: Path) -> Iterator[Doubt]:
         # Ids, ratings and counts may well equal the names of files.
         stops = have_suffixes or (column in mapped.spare and not all(map(_is_whole, cells)))
         stops = are_there and (stops or bool(re.search("file|path|clip|wav|audio|video|media", column)))
-        for cell, file in sorted(files) if are_there else [(cells[0], cells[0])] if have_suffixes else ():
-            before, name, after = file.rpartition(cell)
-            given = f"{before}{{{column}}}{after}" if name and (before or after) else column
+        for given, file in (
+            _patterns(mapped.table, column, on_disk) if are_there else [(column, cells[0])] if have_suffixes else ()
+        ):
             modality = "audio" if file.lower().endswith(SOUND_SUFFIXES) else "video"
             if mapped.lacks(modality) and (modality not in found or stops > found[modality][2]):
                 found[modality] = column, given, stops
     for modality, (column, given, stops) in found.items():
         name = "media" if len(found) == 1 and mapped.lacks("audio", "video") else modality
         yield Doubt(f"{column} looks like the name of each row's {name} file.", {name: given}, stops=stops)
+
+
+def _patterns(table: Table, column: str, on_disk: dict[str, list[str]]) -> list[tuple[str, str]]:
+    """What leads from the column to the files, each with one of its files. That which fits most rows is first.
+
+    A folder may be named after another cell. Then train/1.wav and test/1.wav are different rows' files.
+    """
+    files = defaultdict(list)
+    for row in table.rows[:: len(table.rows) // _SAMPLE + 1]:
+        cell = row[column].replace("\\", "/")
+        for file in sorted(on_disk.get(PurePosixPath(cell).name, ())):
+            before, name, after = file.rpartition(cell)
+            if not (name and (before or after)):
+                files[column].append(file)
+                continue
+            fields = {row[one]: f"{{{one}}}" for one in reversed(table.columns) if row[one]}
+            by_cells = "/".join(fields.get(folder, folder) for folder in before.split("/"))
+            for folders in dict.fromkeys((before, by_cells)):
+                files[f"{folders}{{{column}}}{after}"].append(file)
+    ranked = sorted(files, key=lambda given: (-len(files[given]), -len(set(files[given]))))
+    return [(given, files[given][0]) for given in ranked]
 
 
 def stand_ins(mapped: Mapped) -> Table:
@@ -217,8 +256,35 @@ def like_times(mapped: Mapped, are_needed: bool) -> Iterator[Doubt]:
             verb = "look" if len(wanted) > 1 else "looks"
             yield Doubt(f"{' and '.join(columns.values())} {verb} like the {' and the '.join(wanted)}.", columns)
             return
-    if are_needed and len(wanted) > 1 and (moments := [name for name in times if _MOMENT.fullmatch(header_key(name))]):
+    if are_needed and (doubt := _like_a_range(mapped) if len(wanted) > 1 else _like_a_length(mapped, wanted)):
+        yield doubt
+    elif (
+        are_needed and len(wanted) > 1 and (moments := [name for name in times if _MOMENT.fullmatch(header_key(name))])
+    ):
         yield Doubt(f"{moments[0]} looks like a time in the file.", {"start": moments[0], "end": ANY_COLUMN})
+
+
+def _like_a_range(mapped: Mapped) -> Doubt | None:
+    """Both times in one cell: 1.5-2.5, 0:01 --> 0:02 or [1.5, 2.5]."""
+    for column in mapped.spare:
+        cells = [cell for cell in _sample(mapped.table, column) if not is_blank(cell)]
+        ranges = [match for cell in cells if (match := _RANGE.fullmatch(cell))]
+        if len(ranges) > 0.9 * len(cells):
+            starts, ends = ([parse_time(match[name]) for match in ranges] for name in ("start", "end"))
+            is_telling = _TIME.fullmatch(header_key(column)) or re.search("[.:]", cells[0])  # 18-25 may be an age
+            if is_telling and _is_earlier(starts, ends):
+                before, _, mark, _, after = ranges[0].groups()
+                return Doubt(
+                    f"{column} looks like the start and the end.", {f"{before}{{start}}{mark}{{end}}{after}": column}
+                )
+    return None
+
+
+def _like_a_length(mapped: Mapped, wanted: list[str]) -> Doubt | None:
+    for column in mapped.spare if wanted == ["end"] else ():
+        if _LENGTH.fullmatch(header_key(column)):
+            return Doubt(f"{column} looks like the duration. If it is not, set end to null.", {"duration": column})
+    return None
 
 
 def _differ_within_files(mapped: Mapped, cells: list[str]) -> bool:
@@ -232,9 +298,14 @@ def _is_earlier(starts: list[float | None], ends: list[float | None]) -> bool:
 
 
 def like_text_or_speakers(mapped: Mapped) -> Iterator[Doubt]:
-    for name, header in _MENTIONED.items():
-        if mapped.lacks(name) and (found := [one for one in mapped.spare if header.fullmatch(header_key(one))]):
-            yield Doubt(f"{found[0]} looks like the {name}.", {name: found[0]}, stops=False)
+    for name in _MENTIONED:
+        if column := _mentioned(mapped, name):
+            yield Doubt(f"{column} looks like the {name}.", {name: column}, stops=False)
+
+
+def _mentioned(mapped: Mapped, field: str) -> str | None:
+    columns = mapped.spare if mapped.lacks(field) else ()
+    return next((column for column in columns if _MENTIONED[field].fullmatch(header_key(column))), None)
 
 
 def _sample(table: Table, column: str) -> list[str]:

@@ -8,7 +8,7 @@ from scmm import ScmmError
 from scmm.pipeline.config.loading import load_config
 from scmm.pipeline.formats.values import parse_time
 from tests.pipeline.corpora.reading import read_corpus, read_rows
-from tests.pipeline.corpora.test_mapping import lines, splits
+from tests.pipeline.corpora.test_mapping import lines, save, splits
 
 TEXTS = [f"Line {n}" for n in range(12)]
 
@@ -175,3 +175,68 @@ def test_timedeltas_are_times(seconds):
     for written in (str(delta), delta.isoformat(), str(delta.to_pytimedelta())):
         assert parse_time(written) == pytest.approx(seconds, abs=1e-7)
     assert parse_time(str(-delta - pd.Timedelta(seconds=1))) is None
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["tr", "va", "te"],
+        ["trn", "devel", "tst"],
+        ["Training", "PublicDev", "PrivateTest"],
+        ["training data set", "dev data set", "test data set"],
+    ],
+)
+def test_other_names_of_the_splits_are_asked_about(tmp_path, values):
+    rows = lines(12, split=None, text=TEXTS, part=values)
+    manifest = read_rows(tmp_path, rows, **advice(tmp_path, rows))[0]
+    assert [row.split for row in manifest.utterances] == ["train", "dev", "test"] * 4
+
+
+def test_names_of_corpora_and_languages_are_no_split(tmp_path):
+    rows = lines(12, split=None, text=TEXTS, dataset=["meld", "iemocap"], language=["en", "tr"])
+    assert len(read_rows(tmp_path, rows)[0].utterances) == 12
+
+
+def test_the_one_table_called_train_may_hold_a_split(tmp_path):
+    save(tmp_path, "train.csv", mode=["train", "train", "dev", "test"])
+    assert splits(read_corpus(tmp_path, **advice(tmp_path))[0]) == [2, 1, 1]
+    assert splits(read_corpus(tmp_path, columns={"split": None})[0]) == [3, 1, 0]
+
+
+def test_names_of_splits_need_a_split(tmp_path):
+    split = {"names": {"A": "train", "B": "test"}}
+    assert advice(tmp_path, lines(split=None, g=["A", "B"]), split=split) == {"columns": {"split": "g"}}
+    assert advice(tmp_path, lines(split=None), split=split) == {"columns": {"split": "COLUMN"}}
+
+
+def test_a_dialogue_under_a_short_header_or_shown_by_unmapped_speakers(tmp_path):
+    assert [row.turn for row in read_rows(tmp_path, lines(12, text=TEXTS, dlg_id=THREES))[0].utterances] == [
+        0,
+        1,
+        2,
+    ] * 4
+    rows = lines(12, text=TEXTS, group=THREES, Speaker_ID=["A", "B"])
+    assert advice(tmp_path, rows)["columns"] == {"dialogue": "group", "speaker": "speaker_id"}
+
+
+def test_the_advice_gives_each_split_its_own_files(tmp_path):
+    for split in ("train", "dev", "test"):
+        save(tmp_path, f"{split}/metadata.csv", file_name=[f"{n}.wav" for n in range(4)])
+        for n in range(4):
+            (tmp_path / f"{split}/{n}.wav").write_text(f"{split} {n}")
+    rows = read_corpus(tmp_path, **advice(tmp_path))[0].utterances
+    assert [row.clips["audio"].file for row in rows] == [f"{row.split}/{row.text[-1]}.wav" for row in rows]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"span": [f"{n}.0-{n}.5" for n in range(12)]},
+        {"timestamp": [f"[{n}, {n}.5]" for n in range(12)]},
+        {"cue": [f"00:00:{n:02},000 --> 00:00:{n:02},500" for n in range(12)]},
+        {"start": list(range(12)), "length": 0.5},
+    ],
+)
+def test_a_range_or_a_length_in_a_shared_file_is_asked_about(root, cells):
+    rows = lines(12, text=TEXTS, media=CLIPS[0], age="18-25", **cells)
+    assert spans(read_rows(root, rows, **advice(root, rows))[0]) == [(n, n + 0.5) for n in range(12)]
