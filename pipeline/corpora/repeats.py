@@ -93,9 +93,11 @@ def refuse_repeats(table: Table, tasks: Collection[str]) -> None:
         return
     (first, second, *_), column = found
     merging = f"annotator: {json.dumps(column, ensure_ascii=False)}" + ", id: null" * _has_own_ids(table)
+    unnamed = " If no column names them, add one that numbers each utterance's rows." * (column == "COLUMN")
     raise ScmmError(
-        f"{second.origin}: this repeats the utterance of {first.origin}, as if each annotator had a row. Name the "
-        "annotators' column in corpus.columns.annotator, with one of these lines under corpus in params.yaml:\n"
+        f"{second.origin}: this repeats the utterance of {first.origin}, as if each annotator had a row.{unnamed} "
+        "Name the annotators' column in corpus.columns.annotator, with one of these lines under corpus in "
+        "params.yaml:\n"
         f"  columns: {{{merging}}}  # an utterance's rows become one\n"
         "  columns: {annotator: null}  # each row is an utterance of its own"
     )
@@ -105,7 +107,7 @@ def _repeat(table: Table, tasks: Collection[str]) -> tuple[list[Row], str] | Non
     """The rows of an utterance that several people rated, and the column that names them. Equal text is not enough."""
     further = [name for name in table.columns if name not in (*FIELDS, *tasks)]
     named = [name for name in further if _RATER.fullmatch(name)]
-    if not further and "id" not in table.columns:
+    if not further and {"id", *_FILES}.isdisjoint(table.columns):
         return None
     groups = _grouped(table.rows, _content(table, _timing(table)))
     if not (named or _are_most(groups, table)):
@@ -134,7 +136,9 @@ def _repeat(table: Table, tasks: Collection[str]) -> tuple[list[Row], str] | Non
             continue
         if found:
             return found[0], column
-    if identifiers and not has_own_ids and len(groups) > 1 and _are_most(groups, table):  # nobody is named
+    if not identifiers:  # a clip names an utterance too, which a text does not
+        groups = [rows for rows in groups if any(not is_blank(rows[0][name]) for name in _FILES)]
+    if not has_own_ids and len(groups) > 1 and _are_most(groups, table):  # nobody is named
         disputed = (rows for rows in groups if _disagree(rows, tasks) and len({row["split"] for row in rows}) == 1)
         return next(((rows, "COLUMN") for rows in disputed), None)
     return None

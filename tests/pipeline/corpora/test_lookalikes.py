@@ -240,3 +240,10 @@ def test_the_advice_gives_each_split_its_own_files(tmp_path):
 def test_a_range_or_a_length_in_a_shared_file_is_asked_about(root, cells):
     rows = lines(12, text=TEXTS, media=CLIPS[0], age="18-25", **cells)
     assert spans(read_rows(root, rows, **advice(root, rows))[0]) == [(n, n + 0.5) for n in range(12)]
+
+
+def test_a_clip_with_several_labels_is_a_repeat_though_no_column_names_the_raters(root):
+    rows = lines(12, split=None, media=[CLIPS[n] for n in THREES])
+    with pytest.raises(ScmmError, match=r"add one that numbers.*corpus\.columns\.annotator"):
+        read_rows(root, rows)
+    assert len(read_rows(root, rows, columns={"annotator": None})[0].utterances) == 12
