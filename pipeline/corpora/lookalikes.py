@@ -62,10 +62,11 @@ def like_a_split(mapped: Mapped) -> Iterator[Doubt]:
         if not (2 if is_of_one_table else 1) <= len(counts) <= _MOST_SPLITS:
             continue
         splits = [split for value in counts if (split := split_named(value, names) or split_like(value))]
-        if all(len(value) <= 2 for value in counts) and len(set(splits)) < 2:  # tr alone may be Turkish
+        if all(len(value) <= 2 for value in counts) and len(set(splits)) < max(2, len(counts)):  # tr may be Turkish
             splits = []
         by_values = 2 * len(splits) >= len(counts) and set(splits) != {"dev"}  # "valid" alone may be a quality check
-        if by_values or {"train", "test"} <= set(splits) or (len(counts) > 1 and _SPLIT.fullmatch(header_key(column))):
+        by_header = len(counts) > 1 and column != settings.split.by and _SPLIT.fullmatch(header_key(column))
+        if by_values or by_header or {"train", "test"} <= set(splits):
             yield Doubt(f"{column} looks like the split.", {"split": column})
             yield from unknown_splits(mapped, column)
             return
@@ -268,7 +269,7 @@ def _like_a_range(mapped: Mapped) -> Doubt | None:
     """Both times in one cell: 1.5-2.5, 0:01 --> 0:02 or [1.5, 2.5]."""
     for column in mapped.spare:
         cells = [cell for cell in _sample(mapped.table, column) if not is_blank(cell)]
-        ranges = [match for cell in cells if (match := _RANGE.fullmatch(cell))]
+        ranges = [match for cell in cells if (match := _RANGE.fullmatch(cell)) and parse_time(cell) is None]
         if len(ranges) > 0.9 * len(cells):
             starts, ends = ([parse_time(match[name]) for match in ranges] for name in ("start", "end"))
             is_telling = _TIME.fullmatch(header_key(column)) or re.search("[.:]", cells[0])  # 18-25 may be an age

@@ -107,7 +107,8 @@ def _refuse_unread_splits(files: TableFiles, tables: list[Path], source: Source)
     """A split that is missing would be drawn anew or go unscored, though a table such as devel.csv may hold it."""
     read = {SPLIT_WORDS[word]: file for file, word in reversed(files.items())}
     unread: dict[str, Path] = {}
-    for file in (file for file in tables if file not in files):
+    suffixes = {file.suffix for file in files or tables}  # eval_results.json is no fellow of train.csv
+    for file in (file for file in tables if file not in files and file.suffix in suffixes):
         path = file.relative_to(source.root)
         split = split_like(path.stem) or split_like(path.parent.name)
         if split == "test" and "test" in read and not _words_in(path):  # eval.csv beside test.csv

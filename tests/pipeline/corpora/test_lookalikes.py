@@ -192,9 +192,9 @@ def test_other_names_of_the_splits_are_asked_about(tmp_path, values):
     assert [row.split for row in manifest.utterances] == ["train", "dev", "test"] * 4
 
 
-def test_names_of_corpora_and_languages_are_no_split(tmp_path):
-    rows = lines(12, split=None, text=TEXTS, dataset=["meld", "iemocap"], language=["en", "tr"])
-    assert len(read_rows(tmp_path, rows)[0].utterances) == 12
+def test_names_of_corpora_languages_and_groups_are_no_split(tmp_path):
+    rows = lines(12, split=None, text=TEXTS, dataset=["meld", "iemocap"], language=["en", "tr", "te"], set=THREES)
+    assert len(read_rows(tmp_path, rows, split={"by": "set"})[0].utterances) == 12
 
 
 def test_the_one_table_called_train_may_hold_a_split(tmp_path):
@@ -238,7 +238,7 @@ def test_the_advice_gives_each_split_its_own_files(tmp_path):
     ],
 )
 def test_a_range_or_a_length_in_a_shared_file_is_asked_about(root, cells):
-    rows = lines(12, text=TEXTS, media=CLIPS[0], age="18-25", **cells)
+    rows = lines(12, text=TEXTS, media=CLIPS[0], age="18-25", reaction_time="1,25", **cells)
     assert spans(read_rows(root, rows, **advice(root, rows))[0]) == [(n, n + 0.5) for n in range(12)]
 
 

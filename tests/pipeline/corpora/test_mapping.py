@@ -270,3 +270,9 @@ def test_a_gap_in_a_part_of_the_dialogue_is_refused(tmp_path):
     with pytest.raises(ScmmError, match=r'row 3: season is empty.*"{season}_{scene}"'):
         read(tmp_path, rows, columns={"dialogue": ["season", "scene"]})
     assert len(read(tmp_path, rows, columns={"dialogue": "{season}_{scene}"})) == 4
+
+
+def test_a_file_of_results_is_no_split(tmp_path):
+    save(tmp_path, "train.csv", "test.csv")
+    (tmp_path / "eval_results.json").write_text("{}")
+    assert splits(read_corpus(tmp_path)[0]) == [3, 1, 4]
