@@ -15,7 +15,7 @@ from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.targets.measures import range_of
 from scmm.pipeline.targets.task import Task
 
-METHOD = "a jackknife over dialogues, with the spread of the seeds"
+METHOD = "a jackknife over dialogues"
 _FEWEST_TO_DIFFER = 6  # fewer dialogues all lean one way by chance in over 5% of cases
 _MAX_BATCH_ELEMENTS = 1_000_000  # bounds the memory for many dialogues and classes
 

@@ -53,7 +53,8 @@ def _how_settings_were_chosen(plan: Plan, outcomes: list[Outcome]) -> str:
 
 
 def _statistics(comparisons: list[Comparison], split: str) -> Iterator[str]:
-    yield f"The interval, the difference to the reference and its paired test are on {split}, from {METHOD}."
+    seeds = " and the seeds' spread" * any(one.outcome.seed_count > 1 for one in comparisons)
+    yield f"The interval, the difference to the reference and its paired test are on {split}, from {METHOD}{seeds}."
     if split == "dev":
         yield "Dev also chose the epochs and settings, so its scores are too high."
     if single := [one.outcome for one in comparisons if one.outcome.seed_count == 1]:
