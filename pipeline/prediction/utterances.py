@@ -131,7 +131,8 @@ def _table(path: Path, media: Path, settings: CorpusSection) -> list[Row]:
             mapped.read_as(name, column)
     corpus = Corpus([], {}, settle(mapped, _doubts(mapped, media)))
     table = with_file_times(mapped, corpus)[0] if media.is_dir() else with_times(stand_ins(mapped))
-    rows = table.rows
+    further = dict.fromkeys((name for name in table.columns if name not in _COLUMNS), "")  # there, even if empty
+    rows = [replace(row, cells=further | row.cells) for row in table.rows]
     refuse_doubtful_times(rows, ("start", "end"))
     if not any(row["text"] for row in rows):
         say(f"{path.name} has no words under the header text or utterance, so its utterances have none.")

@@ -56,10 +56,12 @@ def test_layers_are_stored_mixed_and_reported(recorded, cache, capsys):
     predictor, expected = scmm.Predictor("data/model"), evaluated(recorded)
     np.testing.assert_allclose(shares(predictor.predict(recorded.recording, "talk.csv")), expected, atol=1e-3)
     np.testing.assert_allclose(scored(recorded, "corpus")[1], expected, atol=1e-3)
-    turns = [{key: value for key, value in row.items() if key != "mood"} for row in recorded.turns[:3]]
-    write_table(recorded.root / "talk.csv", turns)  # a live turn has no further columns
+    write_table(recorded.root / "talk.csv", turns := recorded.turns[:3])
     live, keys = predictor.online(), ("text", "speaker", "start", "end")
-    heard = [live.add(media=recorded.recording, **{key: row[key] for key in keys}) for row in turns]
+    heard = [
+        live.add(media=recorded.recording, columns={"mood": row["mood"]}, **{key: row[key] for key in keys})
+        for row in turns
+    ]
     np.testing.assert_allclose(shares(heard), shares(predictor.predict(recorded.recording, "talk.csv")), atol=1e-3)
 
     export.run(Namespace(output=recorded.root / "out.npz"))
