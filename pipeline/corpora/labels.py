@@ -44,7 +44,7 @@ def _settle(corpus: Corpus, settings: CorpusSection, task: str) -> tuple[str, ..
         declared = declared and tuple(dict.fromkeys(filter(None, (relabel.get(name, name) for name in declared))))
         relabel = {}
     settled, labels, notes = settle_cells(task, cells, corpus.kinds.get(task), declared, relabel)
-    corpus.kinds[task] = settled.kind
+    corpus.kinds.setdefault(task, settled.kind)  # a stated kind may name its scale too
     corpus.notes += [note for note in notes if note not in corpus.notes]
     for row, label in zip(rows, labels, strict=True):
         if label:
