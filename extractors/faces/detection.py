@@ -12,6 +12,7 @@ from scmm.extractors.faces.options import FaceOptions
 _FILE = "opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023mar.onnx"
 _CHECKSUM = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 _LONGEST_SIDE = 640  # pixels that the detector sees; it was trained on faces of about 10 to 300
+_SHORTEST_SIDE = 64  # OpenCV 4.10 makes up faces in a picture that is 32 pixels or less across
 _CONFIDENCE = 0.8
 
 
@@ -38,8 +39,9 @@ class FaceDetector:
 
         scale = min(1, _LONGEST_SIDE / max(frame.shape[:2]))
         size = [max(1, round(side * scale)) for side in frame.shape[1::-1]]
-        self.network.setInputSize(size)
         small = cv2.resize(frame, size, interpolation=cv2.INTER_AREA)
+        small = np.pad(small, [(0, max(0, _SHORTEST_SIDE - side)) for side in small.shape[:2]] + [(0, 0)])
+        self.network.setInputSize(small.shape[1::-1])
         _, found = self.network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))
         boxes = np.empty((0, 4)) if found is None else found[:, :4] / scale
         return np.column_stack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:].max(1)])
