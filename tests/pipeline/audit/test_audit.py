@@ -112,8 +112,8 @@ def test_no_row_is_moved_to_a_far_oh_to_another_channel_or_out_of_its_mask(works
     (workspace.root / "fix.csv").write_text("id,mask\nmasked,audio\n")
     workspace.table(rows, {"video.extractor": "none", "corpus.corrections": "fix.csv"})
     audit()
-    causes = [line["cause"] for line in lines_of(workspace).values()]
-    assert causes[:3] == ["its few words were not made out", "the clip is silent", "its sound is masked"]
+    causes = [lines_of(workspace)[name]["cause"] for name in ("oh", "other channel", "masked")]
+    assert causes == ["its few words were not made out", "the clip is silent", "its sound is masked"]
     proposed = read_csv(workspace.root / "audit/corrections.csv")
     assert [{column: cell for column, cell in line.items() if cell} for line in proposed] == [
         {"id": "masked", "mask": "audio"}
