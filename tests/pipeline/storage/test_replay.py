@@ -97,7 +97,8 @@ def test_work_that_fails_or_starts_a_process_or_changes_its_input_is_not_kept(fo
 @pytest.mark.slow
 def test_the_two_stages_repeat_themselves_without_their_libraries_until_the_corpus_changes(workspace):
     workspace.table(text_rows()).set({"text.extractor": "bilstm"})
-    (workspace.root / ".dvc/tmp").mkdir(parents=True)
+    for folder in (".dvc/tmp", "data"):  # as `scmm init` leaves them
+        (workspace.root / folder).mkdir(parents=True)
     script = "import sys; from scmm.pipeline.cli import main; assert not main(); print('pydantic' in sys.modules)"
 
     def stage(name):
