@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from scmm.errors import ScmmError
 from scmm.pipeline.corpora.corpus import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from scmm.pipeline.corpora.doubts import Doubt, unknown_splits
-from scmm.pipeline.corpora.mapping import ANY_COLUMN, Mapped
+from scmm.pipeline.corpora.mapping import ANY_COLUMN, FILE_FIELDS, Mapped
 from scmm.pipeline.corpora.table_files import split_like, split_named
 from scmm.pipeline.formats.tables import Table
 from scmm.pipeline.formats.text import composed
@@ -110,7 +110,7 @@ def like_an_order(mapped: Mapped) -> Iterator[Doubt]:
     dialogues = _groups(mapped, "dialogue")
     if (turn := _turn_column(mapped, dialogues)) and not _rise_within(dialogues, mapped.cells(turn)):
         yield Doubt(f"{turn} looks like the turn, and the rows are in another order.", {"turn": turn})
-    elif not turn and not any(name in mapped.table.columns for name in ("media", "audio", "video")):
+    elif not turn and not any(name in mapped.table.columns for name in FILE_FIELDS):
         for doubt in like_times(mapped, are_needed=False):
             if (start := doubt.columns.get("start")) and not _rise_within(dialogues, mapped.cells(str(start))):
                 yield doubt
@@ -125,7 +125,7 @@ def _groups_rows(mapped: Mapped, names: Groups) -> bool:
     filled = [name for name in names if name[1]]
     if 2 * len(filled) <= len(names) or len(set(filled)) == len(filled):
         return False
-    content = [mapped.cells(name) for name in ("text", "media", "audio", "video") if name in mapped.table.columns]
+    content = [mapped.cells(name) for name in ("text", *FILE_FIELDS) if name in mapped.table.columns]
     times = map(mapped.cells, ("start", *time_columns(mapped.table).get("start", ())))
     return not content or len(set(zip(names, *content, *times, strict=True))) > len(set(names))
 

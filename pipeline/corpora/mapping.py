@@ -18,8 +18,9 @@ from scmm.pipeline.formats.time_columns import in_seconds
 from scmm.pipeline.formats.values import header_key
 
 ANY_COLUMN = "COLUMN"  # in a refusal, for the user to replace
+FILE_FIELDS = ("media", "audio", "video")
 _NAMES = ("id", "dialogue", "speaker", "annotator")  # in which two things must not come to share a value
-_NEVER_JOINED = ("turn", "media", "audio", "video", "start", "end", "duration", "channel", "crop", "recording", "cue")
+_NEVER_JOINED = ("turn", *FILE_FIELDS, "start", "end", "duration", "channel", "crop", "recording", "cue")
 # These find the header row of a table that has none of our names, so that a refusal can say what it has.
 _COMMON_HEADERS = ("utterance", "sentence", "label", "emotion", "sentiment", "file", "filename", "path", "dialogue_id")
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from scmm.errors import ScmmError
+from scmm.pipeline.corpora.mapping import ANY_COLUMN, FILE_FIELDS
 from scmm.pipeline.formats.tables import Row, Table
 from scmm.pipeline.formats.time_columns import time_columns
 from scmm.pipeline.formats.values import is_blank, parse_number, parse_time, plain
 
-_FILES = ("media", "audio", "video")
-_CLIP = (*_FILES, "start", "end", "channel", "crop")
+_CLIP = (*FILE_FIELDS, "start", "end", "channel", "crop")
 FIELDS = ("id", "split", "dialogue", "turn", "speaker", "text", *_CLIP)  # of the utterance, and not of a rating
 _RATER = re.compile(
     r"(?:.*[\W_])?(?:annotator|(?:annotated|completed|rated|label+ed).?by|rater|coder|judge|worker|label+er|evaluator)"
@@ -34,7 +34,7 @@ def utterances_of(table: Table, tasks: Collection[str]) -> Groups:
             return "id", row["id"]
         if row["dialogue"] and row["turn"]:
             return "turn", row["dialogue"], _value(row, "turn")
-        if any(not is_blank(row[name]) for name in _FILES):
+        if any(not is_blank(row[name]) for name in FILE_FIELDS):
             return "clip", *(_value(row, name) for name in (*_CLIP, *timing))
         return "rest", *(_value(row, name) for name in ("dialogue", "speaker", "text", *_CLIP, *timing, *identifiers))
 
@@ -93,7 +93,7 @@ def refuse_repeats(table: Table, tasks: Collection[str]) -> None:
         return
     (first, second, *_), column = found
     merging = f"annotator: {json.dumps(column, ensure_ascii=False)}" + ", id: null" * _has_own_ids(table)
-    unnamed = " If no column names them, add one that numbers each utterance's rows." * (column == "COLUMN")
+    unnamed = " If no column names them, add one that numbers each utterance's rows." * (column == ANY_COLUMN)
     raise ScmmError(
         f"{second.origin}: this repeats the utterance of {first.origin}, as if each annotator had a row.{unnamed} "
         "Name the annotators' column in corpus.columns.annotator, with one of these lines under corpus in "
@@ -107,7 +107,7 @@ def _repeat(table: Table, tasks: Collection[str]) -> tuple[list[Row], str] | Non
     """The rows of an utterance that several people rated, and the column that names them. Equal text is not enough."""
     further = [name for name in table.columns if name not in (*FIELDS, *tasks)]
     named = [name for name in further if _RATER.fullmatch(name)]
-    if not further and {"id", *_FILES}.isdisjoint(table.columns):
+    if not further and {"id", *FILE_FIELDS}.isdisjoint(table.columns):
         return None
     groups = _grouped(table.rows, _content(table, _timing(table)))
     if not (named or _are_most(groups, table)):
@@ -121,7 +121,7 @@ def _repeat(table: Table, tasks: Collection[str]) -> tuple[list[Row], str] | Non
     groups = [rows for rows in parts if len(rows) > 1]
 
     def is_one_utterance(rows: list[Row]) -> bool:
-        is_named = bool(identifiers) or any(not is_blank(rows[0][name]) for name in ("turn", *_FILES))
+        is_named = bool(identifiers) or any(not is_blank(rows[0][name]) for name in ("turn", *FILE_FIELDS))
         return is_named or (not has_own_ids and len(rows[0]["text"].split()) > _WORDS_BY_CHANCE)
 
     for column in dict.fromkeys((*named, *further)):
@@ -137,10 +137,10 @@ def _repeat(table: Table, tasks: Collection[str]) -> tuple[list[Row], str] | Non
         if found:
             return found[0], column
     if not identifiers:  # a clip names an utterance too, which a text does not
-        groups = [rows for rows in groups if any(not is_blank(rows[0][name]) for name in _FILES)]
+        groups = [rows for rows in groups if any(not is_blank(rows[0][name]) for name in FILE_FIELDS)]
     if not has_own_ids and len(groups) > 1 and _are_most(groups, table):  # nobody is named
         disputed = (rows for rows in groups if _disagree(rows, tasks) and len({row["split"] for row in rows}) == 1)
-        return next(((rows, "COLUMN") for rows in disputed), None)
+        return next(((rows, ANY_COLUMN) for rows in disputed), None)
     return None
 
 
