@@ -85,23 +85,30 @@ def tone_whisper(monkeypatch):
     return stand_in
 
 
-@pytest.fixture
-def open_page():
-    """Opens a file in Chromium, offline. A script error or a request to the network fails the test."""
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
-    faults = []
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-    ):
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=shutil.which("chromium")) as one:
+        yield one
 
-        def opened(path):
-            page = browser.new_page(offline=True)
-            page.on("pageerror", faults.append)
-            page.on("request", lambda one: one.url.startswith(("file:", "data:", "blob:")) or faults.append(one.url))
-            page.goto(path.absolute().as_uri())
-            return page
 
-        yield opened
+@pytest.fixture
+def open_page(browser):
+    """Opens a file in Chromium, offline, or a test's own server. A script error or any other request fails the test."""
+    faults, pages = [], []
+
+    def opened(place, width=1_280, dark=False):
+        is_file = isinstance(place, Path)
+        own = ("file:" if is_file else place.rpartition("/")[0], "data:", "blob:")
+        look = {"viewport": {"width": width, "height": 720}, "color_scheme": "dark" if dark else "light"}
+        pages.append(page := browser.new_page(offline=is_file, **look))
+        page.on("pageerror", faults.append)
+        page.on("request", lambda one: one.url.startswith(own) or faults.append(one.url))
+        page.goto(place.absolute().as_uri() if is_file else place)
+        return page
+
+    yield opened
+    for page in pages:
+        page.close()
     assert faults == []

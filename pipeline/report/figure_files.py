@@ -1,7 +1,6 @@
 """A chart as files that can go into a paper: SVG, PDF and its data."""
 
 import re
-from base64 import b64encode
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -9,50 +8,54 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from markupsafe import Markup
 from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
-from scmm.pipeline.report.figures import figure_of, house_style
+from scmm.pipeline.report.figures import add_heading, figure_of, house_style
 from scmm.pipeline.report.inline_svg import inline_svg
+from scmm.pipeline.report.pages import data_address
 from scmm.pipeline.storage.files import write_csv
 from scmm.pipeline.targets.charts import Chart
 
 _FONT = "DejaVu Sans"  # it comes with matplotlib
 _FURTHER_FONTS = re.compile("Noto Sans|PingFang|Hiragino Sans|YaHei|WenQuanYi|Arial Unicode")
-_TYPES = {".svg": "image/svg+xml", ".pdf": "application/pdf", ".csv": "text/csv"}
 
 
 @dataclass(frozen=True)
 class SavedFigure:
     inline: Markup
-    downloads: dict[str, str]  # each file's content as an address, by its name. The page needs nothing beside it.
+    downloads: dict[str, str]  # each file's content as an address, by its name
     undrawn: str  # the letters that the PDF lacks
 
 
 def save_figure(chart: Chart, path: Path) -> SavedFigure:
     """`path` has no suffix."""
-    write_csv(path.with_suffix(".csv"), *chart.table())
+    files = svg_file, pdf_file, csv_file = [path.with_suffix(suffix) for suffix in (".svg", ".pdf", ".csv")]
+    write_csv(csv_file, *chart.table())
     with house_style():
-        figure = figure_of(chart.standalone)
-        path.with_suffix(".svg").write_bytes(svg := _saved(figure, "svg"))
-        shown = svg if chart.standalone is chart else _saved(figure_of(chart), "svg")
+        room = add_heading(figure := figure_of(chart.standalone), chart)
+        svg_file.write_bytes(svg := _saved(figure, "svg", room))
+        if chart.standalone is chart:
+            inline = inline_svg(svg, chart.title, path.name, room)
+        else:
+            inline = inline_svg(_saved(figure_of(chart), "svg"), chart.title, path.name)
         fonts, undrawn = _fonts_for(texts := figure.findobj(Text))
         for text in texts:
             text.set_fontfamily(fonts)
         # matplotlib can embed most other fonts only as Type 3.
         with matplotlib.rc_context({"pdf.fonttype": 3} if len(fonts) > 1 else {}):
-            path.with_suffix(".pdf").write_bytes(_saved(figure, "pdf"))
-    files = {path.with_suffix(suffix): kind for suffix, kind in _TYPES.items()}
-    downloads = {
-        file.name: f"data:{kind};base64,{b64encode(file.read_bytes()).decode()}" for file, kind in files.items()
-    }
-    return SavedFigure(inline_svg(shown, chart.title, path.name), downloads, undrawn)
+            pdf_file.write_bytes(_saved(figure, "pdf", room))
+    return SavedFigure(inline, {file.name: data_address(file) for file in files}, undrawn)
 
 
-def _saved(figure: Any, kind: str) -> bytes:
+def _saved(figure: Any, kind: str, room_above: float = 0) -> bytes:
     """Without a date, so that the same chart gives the same bytes."""
-    figure.savefig(saved := BytesIO(), format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
+    whole = Bbox([(0, 0), figure.get_size_inches() + np.array([0, room_above / 72])])
+    undated = {"Date" if kind == "svg" else "CreationDate": None}
+    figure.savefig(saved := BytesIO(), format=kind, metadata=undated, bbox_inches=whole)
     return saved.getvalue()
 
 

@@ -21,10 +21,21 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from scmm.pipeline.report.palette import COLOURS, class_colours, colour_of
-from scmm.pipeline.targets.charts import Agreement, Chart, Confusion, Curves, Embedding, Groups, Histogram, Shares
+from scmm.pipeline.targets.charts import (
+    Agreement,
+    Chart,
+    Confusion,
+    Curves,
+    Embedding,
+    Groups,
+    Histogram,
+    Lines,
+    Shares,
+)
 
 INK, FAINT, LINE, ACCENT, PAPER = "#1d2430", "#5d6878", "#dfe3ea", "#0071b2", "#ffffff"
-_GREY = "#9a9a9a"
+HEADING = "heading"  # starts the ids of its lines in an SVG
+_GREY, _SMALL_FONT = "#9a9a9a", 7.5
 _FONT, _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW = 9, 282, 52, 12, 14, 34, 13.5
 _MAX_CURVE_POINTS, _MAX_NAME_WIDTH = 200, 130
 _STYLE = {
@@ -65,14 +76,13 @@ def figure_of(chart: Chart) -> Figure:
 
 @figure_of.register
 def _curves(chart: Curves) -> Figure:
-    legend = _Legend([curve.name for curve in chart.curves] * chart.has_legend)
-    figure, axes = _frame(chart, height=125, below=legend.height)
+    legend = Legend([curve.name for curve in chart.curves] * chart.has_legend)
+    figure, axes = frame(chart, height=125, below=legend.height)
     for curve in chart.curves:
         spaced = np.linspace(1, len(curve.values), _MAX_CURVE_POINTS).round().astype(int)
         epochs = np.union1d(spaced, [curve.kept_epoch])
-        look: Any = {"color": colour_of(curve.number), "linestyle": "-" if curve.number < len(COLOURS) else "--"}
         dot: Any = {"marker": "o", "markersize": 5, "markevery": (epochs == curve.kept_epoch).tolist()}
-        axes.plot(epochs, np.array(curve.values)[epochs - 1], linewidth=1.2, **look, **dot)
+        axes.plot(epochs, np.array(curve.values)[epochs - 1], **_look(curve.number), **dot)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.grid(axis="y")
     legend.draw(figure, list(axes.lines))
@@ -80,13 +90,30 @@ def _curves(chart: Curves) -> Figure:
 
 
 @figure_of.register
+def _lines(chart: Lines) -> Figure:
+    legend = Legend([line.name for line in chart.lines] * (len(chart.lines) > 1))
+    figure, axes = frame(chart, height=150, below=legend.height)
+    for line in chart.lines:
+        axes.plot(line.x, line.y, marker="o", markersize=3.5, **_look(line.number))
+        if len(line.lows):
+            axes.fill_between(line.x, line.lows, line.highs, color=colour_of(line.number), alpha=0.15, linewidth=0)
+    axes.grid(axis="y")
+    legend.draw(figure, list(axes.lines))
+    return figure
+
+
+def _look(number: int) -> dict[str, Any]:
+    return {"color": colour_of(number), "linestyle": "-" if number < len(COLOURS) else "--", "linewidth": 1.2}
+
+
+@figure_of.register
 def _confusion(chart: Confusion) -> Figure:
-    names, count, counts = [_fitted(name) for name in chart.names], len(chart.names), chart.counts
-    cell = max(17, min(36, 190 / count), _text_width(str(counts.max())) + 4)
-    longest, side = max(map(_text_width, names)), cell * count
+    names, count, counts = [fitted(name) for name in chart.names], len(chart.names), chart.counts
+    cell = max(17, min(36, 190 / count), text_width(str(counts.max())) + 4)
+    longest, side = max(map(text_width, names)), cell * count
     is_slanted = longest > cell
     left, bottom = longest + 26, 0.72 * longest + 32 if is_slanted else _BOTTOM
-    figure, axes = _frame(chart, side, side, left, bottom)
+    figure, axes = frame(chart, side, side, left, bottom)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     rows, columns = np.nonzero(counts)
     corners = np.column_stack([columns, rows])[:, None] + np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
@@ -105,7 +132,7 @@ def _confusion(chart: Confusion) -> Figure:
 
 @figure_of.register
 def _agreement(chart: Agreement) -> Figure:
-    figure, axes = _frame(chart, height=_WIDTH - _LEFT - _RIGHT)
+    figure, axes = frame(chart, height=_WIDTH - _LEFT - _RIGHT)
     ends = [min(chart.labels.min(), chart.predicted.min()), max(chart.labels.max(), chart.predicted.max())]
     axes.plot(ends, ends, color=FAINT, linewidth=0.8, linestyle="--")  # which also gives both axes one range
     _dots(axes, chart.labels, chart.predicted, ACCENT, 0.5)
@@ -114,7 +141,7 @@ def _agreement(chart: Agreement) -> Figure:
 
 @figure_of.register
 def _histogram(chart: Histogram) -> Figure:
-    figure, axes = _frame(chart, height=_WIDTH - _LEFT - _RIGHT)
+    figure, axes = frame(chart, height=_WIDTH - _LEFT - _RIGHT)
     axes.stairs(chart.counts, chart.edges, fill=True, color=ACCENT, alpha=0.8)
     axes.axvline(0, color=FAINT, linewidth=0.8, linestyle="--")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
@@ -123,9 +150,9 @@ def _histogram(chart: Histogram) -> Figure:
 
 @figure_of.register
 def _shares(chart: Shares) -> Figure:
-    names, places = [_fitted(name) for name in chart.names], np.arange(len(chart.names))
-    left = max(map(_text_width, names)) + 12
-    figure, axes = _frame(chart, _WIDTH - left - 42, 20 * len(names), left, right=42)
+    names, places = [fitted(name) for name in chart.names], np.arange(len(chart.names))
+    left = max(map(text_width, names)) + 12
+    figure, axes = frame(chart, _WIDTH - left - 42, 20 * len(names), left, right=42)
     axes.barh(places, chart.means, 0.6, color=ACCENT, alpha=0.6)
     axes.hlines(places, chart.lows, chart.highs, color=INK, linewidth=1.2)
     for place, mean in enumerate(chart.means):
@@ -140,12 +167,12 @@ def _embedding(chart: Embedding) -> Figure:
     (x, y), side = chart.points.T, _WIDTH - 2 * _RIGHT
     if isinstance(chart.colouring, Groups):
         groups = _coloured_groups(chart.colouring)
-        legend = _Legend([name for name, _, _ in groups])
-        figure, axes = _frame(chart, side, side, _RIGHT, 6, legend.height)
+        legend = Legend([name for name, _, _ in groups])
+        figure, axes = frame(chart, side, side, _RIGHT, 6, legend.height)
         # The first group is drawn last, so that grey stays behind.
         legend.draw(figure, [_dots(axes, x[rows], y[rows], colour) for _, colour, rows in groups[::-1]][::-1], 1.8)
     else:
-        figure, axes = _frame(chart, side, side, _RIGHT, 6, 40)
+        figure, axes = frame(chart, side, side, _RIGHT, 6, 40)
         known = ~np.isnan(chart.colouring)
         _dots(axes, x[~known], y[~known], _GREY)
         scale = ListedColormap(matplotlib.colormaps["viridis"](np.linspace(0.2, 0.95, 16)))  # its ends would vanish
@@ -170,7 +197,7 @@ def _coloured_groups(groups: Groups) -> list[tuple[str, str, np.ndarray]]:
     return [group for group in (*found, (f"({grey_name})", _GREY, ~np.isin(numbers, kept))) if group[2].any()]
 
 
-def _frame(
+def frame(
     chart: Chart,
     width: float = _WIDTH - _LEFT - _RIGHT,
     height: float = 0,
@@ -183,8 +210,8 @@ def _frame(
     whole = np.array([left + width + right, below + bottom + height + _TOP])
     figure = Figure(figsize=tuple(whole / 72))
     axes = figure.add_axes(tuple(np.array([left, below + bottom, width, height]) / np.tile(whole, 2)))
-    axes.set_xlabel(_fitted(chart.x_label, _WIDTH), va="baseline")
-    axes.set_ylabel(_fitted(chart.y_label, max(height, 60)), va="baseline")
+    axes.set_xlabel(fitted(chart.x_label, _WIDTH), va="baseline")
+    axes.set_ylabel(fitted(chart.y_label, max(height, 60)), va="baseline")
     axes.xaxis.set_label_coords(0.5, (5 - bottom) / height)
     axes.yaxis.set_label_coords((_FONT + 1 - left) / width, 0.5)
     for axis in (axes.xaxis, axes.yaxis):
@@ -192,16 +219,39 @@ def _frame(
     return figure, axes
 
 
+def add_heading(figure: Figure, chart: Chart) -> float:
+    """Writes the title and the note above the figure's top edge, and returns the room that they take."""
+    width, height = figure.get_size_inches() * 72
+    lines = [*_wrapped(chart.title, width - 8, _FONT), *_wrapped(chart.note, width - 8, _SMALL_FONT)]
+    room = 2.0
+    for text, size in reversed(lines):
+        colour = INK if size == _FONT else FAINT
+        figure.text(4 / width, 1 + room / height, text, fontsize=size, color=colour, gid=f"{HEADING}{room:.0f}")
+        room += 1.35 * size
+    return room
+
+
+def _wrapped(text: str, width: float, size: float) -> list[tuple[str, float]]:
+    lines: list[str] = []
+    width *= _FONT / size
+    for word in (fitted(word, width) for word in text.split()):
+        if lines and text_width(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return [(line, size) for line in lines]
+
+
 def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, opacity: float = 0.8) -> Line2D:
     return axes.plot(x, y, "o", color=colour, alpha=opacity, markersize=4, markeredgewidth=0)[0]
 
 
-class _Legend:
+class Legend:
     """Under the axes, in as many columns as fit."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self.names = [_fitted(name, _WIDTH - 50) for name in names]
-        self.columns = max(1, int((_WIDTH - 8) // (max(map(_text_width, self.names), default=0) + 28)))
+        self.names = [fitted(name, _WIDTH - 50) for name in names]
+        self.columns = max(1, int((_WIDTH - 8) // (max(map(text_width, self.names), default=0) + 28)))
         self.height = _LEGEND_ROW * ceil(len(names) / self.columns) + 6 * bool(names)
 
     def draw(self, figure: Figure, handles: Sequence[Line2D], marker_scale: float = 0) -> None:
@@ -212,17 +262,17 @@ class _Legend:
             )
 
 
-def _text_width(text: str) -> float:
+def text_width(text: str) -> float:
     """A generous guess."""
     wide = sum(unicodedata.east_asian_width(one) in "WF" or one in "mwMW" for one in text)
     return _FONT * (0.6 * len(text) + 0.45 * wide + 0.12 * sum(map(str.isupper, text)))
 
 
-def _fitted(name: str, width: float = _MAX_NAME_WIDTH) -> str:
+def fitted(name: str, width: float = _MAX_NAME_WIDTH) -> str:
     """On one line, without the characters that XML forbids. It keeps both ends, as names often share one."""
     is_unwritable = (unicodedata.category(one) in ("Cc", "Cs") or one in "\ufffe\uffff" for one in name)
     text = name = "".join(" " if unwritable else one for one, unwritable in zip(name, is_unwritable, strict=True))
     kept = min(len(name) // 2, 40)
-    while _text_width(text) > width and kept:
+    while text_width(text) > width and kept:
         text, kept = f"{name[:kept]}…{name[-kept:]}", kept - 1
     return text

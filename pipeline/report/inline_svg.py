@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from scmm.pipeline.report.figures import ACCENT, FAINT, INK, LINE, PAPER
+from scmm.pipeline.report.figures import ACCENT, FAINT, HEADING, INK, LINE, PAPER
 
 _VARIABLES = {INK: "var(--ink)", FAINT: "var(--faint)", LINE: "var(--line)", ACCENT: "var(--accent)", PAPER: "none"}
 _REFERENCE = re.compile(r"(?:^|(?<=url\())#")
@@ -13,10 +13,14 @@ _FAMILY = re.compile(r"font-family:[^;]*;? ?")
 _EXTRA_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 
 
-def inline_svg(svg: bytes, title: str, name: str) -> Markup:
-    """From a figure's file. `name` starts each of its ids."""
+def inline_svg(svg: bytes, title: str, name: str, heading_room: float = 0) -> Markup:
+    """From a figure's file. `name` starts each of its ids. The heading is cut off, since the page has a caption."""
     root = ElementTree.fromstring(svg)
+    *_, width, height = map(float, root.attrib["viewBox"].split())
+    height -= heading_room
+    root.attrib |= {"viewBox": f"0 {heading_room:g} {width:g} {height:g}", "height": f"{height:g}pt"}
     for element in root.iter():
+        element[:] = [part for part in element if not part.get("id", "").startswith(HEADING)]
         element.tag = _local(element.tag)
         element.attrib = {_local(key): _adapted(_local(key), value, name) for key, value in element.items()}
         if element.tag == "g":

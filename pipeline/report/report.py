@@ -36,7 +36,7 @@ def write_report(path: Path, corpus: CorpusSection, model: SavedModel, results: 
     scores, ensemble = (sorted(some, key=lambda one: one.split != split) for some in (results.scores, results.ensemble))
     details = [task_details(one, predictions) for one in scores if one.split == split and one.task.name in tasks]
 
-    def figure(chart: Chart, of: str = "") -> Any:
+    def save(chart: Chart, of: str = "") -> Any:
         name = "-".join(re.findall(r"[^\W_]+", f"{next(numbers):02} {of} {chart.title}".lower()))[:60]
         return _saved(chart, path.parent / "figures" / name)
 
@@ -51,7 +51,7 @@ def write_report(path: Path, corpus: CorpusSection, model: SavedModel, results: 
         split=split,
         method=METHOD,
         folds=manifest.fold_count,
-        figure=figure,
+        save=save,
         limits={"tasks": _MAX_TASKS, "runs": MAX_RUNS, "terms": MAX_TERMS},
         score_tables=score_tables(scores, manifest),
         ensemble_tables=score_tables(ensemble, manifest),

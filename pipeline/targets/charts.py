@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ class Chart:
     title: str
     x_label: str
     y_label: str
+    note: str = field(default="", kw_only=True)  # its split and seeds, and what its marks mean
 
     def table(self) -> Table:
         """What it shows, for a CSV file."""
@@ -56,6 +58,25 @@ class Curves(Chart):
     @property
     def standalone(self) -> Chart:
         return self if self.has_legend or len(self.curves) < 2 else replace(self, has_legend=True)
+
+
+class Line(NamedTuple):
+    name: str
+    number: int  # as a curve's
+    x: Sequence[float]
+    y: Sequence[float]
+    lows: Sequence[float] = ()  # of a band, with NaN where it has a gap
+    highs: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Lines(Chart):
+    lines: Sequence[Line]
+
+    def table(self) -> Table:
+        points = ((one.name, zip_longest(one.x, one.y, one.lows, one.highs, fillvalue=np.nan)) for one in self.lines)
+        rows = ((name, *map(_cell, point)) for name, own in points for point in own)
+        return ("name", self.x_label, self.y_label, "low", "high"), rows
 
 
 @dataclass(frozen=True)
@@ -118,8 +139,12 @@ class Embedding(Chart):
         if isinstance(self.colouring, Groups):
             labels = (self.colouring.names[number] if number >= 0 else "" for number in self.colouring.numbers)
         else:
-            labels = ("" if np.isnan(value) else value for value in self.colouring)
+            labels = map(_cell, self.colouring)
         return ("x", "y", "label"), zip(*self.points.T, labels, strict=True)
+
+
+def _cell(value: float) -> object:
+    return "" if np.isnan(value) else value
 
 
 def confusion_of(pairs_by_row: Iterable[Iterable[tuple[str, str]]], names: Sequence[str]) -> Confusion:

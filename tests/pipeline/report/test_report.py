@@ -198,7 +198,7 @@ def test_all_kinds_in_one_report(workspace, open_page):
         has = [[name in cell.split("; ") for cell in cells] for cells in pairs["tags"]]
         assert (recall, shown) == (f"{100 * recall_score(*has):.1f}", f"{100 * threshold:.1f}")
 
-    assert page.locator("#terms figcaption").all_inner_texts() == ["emotion", "valence", "tags"]
+    assert page.locator("#terms figcaption b").all_inner_texts() == ["emotion", "valence", "tags"]
     assert {"_a + 好", "$b$", "none"} < set(page.locator("#embeddings [aria-label=tags] text").all_text_contents())
     ids = page.eval_on_selector_all("[id]", "all => all.map(one => one.id)")
     assert len(ids) == len(set(ids))
