@@ -32,8 +32,8 @@ def centred(features: dict[str, Features], manifest: Manifest, fold: int) -> dic
 
 
 def _centred(features: Features, groups: list[np.ndarray]) -> Features:
-    vectors = features.vectors.copy()
-    for rows in filter(len, (rows[features.present[rows]] for rows in groups)):
+    vectors, groups = features.vectors.copy(), [rows[features.present[rows]] for rows in groups]
+    for rows in filter(len, groups):
         vectors[rows] -= vectors[rows].mean(0, np.float64)
     return replace(features, vectors=vectors, steps=features.steps and CentredSteps(features.steps, groups))
 
