@@ -130,3 +130,5 @@ train:
 
 evaluate:
   splits: [dev, test]           # [dev] keeps test unseen while tuning
+  by: []                        # also score by shift, position, length, speaker or any column
+  missing: []                   # also score with these shares of the modalities withheld, as in [0.1, 0.5]

@@ -40,6 +40,7 @@ class Run:
     parameters: int = 0
     best_epoch: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # an epoch's losses, dev score and seconds
+    class_weights: dict[str, list[float]] = field(default_factory=dict)  # by task: what its probabilities are freed of
 
     @property
     def dev_score(self) -> float:

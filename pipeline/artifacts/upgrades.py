@@ -110,6 +110,7 @@ def run_record(model: Record, run: Record) -> Record:
     if model["format"] == FORMAT:
         return run
     kept = {key: value for key, value in run.items() if key != "text_swap"}
+    kept["class_weights"] = {}  # its temperatures were fitted with their effect left in the probabilities
     return kept | {"tasks": list(map(normal_name, run["tasks"])), "swaps": {"text": run["text_swap"]}}
 
 

@@ -87,6 +87,8 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--format", help="as corpus.format; default: that of --params, or table")
     score.add_argument("--task", action="append", default=[], help="may be repeated; default: all of the model's")
     score.add_argument("--relabel", metavar="THEIRS=OURS", action="append", default=[], help="may be repeated")
+    score.add_argument("--by", metavar="NAME", action="append", help="as evaluate.by; may be repeated")
+    score.add_argument("--missing", metavar="RATE", action="append", help="as evaluate.missing; may be repeated")
     score.add_argument("--output", metavar="DIR", type=_path, help="write the result files here")
 
     export = commands.add_parser("export", help="write this workspace's features for other people's code")

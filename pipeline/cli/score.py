@@ -7,17 +7,19 @@ from pathlib import Path
 
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.trainable import label_tensor
-from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.corpus_file import read_corpus_section
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.loading import validated
-from scmm.pipeline.corpora.assembly import read_corpus
+from scmm.pipeline.config.schema import EvaluateSection
+from scmm.pipeline.corpora.assembly import further_columns, read_corpus
 from scmm.pipeline.corpora.corpus import Source
 from scmm.pipeline.corpora.labels import merges_annotators, settle_labels
 from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.evaluation.results import Results
+from scmm.pipeline.evaluation.slices import check_slices
 from scmm.pipeline.formats.archive import SUFFIXES as ARCHIVE_SUFFIXES
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.runtime.console import say
@@ -33,6 +35,7 @@ def run(options: Namespace) -> None:
         settings = read_corpus_section(options.params, options.format)
     else:
         settings = validated(CorpusSection, {"format": options.format or "table"}, source="scmm score")
+    asked = validated(EvaluateSection, {"by": options.by, "missing": options.missing}, source="scmm score")
     if settings.corrections:
         raise ScmmError(f"{options.params}: scmm score does not apply corpus.corrections. Set it to null.")
     if not root.exists():
@@ -48,15 +51,20 @@ def run(options: Namespace) -> None:
     settings = _for_scoring(settings, root, targets)
     with corpus_folder(settings) as folder:
         rows = _test_rows(settings, folder, targets, _renamings(options.relabel, targets))
-        found = labeller.label(rows, classes, folder)
+        check_slices(asked.by, Manifest(rows, classes, further_columns(rows)), "--by")
+        found = labeller.label(rows, classes, folder, asked.missing)
     caveats = list(_scale_caveats(labeller, found.predictions))
     for modality, present in found.present.items():
         if not present.all():
             caveats.append(f"{(~present).sum():,} of the {len(present):,} rows had no {modality}.")
-    results = Results.of(labeller.model, found.manifest, found.predictions, found.problems, caveats)
+    results = Results.of(
+        labeller.model, found.manifest, found.predictions, found.problems, caveats, asked.by, found.robustness
+    )
     if not results.scores:
         raise ScmmError(f"No row to score in {root} has a label.")
     say(results.summary)
+    if results.details:
+        say(results.details)
     if output:  # the files also get what the labeller has said
         replace(results, caveats=[labeller.model.trained_on, *results.caveats, *labeller.caveats]).write(output)
 

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, WrapValidator, create_model, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, create_model, model_validator
 
 from scmm.extractors.catalog import MODALITIES, built_in
 from scmm.extractors.fitted import FittedOptions
 from scmm.models.catalog import MODELS
 from scmm.options import Options, option
-from scmm.pipeline.config.common import ChoiceSection, PluginOptions, Splits
+from scmm.pipeline.config.common import ChoiceSection, Names, PluginOptions, Splits, as_list
 from scmm.pipeline.config.corpus_section import CorpusSection
 from scmm.pipeline.config.modality_sections import (
     MediaSection,
@@ -25,8 +25,16 @@ class ModelSection(ChoiceSection):
     name: str
 
 
+_NULL_IS_EMPTY = BeforeValidator(lambda given: () if given is None else as_list(given))
+_Rate = Annotated[float, Field(ge=0, le=1)]
+
+
 class EvaluateSection(Options):
     splits: Splits = option(("dev", "test"), "[dev] keeps test unseen while tuning", min_length=1)
+    by: Annotated[Names, _NULL_IS_EMPTY] = option((), "also score by shift, position, length, speaker or any column")
+    missing: Annotated[tuple[_Rate, ...], _NULL_IS_EMPTY] = option(
+        (), "also score with these shares of the modalities withheld, as in [0.1, 0.5]"
+    )
 
 
 def _with_blocks(base: type[ChoiceSection], blocks: dict[str, Any], **fields: Any) -> Any:

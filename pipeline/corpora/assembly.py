@@ -61,8 +61,13 @@ def manifest_of(rows: list[Utterance], classes: dict[str, tuple[str, ...]], root
     put_in_order(rows)
     for row in rows:
         row.extra = {name: value for name, value in row.extra.items() if value}
-    columns = dict.fromkeys(name for row in rows for name in row.extra if not name.startswith(_RESERVED_COLUMNS))
-    return Manifest(rows, classes, tuple(sorted(columns)), (root / SYNTHETIC_MARK).exists())
+    return Manifest(rows, classes, further_columns(rows), (root / SYNTHETIC_MARK).exists())
+
+
+def further_columns(rows: list[Utterance]) -> tuple[str, ...]:
+    """Those that are not empty."""
+    names = {name for row in rows for name, value in row.extra.items() if value}
+    return tuple(sorted(name for name in names if not name.startswith(_RESERVED_COLUMNS)))
 
 
 def put_in_order(rows: list[Utterance]) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.evaluation.predictions import Predictions, pooled
-from scmm.pipeline.evaluation.resampling import Answers, Resampled, folds_of, jackknife
+from scmm.pipeline.evaluation.resampling import Answers, Measures, Resampled, folds_of, jackknife
+from scmm.pipeline.storage.files import write_csv
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.task import Task
 
@@ -54,21 +56,33 @@ def score_all(predictions: list[Predictions], manifest: Manifest, centre_by: str
     scores, marks = [], {f"centred_by_{centre_by}": 1} if centre_by else {}
     for (split, task), by_seed in grouped.items():
         totals = np.array([[task.totals(some.labels, some.predicted) for some in folds] for folds in by_seed.values()])
-        resampled = _resampled([some for folds in by_seed.values() for some in folds], manifest)
+        resampled = resampled_scores(task, [some for folds in by_seed.values() for some in folds], manifest)
         repeats = totals.shape[1] if manifest.fold_count == 1 else 1
         support = sum(int(some.labelled.sum()) for some in next(iter(by_seed.values()))) // repeats
         scores.append(TaskScores(split, task, tuple(by_seed), totals, support, repeats, marks, resampled))
     return scores
 
 
-def _resampled(networks: list[Predictions], manifest: Manifest) -> dict[str, Resampled]:
+def resampled_scores(measures: Measures, networks: list[Predictions], manifest: Manifest) -> dict[str, Resampled]:
+    """Of one task on one split."""
     dialogues = [[manifest.utterances[row].dialogue for row in some.rows[some.labelled]] for some in networks]
     numbers = {name: number for number, name in enumerate(sorted(set().union(*dialogues)))}
     answers = (
         Answers(some.seed, some.fold, np.array([numbers[name] for name in names]), *pooled([some]))
         for some, names in zip(networks, dialogues, strict=True)
     )
-    return jackknife(networks[0].task, folds_of(networks[0].task, answers), len(numbers))
+    return jackknife(measures, folds_of(measures, answers), len(numbers))
+
+
+def write_intervals(path: Path, columns: Sequence[str], scores: Sequence[tuple[Sequence[object], TaskScores]]) -> None:
+    """A line for each measure. The scores come with their cells for `columns`, which say what was scored."""
+    marks = scores[0][1].marks if scores else {}
+    lines = (
+        [one.split, one.task.name, *cells, name, score, *(one.resampled[name].interval or ("", "")), *marks.values()]
+        for cells, one in scores
+        for name, score in one.means.items()
+    )
+    write_csv(path, ("split", "task", *columns, "measure", "score", "low", "high", *marks), lines)
 
 
 def baseline_scores(task: Task, split: str, manifest: Manifest) -> dict[str, float]:

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Manifest
-from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.storage.files import write_csv
-from scmm.pipeline.targets.task import Task
-from scmm.pipeline.training.dataset import Dataset
-from scmm.pipeline.training.inference import infer
+from scmm.pipeline.targets.task import NO_THRESHOLDS, Task
+
+if TYPE_CHECKING:
+    from scmm.pipeline.artifacts.model_folder import SavedModel
+
+FeaturesOf = Callable[[int], dict[str, Features]]  # a fold's, by modality
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,30 @@ class Predictions:
     rows: np.ndarray  # of the manifest
     labels: np.ndarray
     outputs: np.ndarray  # calibrated probabilities, or values
-    thresholds: np.ndarray  # by class, for the kinds that have any
+    thresholds: np.ndarray  # by class, where the task's kind or its class weights bring any
     vectors: np.ndarray | None  # what the head classified; kept for the first seed and fold alone
     path_weights: dict[str, np.ndarray]  # likewise
+    given: np.ndarray | None = None  # the predictions, where they were decided elsewhere
+
+    @classmethod
+    def decided(
+        cls,
+        split: str,
+        task: Task,
+        seed: int,
+        fold: int,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        predicted: np.ndarray,
+        probabilities: np.ndarray | None = None,
+    ) -> Self:
+        """As a table has them, with or without probabilities."""
+        outputs = np.zeros((len(rows), 0)) if probabilities is None else probabilities
+        return cls(split, task, seed, fold, rows, labels, outputs, NO_THRESHOLDS, None, {}, predicted)
 
     @property
     def predicted(self) -> np.ndarray:
-        return self.task.decide(self.outputs, self.thresholds)
+        return self.task.decide(self.outputs, self.thresholds) if self.given is None else self.given
 
     @property
     def labelled(self) -> np.ndarray:
@@ -64,13 +84,13 @@ def ensembles(predictions: Sequence[Predictions], manifest: Manifest) -> list[Pr
 
 
 def predict_all(
-    model: SavedModel,
-    manifest: Manifest,
-    features_of: Callable[[int], dict[str, Features]],
-    splits: Sequence[str],
-    device: str,
+    model: "SavedModel", manifest: Manifest, features_of: FeaturesOf, splits: Sequence[str], device: str
 ) -> Iterator[Predictions]:
-    """For the manifest's tasks. `features_of` gives a fold's features by modality."""
+    """For the manifest's tasks."""
+    # Scoring needs no PyTorch, so only this function loads it.
+    from scmm.pipeline.training.dataset import Dataset
+    from scmm.pipeline.training.inference import infer
+
     blueprint, manifest = model.blueprint, replace(manifest, kinds=model.blueprint.kinds)
     tasks = [task for task in blueprint.settings.tasks if task in manifest.classes]
     # The annotated relevance is not even loaded unless the user asked for it.
@@ -86,8 +106,9 @@ def predict_all(
                 for name, temperature in zip(run.tasks, network.temperatures.tolist(), strict=True):
                     if task := dataset.tasks.get(name):
                         labels = dataset.host_labels[name][found.rows]
-                        outputs = task.outputs(found.logits[name] / temperature)
-                        thresholds = network.heads.of(name).thresholds.cpu().numpy()
+                        chosen = network.heads.of(name).thresholds.cpu().numpy()
+                        weights = run.class_weights.get(name, ())
+                        outputs, thresholds = task.calibrated(found.logits[name], temperature, chosen, weights)
                         yield Predictions(
                             split, task, run.seed, fold, found.rows, labels, outputs, thresholds, *internals
                         )

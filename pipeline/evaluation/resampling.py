@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,16 @@ from scmm.pipeline.targets.task import Task
 METHOD = "a jackknife over dialogues"
 _FEWEST_TO_DIFFER = 6  # fewer dialogues all lean one way by chance in over 5% of cases
 _MAX_BATCH_ELEMENTS = 1_000_000  # bounds the memory for many dialogues and classes
+
+
+class Measures(Protocol):
+    """What the jackknife needs of a task, or of anything else whose statistics add up over rows."""
+
+    def statistics(self, labels: np.ndarray, predicted: np.ndarray) -> Any: ...
+
+    def scores(self, totals: np.ndarray) -> dict[str, np.ndarray]: ...
+
+    def class_scores(self, totals: np.ndarray) -> dict[str, np.ndarray]: ...
 
 
 class Answers(NamedTuple):
@@ -83,7 +93,7 @@ def resample(predictions: Path, split: str, measures: dict[Task, str]) -> Resamp
     return replace(_mean_over_tasks(of_tasks), scored=digest(sorted(scored.to_numpy().tolist())))
 
 
-def folds_of(task: Task, answers: Iterable[Answers]) -> dict[int, Fold]:
+def folds_of(task: Measures, answers: Iterable[Answers]) -> dict[int, Fold]:
     folds: dict[int, Fold] = {}
     for some in sorted(answers, key=lambda some: (some.fold, some.seed)):
         dialogues, places, sizes = np.unique(some.dialogues, return_inverse=True, return_counts=True)
@@ -93,7 +103,7 @@ def folds_of(task: Task, answers: Iterable[Answers]) -> dict[int, Fold]:
     return folds
 
 
-def jackknife(task: Task, folds: dict[int, Fold], dialogues: int, *measures: str) -> dict[str, Resampled]:
+def jackknife(task: Measures, folds: dict[int, Fold], dialogues: int, *measures: str) -> dict[str, Resampled]:
     """For these measures, or all. A dialogue leaves all its folds at once, and an emptied fold leaves the mean."""
     totals = np.array([[own.sum(0) for own in fold.totals] for fold in folds.values()])  # folds × seeds × statistics
     scores = {name: values for name, values in task.scores(totals).items() if name in measures or not measures}
@@ -123,7 +133,7 @@ def jackknife(task: Task, folds: dict[int, Fold], dialogues: int, *measures: str
     }
 
 
-def _scores_without_each(task: Task, totals: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
+def _scores_without_each(task: Measures, totals: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
     """Seeds × the fold's dialogues, for each measure."""
     batch_size, batches = max(1, _MAX_BATCH_ELEMENTS // totals.size), []
     for start in range(0, len(fold.dialogues), batch_size):
@@ -133,7 +143,7 @@ def _scores_without_each(task: Task, totals: np.ndarray, fold: Fold) -> dict[str
     return {measure: np.hstack([batch[measure] for batch in batches]) for measure in batches[0]}
 
 
-def _worth_of_a_row(task: Task, measure: str, totals: np.ndarray, rows: np.ndarray) -> float:
+def _worth_of_a_row(task: Measures, measure: str, totals: np.ndarray, rows: np.ndarray) -> float:
     """Under 1 where a measure rests on some of the rows: on those with any class, or mostly on the rarest classes.
 
     Both arrays are by fold.

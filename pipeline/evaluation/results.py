@@ -1,18 +1,22 @@
 """From predictions to the files in results/ and the lines on the screen, whoever made the predictions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tabulate import tabulate
 
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, write_problem_table
-from scmm.pipeline.artifacts.model_folder import SavedModel
-from scmm.pipeline.evaluation.metrics import TaskScores, baseline_caveats, score_all
+from scmm.pipeline.evaluation.calibration import Calibration, calibrations, write_calibration
+from scmm.pipeline.evaluation.metrics import TaskScores, baseline_caveats, score_all, write_intervals
 from scmm.pipeline.evaluation.predictions import Predictions, ensembles, write_predictions
+from scmm.pipeline.evaluation.robustness import Robustness, missing_caveats, write_missing_predictions, write_robustness
+from scmm.pipeline.evaluation.slices import Slice, score_slices, write_slices
 from scmm.pipeline.storage.files import write_csv, write_json
-from scmm.pipeline.training.centring import centring_caveats
+
+if TYPE_CHECKING:
+    from scmm.pipeline.artifacts.model_folder import SavedModel
 
 _SYNTHETIC = "The corpus is synthetic: its scores show that the pipeline works, and nothing more."
 # withheld.csv always starts with these.
@@ -27,15 +31,20 @@ class Results:
     scores: list[TaskScores]
     ensemble: list[TaskScores]
     caveats: list[str]  # what must be said wherever these scores appear
+    calibration: list[Calibration] = field(default_factory=list)
+    slices: list[Slice] = field(default_factory=list)
+    robustness: list[Robustness] = field(default_factory=list)
 
     @classmethod
     def of(
         cls,
-        model: SavedModel,
+        model: "SavedModel",
         manifest: Manifest,
         predictions: list[Predictions],
         problems: list[Problem],
         caveats: Iterable[str],
+        by: Sequence[str] = (),
+        robustness: Sequence[Robustness] = (),
     ) -> Self:
         """It adds the caveats that follow from the manifest and the scores."""
         settings = model.blueprint.settings
@@ -43,14 +52,33 @@ class Results:
         ensemble = score_all(ensembles(predictions, manifest), manifest, settings.centre_by)
         said = [_SYNTHETIC] * manifest.synthetic + list(caveats)
         if settings.centre_by:
+            from scmm.pipeline.training.centring import centring_caveats
+
             said += centring_caveats(manifest, [some.split for some in predictions])
         said += baseline_caveats(scores, manifest, settings.select_by)
-        return cls(manifest, predictions, problems, scores, ensemble, said)
+        said += missing_caveats(robustness, model)
+        further = calibrations(predictions, manifest), score_slices(predictions, manifest, by, settings.centre_by)
+        return cls(manifest, predictions, problems, scores, ensemble, said, *further, list(robustness))
 
     def write(self, folder: Path) -> None:
         write_metrics(folder, self.scores, self.ensemble, self.caveats)
         write_predictions(folder / "predictions.csv", self.predictions, self.manifest)
         write_problem_table(folder / "problems.csv", self.problems)
+        write_calibration(folder, self.calibration, self.scores[0].marks if self.scores else {})
+        for name in ("slices", "robustness", "missing_predictions"):  # `score --output` may find an earlier run's
+            (folder / f"{name}.csv").unlink(missing_ok=True)
+        if self.slices:
+            write_slices(folder / "slices.csv", self.slices)
+        if self.robustness:
+            write_robustness(folder / "robustness.csv", {one.missing: one.scores for one in self.robustness})
+            write_missing_predictions(folder / "missing_predictions.csv", self.robustness, self.manifest)
+
+    @property
+    def details(self) -> str:
+        """The slices and the missing rates, for the screen."""
+        slices = [(f"{one.by}: {one.value}", one.scores) for one in self.slices]
+        rates = [(f"missing {one.missing:g}", scores) for one in self.robustness for scores in one.scores]
+        return "\n".join(_tables([*slices, *rates]))
 
     @property
     def summary(self) -> str:
@@ -72,12 +100,7 @@ def write_metrics(folder: Path, scores: list[TaskScores], ensemble: list[TaskSco
     )
     header = ("split", "task", "class", "precision", "recall", "f1", "support", *marks)
     write_csv(folder / "per_class.csv", header, by_class)
-    intervals = (
-        [one.split, one.task.name, measure, score, *(one.resampled[measure].interval or ("", "")), *marks.values()]
-        for one in scores
-        for measure, score in one.means.items()
-    )
-    write_csv(folder / "intervals.csv", ("split", "task", "measure", "score", "low", "high", *marks), intervals)
+    write_intervals(folder / "intervals.csv", (), [((), one) for one in scores])
 
 
 def write_withheld(path: Path, withheld: dict[str, list[TaskScores]]) -> None:
@@ -120,18 +143,18 @@ def _by_seed(scores: list[TaskScores]) -> dict[str, dict]:
 
 
 def summary_lines(scores: list[TaskScores], ensemble: list[TaskScores]) -> Iterator[str]:
-    yield from _tables(scores)
+    yield from _tables([(one.split, one) for one in sorted(scores, key=lambda one: one.split)])
     if ensemble:
         yield "The ensemble, which averages the seeds' answers:"
-        yield from _tables(ensemble)
+        yield from summary_lines(ensemble, [])
 
 
-def _tables(scores: list[TaskScores]) -> Iterator[str]:
+def _tables(named: list[tuple[str, TaskScores]]) -> Iterator[str]:
     """A table for each kind of task."""
     tables: dict[tuple[str, ...], list[list[str]]] = {}
-    for one in sorted(scores, key=lambda one: one.split):
+    for title, one in named:
         cells = [format_score(one.means[name], one.spreads[name]) for name in one.task.shown]
-        tables.setdefault(one.task.shown, []).append([one.split, one.task.name, *cells, f"{one.support:,}"])
+        tables.setdefault(one.task.shown, []).append([title, one.task.name, *cells, f"{one.support:,}"])
     style = {"disable_numparse": True, "stralign": "right", "colalign": ("left", "left")}
     for shown, rows in tables.items():
         yield from tabulate(rows, ("", "", *shown, "rows"), "plain", **style).splitlines()

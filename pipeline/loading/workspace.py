@@ -50,6 +50,31 @@ class Workspace:
         """By split, task and measure: the mean over seeds."""
         return read_json(self._file(WORKSPACE.results / "metrics.json"))
 
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """Each split's, task's and measure's score, with its 95% interval."""
+        return self._result("intervals", "measure")
+
+    @property
+    def slices(self) -> pd.DataFrame:
+        """The same for each slice of `evaluate.by`."""
+        return self._result("slices", "by", "value", "measure", key="evaluate.by")
+
+    @property
+    def robustness(self) -> pd.DataFrame:
+        """The same for each rate of `evaluate.missing`."""
+        return self._result("robustness", "measure", key="evaluate.missing")
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """The same for the expected calibration error."""
+        return self._result("calibration", "measure")
+
+    @property
+    def reliability(self) -> pd.DataFrame:
+        """The bins of a reliability diagram."""
+        return self._result("reliability")
+
     def features(self, modality: str, fold: int = 0) -> np.ndarray:
         """Rows × width, as extracted; zeros where the row lacks the modality."""
         return self._features(modality, fold).vectors
@@ -141,6 +166,13 @@ class Workspace:
         if not features.vectors.shape[1]:
             raise ScmmError(f"{self.folder} was run without {modality}. Set {modality}.extractor. {self._advice}")
         return features
+
+    def _result(self, name: str, *texts: str, key: str | None = None) -> pd.DataFrame:
+        """`key` is the setting that asks for the table."""
+        file = WORKSPACE.results / f"{name}.csv"
+        if key and not (self.folder / file).exists():
+            raise ScmmError(f"{self.folder} has no {file}. Set {key}. {self._advice}")
+        return read_result(self._file(file), ("split", "task", *texts))
 
     def _file(self, name: Path) -> Path:
         if not (self.folder / name).exists():

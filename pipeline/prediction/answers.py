@@ -23,7 +23,10 @@ class Prediction:
     speaker: str
     text: str
     labels: dict[str, Any]
-    """By task: the likeliest class, a continuous task's float, or a multi-label task's tuple of classes."""
+    """By task: a class, a continuous task's float, or a multi-label task's tuple of classes.
+
+    The class is the likeliest, unless `train.class_weighting` favours a rarer one.
+    """
     probabilities: dict[str, dict[str, float]]
     """By task and class: calibrated on dev, as the mean over the model's seeds and folds. Empty if continuous."""
     modalities: tuple[str, ...]

@@ -1,8 +1,8 @@
 """A model folder at work on any rows, with the extractors that it was trained on. What it loads stays loaded."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +14,8 @@ from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.corpora.assembly import manifest_of, put_in_order
-from scmm.pipeline.evaluation.predictions import Predictions, predict_all
+from scmm.pipeline.evaluation.predictions import FeaturesOf, Predictions, predict_all
+from scmm.pipeline.evaluation.robustness import Robustness, score_missing
 from scmm.pipeline.extraction.cluster import runner_for
 from scmm.pipeline.extraction.featurizer import Featurizer, featurize
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
@@ -37,6 +38,7 @@ class Labelling:
     predictions: list[Predictions]
     present: dict[str, np.ndarray]  # by modality
     problems: list[Problem]
+    robustness: list[Robustness]
 
 
 def stamps_of(folder: Path) -> list[str]:
@@ -97,8 +99,10 @@ class Labeller:
                     "Leave a value empty where it is unknown."
                 )
 
-    def label(self, rows: list[Utterance], classes: dict[str, tuple[str, ...]], root: Path) -> Labelling:
-        """The rows must all be in the split test. `classes` has the tasks to predict."""
+    def label(
+        self, rows: list[Utterance], classes: dict[str, tuple[str, ...]], root: Path, missing: Sequence[float] = ()
+    ) -> Labelling:
+        """The rows must all be in the split test. `classes` has the tasks to predict, and `missing` rates to score."""
         columns = {name for row in rows for name in row.extra}  # before the manifest drops those that are empty
         self.check_columns(columns, "Give a table that has it, as the transcript or as the input")
         put_in_order(rows)
@@ -113,12 +117,14 @@ class Labeller:
             for modality in self.specs:
                 features[modality], unusable = self.featurize(modality, manifest, root, scratch=Path(scratch))
                 problems += unusable if modality != "text" else _of_unknown_tokens(unusable)
-            present = {modality: by_fold[0].present for modality, by_fold in features.items() if self.reads(modality)}
+            present = {modality: own[0].present for modality, own in features.items() if self.reads(modality)}
             if not np.any(list(present.values())):
                 example = f" ({problems[0].cause})" if problems else ""
                 raise ScmmError(f"The model reads {' and '.join(present)}, of which the input has none{example}.")
-            predictions = self.predict(manifest, lambda fold: {name: features[name][fold] for name in features})
-        return Labelling(replace(manifest, utterances=rows), predictions, present, problems)
+            by_fold = {fold: {name: features[name][fold] for name in features} for fold in self.folds}
+            predict, whole = partial(self.predict, manifest), replace(manifest, utterances=rows)
+            robustness = score_missing(predict, by_fold.__getitem__, whole, missing, self.blueprint.settings.centre_by)
+            return Labelling(whole, predict(by_fold.__getitem__), present, problems, robustness)
 
     def featurize(
         self, modality: str, manifest: Manifest, root: Path, live: bool = False, scratch: Path | None = None
@@ -157,5 +163,5 @@ class Labeller:
             self.caveats.append(caveat)
             say(f"Warning: {caveat}")
 
-    def predict(self, manifest: Manifest, features_of: Callable[[int], dict[str, Features]]) -> list[Predictions]:
+    def predict(self, manifest: Manifest, features_of: FeaturesOf) -> list[Predictions]:
         return list(predict_all(self.model, manifest, features_of, ("test",), choose_device()))

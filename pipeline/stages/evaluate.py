@@ -1,7 +1,8 @@
 """The stage that scores the saved model and writes the results."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+import numpy as np
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.features import Features, read_features
@@ -10,10 +11,12 @@ from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Problem, read_mani
 from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.media_checks import leak_caveats
-from scmm.pipeline.evaluation.metrics import score_all
+from scmm.pipeline.evaluation.metrics import TaskScores, score_all
 from scmm.pipeline.evaluation.plots import write_plots
-from scmm.pipeline.evaluation.predictions import Predictions, predict_all
+from scmm.pipeline.evaluation.predictions import FeaturesOf, Predictions, predict_all
 from scmm.pipeline.evaluation.results import Results, write_withheld
+from scmm.pipeline.evaluation.robustness import score_missing, without
+from scmm.pipeline.evaluation.slices import check_slices
 from scmm.pipeline.extraction.faces import speaker_caveats
 from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
@@ -25,19 +28,26 @@ from scmm.pipeline.training.screening import screening_caveats
 def run(config: Config, folders: Folders) -> None:
     manifest, model = read_manifest(folders.manifest), read_model(folders.model)
     ids, modalities = [row.id for row in manifest.utterances], tuple(model.blueprint.widths)
+    check_slices(config.evaluate.by, manifest)
+    centre_by = model.blueprint.settings.centre_by
 
-    def predict(*withheld: str) -> list[Predictions]:
-        def features_of(fold: int) -> dict[str, Features]:
-            found = {name: read_features(folders.features(name), ids, fold) for name in modalities}
-            return {name: replace(one, present=one.present & (name not in withheld)) for name, one in found.items()}
+    def features_of(fold: int) -> dict[str, Features]:
+        return {name: read_features(folders.features(name), ids, fold) for name in modalities}
 
+    def predict(features_of: FeaturesOf) -> list[Predictions]:
         return list(predict_all(model, manifest, features_of, config.evaluate.splits, choose_device()))
 
-    problems = _problems(config, folders, modalities)
-    results = Results.of(model, manifest, predict(), problems, _caveats(config, manifest, model, problems))
+    def score_without(*names: str) -> list[TaskScores]:
+        inputs = {name: np.full(len(ids), name in names) for name in modalities}
+        return score_all(predict(without(features_of, [inputs])), manifest, centre_by)
+
+    problems, predictions = _problems(config, folders, modalities), predict(features_of)
+    robustness = score_missing(predict, features_of, manifest, config.evaluate.missing, centre_by)
+    caveats = _caveats(config, manifest, model, problems)
+    results = Results.of(model, manifest, predictions, problems, caveats, config.evaluate.by, robustness)
     groups: list[tuple[str, ...]] = [MEDIA] if len(modalities) > len(MEDIA) else []
     groups += [(name,) for name in modalities if len(modalities) > 1]
-    withheld = {names: score_all(predict(*names), manifest, model.blueprint.settings.centre_by) for names in groups}
+    withheld = {names: score_without(*names) for names in groups}
     with replacing(folders.results) as folder:
         results.write(folder)
         write_plots(folder / "plots", model, results.predictions)

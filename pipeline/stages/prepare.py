@@ -44,6 +44,10 @@ def run(config: Config, folders: Folders) -> None:
         from scmm.pipeline.training.centring import speaker_groups
 
         speaker_groups(manifest, 0)
+    if config.evaluate.by:  # and so is a mistyped slice
+        from scmm.pipeline.evaluation.slices import check_slices
+
+        check_slices(config.evaluate.by, manifest)
     if not pulled:
         write_manifest(folders.manifest, manifest)
         write_problems(folders.problems("corpus"), problems)

@@ -10,6 +10,7 @@ _TITLES = {
     "pearson": "Pearson r",
     "ccc": "CCC",
     "mae": "MAE",
+    "ece": "ECE",
     "acc2": "Acc-2",
     "f1": "F1",
     "acc3": "Acc-3",
@@ -34,7 +35,7 @@ def is_share(measure: str) -> bool:
 
 def merit(measure: str, score: float) -> float:
     """Higher is better."""
-    return -score if measure in ("loss", "mae", "rmse") else score
+    return -score if measure in ("loss", "mae", "rmse", "ece") else score
 
 
 def class_scores(hits: np.ndarray, support: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:

@@ -140,6 +140,9 @@ class MultiLabel(Task):
     def outputs(self, logits: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, -logits))
 
+    def _lowered(self, thresholds: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        return thresholds / (thresholds + (1 - thresholds) * np.exp(shifts))
+
     def decide(self, outputs: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
         return (outputs > thresholds).astype(np.float32)
 
@@ -148,6 +151,9 @@ class MultiLabel(Task):
 
     def text(self, predicted: Any) -> str:
         return "; ".join(self.value(predicted)) or _NONE
+
+    def forecasts(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return outputs, labels > 0
 
     def statistics(self, labels: np.ndarray, predicted: np.ndarray) -> Any:
         """Each class's hits, its support and how often it was predicted; then whether all is right, and 1."""

@@ -78,14 +78,22 @@ class SingleLabel(Task):
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
+    def _lowered(self, thresholds: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        return self.outputs(-shifts[None])[0]
+
     def decide(self, outputs: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-        return outputs.argmax(1)
+        """The likeliest class, or under class weights the one that is the most times above its threshold."""
+        return (outputs / thresholds if thresholds.size else outputs).argmax(1)
 
     def value(self, predicted: Any) -> str:
         return self.classes[predicted]
 
     def text(self, predicted: Any) -> str:
         return self.classes[predicted]
+
+    def forecasts(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest class's, whichever is predicted (Guo et al. 2017)."""
+        return outputs.max(1, keepdims=True), (outputs.argmax(1) == labels)[:, None]
 
     def statistics(self, labels: np.ndarray, predicted: np.ndarray) -> Any:
         """Each class's hits, then its support, then how often it was predicted."""

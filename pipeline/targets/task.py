@@ -102,6 +102,23 @@ class Task(ABC):
     @abstractmethod
     def outputs(self, logits: np.ndarray) -> np.ndarray: ...
 
+    def calibrated(
+        self, logits: np.ndarray, temperature: float, thresholds: np.ndarray, class_weights: Sequence[float] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A network's outputs, and the thresholds that decide them.
+
+        A class's weight in the loss multiplies its odds. That is taken out of the probabilities and put into the
+        thresholds, so the prediction stays the weighted one, and need not be the likeliest.
+        """
+        if not class_weights:
+            return self.outputs(logits / temperature), thresholds
+        shifts = np.log(class_weights)
+        return self.outputs((logits - shifts) / temperature), self._lowered(thresholds, shifts / temperature)
+
+    def _lowered(self, thresholds: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """Those that decide as before, once each class's logit has lost its shift."""
+        return thresholds
+
     @abstractmethod
     def decide(self, outputs: np.ndarray, thresholds: np.ndarray) -> np.ndarray: ...
 
@@ -118,6 +135,10 @@ class Task(ABC):
         return dict(zip(self.classes, outputs.tolist(), strict=False))
 
     # Scoring
+
+    def forecasts(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of a kind with classes: the probabilities to judge, and whether each came true. Both are rows × K."""
+        raise NotImplementedError
 
     @property
     def shown(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -57,24 +58,36 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
 def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Any]:
     trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.swaps, run.left_out))
     trainer.fit(checkpoint)
+    class_weights = {
+        task: trainer.module.heads.of(task).class_weights.tolist()
+        for task in run.tasks
+        if blueprint.settings.class_weighting and blueprint.classes[task]
+        if task not in trainer.module.losses.own_tasks  # a user's loss gets no weights
+    }
     del trainer.module.losses
-    _calibrate(trainer.module, dataset, blueprint.settings.select_by)
+    _calibrate(trainer.module, dataset, blueprint.settings.select_by, class_weights)
     outcome = {
         "device": "cpu" if dataset.device == "cpu" else torch.cuda.get_device_name(dataset.device),
         "parameters": sum(weight.numel() for weight in trainer.module.parameters()),
         "best_epoch": trainer.best_epoch,
         "history": trainer.history,
+        "class_weights": class_weights,
     }
     return {"run": outcome, "weights": trainer.module.state_dict()}
 
 
-def _calibrate(network: Network, dataset: Dataset, select_by: str | Sequence[str]) -> None:
-    """What is chosen on dev once the epoch is: each task's temperature, and its thresholds."""
+def _calibrate(
+    network: Network, dataset: Dataset, select_by: str | Sequence[str], class_weights: dict[str, list[float]]
+) -> None:
+    """What is chosen on dev once the epoch is: each task's temperature, and its thresholds.
+
+    The temperature is for the logits without the class weights, and the thresholds for those with them.
+    """
     inference = infer(network, dataset, "dev")
     for number, (name, logits) in enumerate(inference.logits.items()):
         task, labels = dataset.tasks[name], dataset.host_labels[name][inference.rows]
         logits, labels = logits[task.labelled(labels)], labels[task.labelled(labels)]
-        network.temperatures[number] = task.temperature(logits, labels)
+        network.temperatures[number] = task.temperature(logits - np.log(class_weights.get(name, 1)), labels)
         outputs = task.outputs(logits / network.temperatures[number].item())
         thresholds = task.thresholds(outputs, labels, task.selection_measure(select_by))
         network.heads.of(name).thresholds.copy_(torch.from_numpy(thresholds))

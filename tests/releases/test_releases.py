@@ -30,6 +30,7 @@ WORKSPACES = [*QUICK, *slow(FIRST, "finetuned sbert transformer"), *slow(SECOND,
 # These were trained with a fault that is now fixed, so their workspaces give other results when they run again.
 WITH_FAULTS = slow(SECOND, "steps layers finetuned sliding media")
 OTHER_DROPOUT = ("bilstm", "finetuned")  # SCMM draws its masks otherwise now, so it retrains as with another seed
+WEIGHTED = ("folds",)  # trained again, its probabilities are free of the class weights
 
 
 @pytest.fixture
@@ -45,6 +46,10 @@ def released(request, tmp_path, monkeypatch):
 def probabilities(folder):
     lines = read_csv(folder / "results/predictions.csv")
     return [[float(line[name] or 0) for name in line if name.startswith("p.")] for line in lines]
+
+
+def predicted_classes(folder):
+    return [line["prediction"] for line in read_csv(folder / "results/predictions.csv") if line["task"] != "valence"]
 
 
 def flat(by_task):
@@ -76,13 +81,16 @@ def test_the_stored_manifest_features_and_model_give_the_stored_results(released
 @pytest.mark.parametrize("released", WORKSPACES, indirect=True)
 def test_a_workspace_gives_its_old_results_with_no_text_recomputed(released, capsys):
     expected, text = probabilities(released), load_file("data/features/text.safetensors")["features"]
+    labels = predicted_classes(released)
     assert {main(["stage", stage]) for stage in STAGES if stage != "train"} == {0}
     printed = capsys.readouterr().out
     assert re.search(r"^text .*: [1-9]\d* cached, 0 to compute", printed, re.MULTILINE) and ": fitting" not in printed
     np.testing.assert_array_equal(load_file("data/features/text.safetensors")["features"], text)
     np.testing.assert_allclose(probabilities(released), expected, atol=2e-3)
     assert main(["stage", "train"]) == 0 and main(["stage", "evaluate"]) == 0
-    if released.name not in OTHER_DROPOUT:
+    if released.name in WEIGHTED:
+        assert predicted_classes(released) == labels
+    elif released.name not in OTHER_DROPOUT:
         np.testing.assert_allclose(probabilities(released), expected, atol=2e-3)  # trained again, on any processor
 
 
