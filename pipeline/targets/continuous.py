@@ -38,7 +38,7 @@ class Continuous(Task):
     kind = "continuous"
     selectable = ("pearson", "ccc", "mae")
     baseline_name = "train's mean"
-    charts_note = "The first seed's predictions, of which up to 1,000 are dots. On a dashed line, they are exact."
+    charts_note = "On the dashed line, a prediction is exact."
 
     @classmethod
     def settle(
@@ -148,7 +148,7 @@ class Continuous(Task):
         counts, edges = np.histogram(predicted - labels, min(41, int(len(labels) ** 0.5) + 4) | 1, (-reach, reach))
         return [
             Agreement("Predictions against labels", "Label", "Prediction", labels[rows], predicted[rows]),
-            Histogram("Errors", "Prediction − label", "Utterances", edges, counts),
+            Histogram("Errors", "Prediction − label", "Answers", edges, counts),
         ]
 
     def colouring(self, labels: np.ndarray) -> Colouring:

@@ -61,10 +61,7 @@ class MultiLabel(Task):
     kind = "multilabel"
     selectable = ("micro_f1", "macro_f1")
     baseline_name = "the commonest labels"
-    charts_note = (
-        "The table has means over seeds, and each network chose its thresholds on dev. The matrix counts the first "
-        "seed's labels: a found one is on the diagonal, and a missed one pairs with each wrong one, or with none."
-    )
+    charts_note = "A label that was found is on the diagonal. A missed one pairs with each wrong one, or with none."
 
     @classmethod
     def settle(

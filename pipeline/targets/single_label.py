@@ -20,7 +20,6 @@ class SingleLabel(Task):
     kind = "class"
     selectable = ("weighted_f1", "macro_f1", "accuracy")
     baseline_name = "the majority class"
-    charts_note = "The table has means over seeds, and the matrix counts the first seed's answers."
 
     @classmethod
     def settle(

@@ -36,7 +36,7 @@ class Task(ABC):
     selectable: ClassVar[tuple[str, ...]]
     """The measures that can pick an epoch. The first is the default."""
     baseline_name: ClassVar[str]
-    charts_note: ClassVar[str]
+    charts_note: ClassVar[str] = ""
     """How to read its charts."""
 
     # Reading
@@ -173,7 +173,7 @@ class Task(ABC):
 
     @abstractmethod
     def charts(self, labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> list[Chart]:
-        """Of one seed's labelled rows. There is room for these classes alone."""
+        """Of all seeds' labelled rows. There is room for these classes alone."""
 
     @abstractmethod
     def colouring(self, labels: np.ndarray) -> Colouring:
