@@ -182,14 +182,25 @@ def paired_p_value(variant: Resampled, reference: Resampled) -> float | None:
     return max(p, 2.0 ** (1 - dialogues))  # the chance that all dialogues lean one way
 
 
+def paired_interval(variant: Resampled, reference: Resampled) -> Interval | None:
+    """At 95%, of the difference that `paired_p_value` tests."""
+    if variant.scored != reference.scored:
+        return None
+    return _interval_of(_difference(variant, reference), [variant, reference])
+
+
 def difference_interval(first: Resampled, second: Resampled) -> Interval | None:
     """At 95%, of the first score less the second, where the same networks gave both."""
-    if len(first.weights) < _FEWEST_TO_DIFFER:
-        return None
     difference = replace(
         _difference(first, second), by_seed=first.by_seed - second.by_seed, left_out=first.left_out - second.left_out
     )
-    reach, (lowest, highest) = _of_difference(difference, [difference]).reach, difference.limits
+    return _interval_of(difference, [difference])
+
+
+def _interval_of(difference: Resampled, trainings: Sequence[Resampled]) -> Interval | None:
+    if len(difference.weights) < _FEWEST_TO_DIFFER:
+        return None
+    reach, (lowest, highest) = _of_difference(difference, trainings).reach, difference.limits
     return max(lowest, difference.score - reach), min(highest, difference.score + reach)
 
 

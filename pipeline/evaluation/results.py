@@ -18,7 +18,7 @@ from scmm.pipeline.storage.files import write_csv, write_json
 if TYPE_CHECKING:
     from scmm.pipeline.artifacts.model_folder import SavedModel
 
-_SYNTHETIC = "The corpus is synthetic: its scores show that the pipeline works, and nothing more."
+SYNTHETIC = "The corpus is synthetic: its scores show that the pipeline works, and nothing more."
 # withheld.csv always starts with these.
 _CLASS_MEASURES = ("weighted_f1", "macro_f1", "accuracy", "macro_precision", "macro_recall")
 
@@ -50,7 +50,7 @@ class Results:
         settings = model.blueprint.settings
         scores = score_all(predictions, manifest, settings.centre_by)
         ensemble = score_all(ensembles(predictions, manifest), manifest, settings.centre_by)
-        said = [_SYNTHETIC] * manifest.synthetic + list(caveats)
+        said = [SYNTHETIC] * manifest.synthetic + list(caveats)
         if settings.centre_by:
             from scmm.pipeline.training.centring import centring_caveats
 

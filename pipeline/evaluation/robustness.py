@@ -100,16 +100,16 @@ def missing_caveats(found: Sequence[Robustness], model: "SavedModel") -> Iterato
     if not found:
         return
     if len(modalities := list(model.blueprint.widths)) == 1:
-        yield f"No missing rate withholds anything: the model has only {modalities[0]}, which each utterance keeps."
+        yield f"evaluate.missing withholds nothing: the model has only {modalities[0]}, which each utterance keeps."
         return
     if beyond := [one for one in found if one.is_out_of_reach]:
         rates = " or ".join(f"{one.missing:g}" for one in beyond)
         shares = " and ".join(f"{share:.1%} on {split}" for split, share in beyond[-1].withheld.items())
-        yield f"A missing rate of {rates} is out of reach, as each utterance keeps a modality. It withholds {shares}."
+        yield f"evaluate.missing cannot reach {rates}, since each utterance keeps a modality. It withholds {shares}."
     if "text" in modalities and _reads_other_turns(model.extractor("text")):
-        yield "A missing rate withholds a turn's text vector, but its neighbours' vectors have read that text."
+        yield "evaluate.missing withholds a turn's text vector, but its neighbours' vectors have read that text."
     for name in dict.fromkeys(name for run in model.runs for name in run.left_out):
-        yield f"Under a missing rate, an utterance may keep only {name}, which a network does not read."
+        yield f"Under evaluate.missing, an utterance may keep only {name}, which a network does not read."
 
 
 def _reads_other_turns(record: dict[str, Any]) -> bool:

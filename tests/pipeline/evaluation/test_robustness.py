@@ -72,8 +72,8 @@ def test_the_scores_are_those_of_features_that_lack_the_withheld_inputs(workspac
     assert list(lines[0]) == ["split", "task", "missing", "measure", "score", "low", "high"]
     by_rate = {rate: [one for one in lines if one["missing"] == rate] for rate in ("0.0", "0.25", "0.6")}
     assert by_rate["0.0"] == [one | {"missing": "0.0"} for one in read_csv(results / "intervals.csv")]
-    said = "0.6 is out of reach, as each utterance keeps a modality. It withholds 50.0% on dev and 50.0% on test."
-    assert f"A missing rate of {said}" in json.loads((results / "metrics_by_seed.json").read_text())["caveats"]
+    said = "cannot reach 0.6, since each utterance keeps a modality. It withholds 50.0% on dev and 50.0% on test."
+    assert f"evaluate.missing {said}" in json.loads((results / "metrics_by_seed.json").read_text())["caveats"]
     kept = [one for one in read_csv(results / "missing_predictions.csv") if one["missing"] == "0.25"]
     accuracy = metrics.accuracy_score(*zip(*((one["label"], one["prediction"]) for one in kept), strict=True))
     assert np.mean([float(one["score"]) for one in by_rate["0.25"] if one["measure"] == "accuracy"]) == pytest.approx(
@@ -92,6 +92,6 @@ def test_the_scores_are_those_of_features_that_lack_the_withheld_inputs(workspac
 @pytest.mark.slow
 def test_one_modality_is_never_withheld(workspace, capsys):
     workspace.table(text_rows()).set({"model.name": "linear", "evaluate.missing": 0.5}).run()
-    assert "No missing rate withholds anything: the model has only text" in capsys.readouterr().out
+    assert "evaluate.missing withholds nothing: the model has only text" in capsys.readouterr().out
     whole, found = (read_csv(workspace.folders.results / name) for name in ("intervals.csv", "robustness.csv"))
     assert found == [one | {"missing": "0.5"} for one in whole]
