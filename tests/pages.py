@@ -1,5 +1,9 @@
 """What every page must do for its reader, checked in a browser."""
 
+import pytest
+
+# For `open_page`.
+LOOKS = [pytest.param({"width": 360, "dark": True}, id="dark phone"), pytest.param({"width": 1_280}, id="desk")]
 _FAULTS = """async () => {
   for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
   const faults = [];
@@ -30,6 +34,12 @@ _FAULTS = """async () => {
 def assert_readable(page):
     """It fits the window, a wide table says so and keeps its row names, and text has WCAG's contrast."""
     assert page.evaluate(_FAULTS) == []
+
+
+def assert_readable_in_both_colours(page):
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert_readable(page)
 
 
 def is_in_view(page, locator):

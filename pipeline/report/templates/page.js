@@ -24,6 +24,16 @@ function counted(number) {
   return number.toLocaleString("en");
 }
 
+function countOf(number, noun) {
+  return `${counted(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** Scrolls the pane, and not the page. */
+function centreIn(pane, part) {
+  const { top, height } = part.getBoundingClientRect();
+  pane.scrollTop += top - pane.getBoundingClientRect().top - Math.max(0, pane.clientHeight - height) / 2;
+}
+
 /** The button shows more when it is pressed, and as soon as it comes near the view. */
 function offerMore(button, showMore, root = null) {
   button.addEventListener("click", () => showMore());
@@ -80,8 +90,8 @@ function watchFilters(form, list, show) {
     shownQuery = location.search;
     nothing.hidden = show(read()) > 0;
     list.scrollTop = 0;
-    const [first, { top }] = [list.querySelector(".found"), list.getBoundingClientRect()];
-    if (first) list.scrollTop = first.getBoundingClientRect().bottom - top - list.clientHeight / 2;
+    const first = list.querySelector(".found");
+    if (first) centreIn(list, first);
   }
 
   /** The letters of one search are one step in the history. */
@@ -95,8 +105,10 @@ function watchFilters(form, list, show) {
     history[isSameStep ? "replaceState" : "pushState"](null, "", address);
     typedIn = control?.type === "search" && control;
     draw();
-    const covered = Math.max(0, form.getBoundingClientRect().bottom) - list.getBoundingClientRect().top;
-    if (covered > 1 && list.checkVisibility()) scrollBy(0, -covered);
+    const { top } = (nothing.hidden ? list : nothing).getBoundingClientRect();
+    const covered = Math.max(0, form.getBoundingClientRect().bottom) - top;
+    if (covered > 1) scrollBy(0, -covered);
+    else if (control && top > 0.85 * innerHeight) form.scrollIntoView();
   }
 
   function readAddress() {
