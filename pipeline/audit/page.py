@@ -1,8 +1,7 @@
 """audit/index.html. The rows are data in the page, and its script draws only those that are scrolled to."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -24,7 +23,7 @@ def write_audit_page(
     folder: Path, manifest: Manifest, audited: Sequence[Audited], root: Path, about: dict[str, str]
 ) -> None:
     """`about` has the words for the corpus, the model, the table of repairs and the frames."""
-    kinds = Counter(found.kind for one in audited for found in one.findings)
+    kinds = {found.kind for one in audited for found in one.findings}
     speakers = shared_speakers(manifest.utterances)
     to_corpus = Path(os.path.relpath(root.resolve(), folder.resolve()))
     write_page(
@@ -32,11 +31,10 @@ def write_audit_page(
         "audit.html",
         **about,
         manifest=manifest,
-        verdicts={name: sum(one.judgement.verdict == name for one in audited) for name in VERDICTS},
+        verdicts=VERDICTS,
         repairs=sum(bool(one.judgement.repair) for one in audited),
-        findings=[
-            (kind, heading, kinds[kind]) for kind, heading in KINDS.items() if kinds[kind] or kind != "no speaker"
-        ],
+        table_path=f"{folder.name}/{about['table']}",
+        findings={kind: heading for kind, heading in KINDS.items() if kind in kinds or kind != "no speaker"},
         splits=SPLITS,
         speakers=speakers[:_MOST_SPEAKERS],
         speaker_count=len(speakers),
@@ -55,7 +53,6 @@ def _badness(one: Audited) -> tuple[int, float]:
 
 def _data(one: Audited, to_corpus: Path) -> dict[str, Any]:
     row, judgement = one.row, one.judgement
-    video = row.clips.get("video")
     data = {
         "id": row.id,
         "split": row.split,
@@ -67,16 +64,25 @@ def _data(one: Audited, to_corpus: Path) -> dict[str, Any]:
         "share": round(100 * judgement.match.share),
         "heard": [word.text for word in judgement.heard],
         "found": sorted(judgement.match.shares),
-        "place": _place(clip) if (clip := row.clips.get("audio", video)) else "",
-        "sound": _preview(one.sound),
-        "frames": _preview(one.picture),
-        "video": [
-            [quote((to_corpus / piece.file).as_posix()), piece.span.start, piece.span.end]
-            for piece in (video.pieces if video else ())
-        ],
         "findings": {found.kind: found.detail for found in one.findings},
+        "clip": _cut(row.clips, one.sound, one.picture, to_corpus),
         "repair": judgement.repair
-        and [_place(judgement.repair["audio"]), judgement.heard_in_repair, _preview(one.repaired_sound)],
+        and _cut(judgement.repair, one.repaired_sound, None, to_corpus) | {"words": judgement.heard_in_repair},
+    }
+    return {name: value for name, value in data.items() if value}
+
+
+def _cut(
+    clips: Mapping[str, Clip], sound: Inspection | None, picture: Inspection | None, to_corpus: Path
+) -> dict[str, Any]:
+    """A row's own clips, or those of its repair."""
+    pieces = clips["video"].pieces if "video" in clips else ()
+    data = {
+        "place": "; ".join(dict.fromkeys(map(_place, clips.values()))),
+        "seconds": sound and round(sound.seconds, 2),
+        "sound": _preview(sound),
+        "frames": _preview(picture),
+        "video": [[quote((to_corpus / one.file).as_posix()), one.span.start, one.span.end] for one in pieces],
     }
     return {name: value for name, value in data.items() if value}
 

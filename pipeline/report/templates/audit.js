@@ -1,47 +1,49 @@
 const ROWS_AT_ONCE = 40;
+const SHORT_SECONDS = 0.5;
 const rows = data;
-const [filters, list, more] = ["filters", "rows", "more"].map(byId);
-const tiles = document.querySelectorAll(".tile");
+const [form, list, more] = ["filters", "rows", "more"].map(byId);
+const tiles = document.querySelectorAll("[data-show]");
 let chosen = [];
 let playing = null;
 
-function isChosen(row, show, split, search) {
-  const isShown = !show || row.verdict === show || (show === "repair" ? row.repair : row.findings?.[show]);
-  if (!isShown || (split && row.split !== split)) return false;
-  if (!search) return true;
-  row.searched ??= plain([row.id, row.speaker, row.labels, row.text, row.heard?.join("")].join("\n"));
-  return row.searched.includes(search);
+function isOf(row, kind) {
+  return !kind || row.verdict === kind || (kind === "repair" ? row.repair : row.findings?.[kind]);
 }
 
-function applyFilters() {
-  const { show, split, search } = Object.fromEntries(new FormData(filters));
-  const sought = plain(search.trim());
-  chosen = rows.filter((row) => isChosen(row, show, split, sought));
-  if (show === "conflict") {
+function searchedIn(row) {
+  return [row.text, row.heard?.join(""), row.speaker, row.labels, row.clip?.place, row.repair?.place];
+}
+
+function show({ show: kind, split, search }) {
+  const inSplit = rows.filter((row) => !split || row.split === split);
+  const isSought = searchFor(search, rows, (row) => row.id, searchedIn);
+  chosen = inSplit.filter((row) => isOf(row, kind) && isSought(row));
+  if (kind === "conflict") {
     // A text's rows belong together, and a long text that is repeated is the more suspect.
     chosen.sort((a, b) => b.text.length - a.text.length || a.text.localeCompare(b.text));
   }
-  for (const tile of tiles) tile.setAttribute("aria-pressed", tile.dataset.show === show);
+  for (const tile of tiles) fillTile(tile, inSplit, tile.dataset.show === kind);
+  for (const scope of document.querySelectorAll(".scope")) scope.textContent = split ? `in ${split}` : "in all splits";
   byId("count").value = `${counted(chosen.length)} of ${counted(rows.length)}`;
   stop();
   list.replaceChildren();
   showMore();
+  return chosen.length;
 }
 
-/** The filters stand in the address, so that a reload, Back or a link gives the same rows. */
-function filtersChanged() {
-  const filled = [...new FormData(filters)].filter(([, value]) => value);
-  history.replaceState(null, "", `#${new URLSearchParams(filled)}`);
-  applyFilters();
+function fillTile(tile, among, isPressed) {
+  const count = among.filter((row) => isOf(row, tile.dataset.show)).length;
+  tile.querySelector("b")?.replaceChildren(shareOf(count, among.length));
+  tile.querySelector("small").textContent = `${counted(count)} of ${countOf(among.length, "row")}`;
+  tile.disabled = !count && !isPressed;
+  tile.ariaPressed = String(isPressed);
 }
 
-function readAddress() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  for (const name of ["show", "split", "search"]) {
-    filters[name].value = given.get(name) ?? "";
-    if (filters[name].selectedIndex < 0) filters[name].value = "";
-  }
-  applyFilters();
+/** Only none is 0%, and only all is 100%. */
+function shareOf(count, total) {
+  if (!count || count === total) return count ? "100%" : "0%";
+  const percent = 100 * count / total;
+  return percent < 0.1 ? "<0.1%" : percent > 99.9 ? ">99.9%" : `${percent.toFixed(1)}%`;
 }
 
 function showMore() {
@@ -61,24 +63,26 @@ function drawn(row) {
   part(".heard").append(
     ...(row.heard ?? []).map((word, place) => (found.has(place) ? element("mark", {}, word) : word)),
   );
-  part(".reason").textContent = row.reason + (row.sound && row.text ? ` (${row.share ?? 0}% of the text heard)` : "");
-  part(".place").textContent = row.place ?? "none";
-  offer(part(".listen"), item, "audio", row.sound && [[row.sound]]);
-  offer(part(".watch"), item, "video", row.video);
-  if (row.repair) {
-    const [place, words, sound] = row.repair;
-    part(".repair .place").textContent = place;
-    part(".repair .words").textContent = words;
-    offer(part(".repair .listen"), item, "audio", sound && [[sound]]);
-  } else {
-    for (const cell of item.querySelectorAll(".repair")) cell.remove();
-  }
+  const share = row.clip?.sound && row.text ? ` (${row.share ?? 0}% of the text heard)` : "";
+  part(".reason").textContent = row.reason + share;
+  fillCut(part("dd.clip"), row.clip ?? {});
+  if (row.repair) fillCut(part("dd.repair"), row.repair);
+  else for (const cell of item.querySelectorAll(".repair")) cell.remove();
   for (const [kind, detail] of Object.entries(row.findings ?? {})) {
     part("dl").append(element("dt", {}, kind[0].toUpperCase() + kind.slice(1)), element("dd", {}, detail));
   }
-  if (row.frames) part("img").src = row.frames;
-  else part(".scroll").remove();
   return item;
+}
+
+function fillCut(cell, { place = "none", seconds, words = "", sound, frames, video }) {
+  const part = (selector) => cell.querySelector(selector);
+  part(".place").textContent = place;
+  part(".length").textContent = seconds ? `${seconds} s${seconds < SHORT_SECONDS ? ", very short" : ""}` : "";
+  part(".words").textContent = words;
+  offer(part(".listen"), cell, "audio", sound && [[sound]]);
+  offer(part(".watch"), cell, "video", video);
+  if (!frames) return part(".scroll").remove();
+  part("img").src = frames;
 }
 
 function offer(button, item, tag, pieces) {
@@ -123,19 +127,14 @@ function play(button, item, tag, pieces) {
   player.controls = tag === "video";
   fault.hidden = true;
   fault.after(player);
+  if (player.controls) player.scrollIntoView({ block: "nearest" });
   playing = { button, player };
   button.setAttribute("aria-pressed", true);
   goOn();
 }
 
+const setFilters = watchFilters(form, list, show);
 for (const tile of tiles) {
-  tile.addEventListener("click", () => {
-    filters.show.value = filters.show.value === tile.dataset.show ? "" : tile.dataset.show;
-    filtersChanged();
-  });
+  tile.addEventListener("click", () => setFilters({ show: tile.ariaPressed === "true" ? "" : tile.dataset.show }));
 }
-filters.addEventListener("input", filtersChanged);
-filters.addEventListener("submit", (event) => event.preventDefault());
 offerMore(more, showMore);
-addEventListener("hashchange", readAddress);
-readAddress();
