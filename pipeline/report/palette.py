@@ -7,6 +7,7 @@ import numpy as np
 
 # Okabe and Ito's, which people with colour blindness tell apart, and four more that show on white and on black.
 COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#0072b2", "#56b4e9", "#c2255c", "#999933", "#8566e0", "#96613d")
+_NEUTRAL = "#6f7f8c"
 _OF_EMOTIONS = {
     name: colour
     for colour, names in {
@@ -16,9 +17,9 @@ _OF_EMOTIONS = {
         "#e69f00": "joy happy happiness",
         "#0072b2": "sadness sad",
         "#cc79a7": "surprise surprised",
-        "#6f7f8c": "neutral",
-        "#56b4e9": "calm",
-        "#c2255c": "excited excitement",
+        _NEUTRAL: "neutral",
+        "#56b4e9": "calm positive",
+        "#c2255c": "excited excitement negative",
         "#96613d": "frustrated frustration",
     }.items()
     for name in names.split()
@@ -30,13 +31,13 @@ def colour_of(number: int) -> str:
 
 
 def class_colours(tasks: Sequence[Sequence[str]]) -> list[dict[str, str]]:
-    """For each task's classes. An emotion always has its own, unless it is in two tasks: no colour is given twice."""
+    """For each task's classes. An emotion has its own unless that is taken: only neutral's grey is given twice."""
     colours: list[dict[str, str]] = [{} for _ in tasks]
     taken: list[str] = []
     emotions = [[name for name in names if name.casefold() in _OF_EMOTIONS] for names in tasks]
     for number in sorted(range(len(tasks)), key=lambda number: -len(emotions[number])):
         for name in emotions[number]:
-            if (colour := _OF_EMOTIONS[name.casefold()]) not in taken:
+            if (colour := _OF_EMOTIONS[name.casefold()]) not in taken or colour == _NEUTRAL:
                 colours[number][name] = colour
                 taken.append(colour)
     spare = cycle(_spare_colours(taken))

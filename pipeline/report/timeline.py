@@ -30,7 +30,7 @@ def write_timeline(output: Path, predictions: Sequence[Any], media: Path) -> Non
     ]
     lines = [
         {
-            **{name: getattr(one, name) for name in ("file", "start", "end", "speaker", "text", "modalities")},
+            **{name: getattr(one, name) for name in ("id", "file", "start", "end", "speaker", "text", "modalities")},
             # Relative, so that the page and the video can be moved together.
             "source": quote(os.path.relpath(root / one.file, output.absolute().parent)) if one.file else "",
             "span": span,
@@ -41,7 +41,8 @@ def write_timeline(output: Path, predictions: Sequence[Any], media: Path) -> Non
     ]
     data = {"isTimed": is_timed, "lanes": lanes, "tasks": tasks, "lines": lines}
     origin = {"trained_on": first.trained_on, "is_demo": first.trained_on == TRAINED_ON_DEMO}
-    write_page(output, "timeline.html", name=media.absolute().name, data=data, **origin)
+    speakers = sorted({one.speaker for one in predictions if one.speaker}, key=lambda name: (name.casefold(), name))
+    write_page(output, "timeline.html", name=media.absolute().name, speakers=speakers, data=data, **origin)
 
 
 def speaker_lanes(

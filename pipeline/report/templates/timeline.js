@@ -1,9 +1,6 @@
 const READING_MILLISECONDS = 4000; // for which the list stays where the reader has scrolled it
 const DOUBLE_CLICK_MILLISECONDS = 300;
-const [list, follow, zoom, notice] = ["lines", "follow", "zoom", "unplayable"].map(byId);
-const video = document.querySelector("video");
-const chosenFiles = new Map(); // the reader's own, by the address that they stand in for
-let loaded = data.lines.find((line) => line.source) ?? data.lines[0]; // a line of the file that the player has
+const [form, list, follow, zoom] = ["filters", "lines", "follow", "zoom"].map(byId);
 let current = [];
 let position = 0;
 let pendingClick;
@@ -22,28 +19,35 @@ function drawLine(line, number) {
     );
   });
   const place = data.isTimed ? clock(line.span[0]) : line.file || number + 1;
+  const id = data.isTimed || !line.file?.includes(line.id) ? line.id : "";
   line.item = element(
     "li",
     { tabIndex: number ? -1 : 0, line },
-    element("small", {}, `${place} · ${line.modalities.join(", ") || "context alone"}`),
+    element("small", {}, `${place} · ${line.modalities.join(", ") || "context alone"}`, id && ` · ${id}`),
     element("p", { dir: "auto" }, line.speaker && element("b", {}, `${line.speaker} `), line.text),
     ...answers,
   );
   list.append(line.item);
 }
 
-/** A line stays if, in each task that has chosen classes, it has one of them. */
-function applyLegend() {
+/** A line stays if, in each task that has pressed keys, it has one of their classes. */
+function show({ speaker, search, classes }) {
+  const pressed = new Set(classes.split(" "));
+  for (const key of keys.querySelectorAll("button")) key.ariaPressed = String(pressed.has(key.value));
+  const asked = [...data.tasks.keys()].filter((task) => keys.children[task].querySelector("[aria-pressed=true]"));
+  const hasClasses = (line) =>
+    asked.every((task) => line.answers[task].classes.some((one) => pressed.has(`${task}.${one}`)));
+  const fieldsOf = (line) => [line.text, line.speaker, !data.isTimed && line.file];
+  const isSought = searchFor(search, data.lines, (line) => line.id, fieldsOf);
   for (const line of data.lines) {
-    line.item.hidden = data.tasks.some(({ chosen }, task) =>
-      chosen.size && !line.answers[task].classes.some((one) => chosen.has(one))
-    );
+    line.item.hidden = !(hasClasses(line) && isSought(line) && (!speaker || line.speaker === speaker));
     for (const mark of line.marks) mark.classList.toggle("filtered", line.item.hidden);
   }
   const shown = data.lines.filter((line) => !line.item.hidden);
-  const total = `${counted(data.lines.length)} utterances`;
+  const total = countOf(data.lines.length, "utterance");
   byId("count").value = shown.length < data.lines.length ? `${counted(shown.length)} of ${total}` : total;
   if (shown.length) makeTabStop(shown[0].item);
+  return shown.length;
 }
 
 function makeTabStop(item) {
@@ -51,7 +55,7 @@ function makeTabStop(item) {
   item.tabIndex = 0;
 }
 
-/** Moves the playhead, and marks the lines that are spoken there. It needs no video. */
+/** Moves the playhead, and marks the lines that are spoken there. In a pause, the list shows the next. It needs no video. */
 function moveTo(at, chosen) {
   position = at;
   const isFollowing = follow.checked && performance.now() - scrolledAt > READING_MILLISECONDS;
@@ -63,8 +67,11 @@ function moveTo(at, chosen) {
     for (const part of [line.item, ...line.marks]) part.classList.toggle("now", spoken.includes(line));
   }
   current = spoken;
-  const item = (chosen ?? spoken.findLast((line) => !line.item.hidden))?.item;
-  if (item && !item.hidden && (isFollowing || chosen)) reveal(item);
+  if (!isFollowing && !chosen) return;
+  const shown = data.lines.filter((line) => !line.item.hidden);
+  const nearest = spoken.findLast((line) => !line.item.hidden) ?? shown.find((line) => line.span[0] > at);
+  const item = (chosen ?? nearest ?? shown.at(-1))?.item;
+  if (item && !item.hidden) reveal(item);
 }
 
 function reveal(item) {
@@ -74,67 +81,32 @@ function reveal(item) {
   }
 }
 
-function load(line) {
-  loaded = line;
-  const address = chosenFiles.get(line.source) ?? line.source;
-  if (address && video.getAttribute("src") !== address) video.src = address;
-}
-
-function play(line, at = line.span[0]) {
-  moveTo(at, line);
+function play(line) {
+  scrolledAt = -Infinity;
+  moveTo(line.span[0], line);
   if (!line.source) return video.pause();
   load(line);
-  video.currentTime = data.isTimed ? at : line.start ?? 0;
-  video.play().catch(() => {}); // a file that cannot be played also sends an error event
+  seek(line.start ?? 0, true);
 }
 
 function followVideo() {
-  if (video.error || !video.readyState) return;
+  if (video.error || !video.readyState || wanted) return;
   if (data.isTimed) return moveTo(video.currentTime);
   const [start, end] = [loaded.start ?? 0, loaded.end ?? video.duration];
   if (video.currentTime > end) video.pause();
   moveTo(loaded.span[0] + Math.min(0.98, Math.max(0, (video.currentTime - start) / (end - start) || 0)));
 }
 
-function showPlayer() {
-  notice.hidden = !video.error;
-  byId("another").hidden = Boolean(video.error) || !chosenFiles.has(loaded.source);
-  video.hidden = Boolean(video.error) || !loaded.source;
-  video.classList.toggle("sound", video.readyState > 0 && !video.videoHeight);
-  // A browser does not tell a page from the disk whether a file is absent or unreadable.
-  notice.firstElementChild.textContent = chosenFiles.has(loaded.source)
-    ? "This browser cannot play the file that you chose. MP4 and WebM play almost everywhere."
-    : `${loaded.file} was not found at ${
-      decodeURIComponent(loaded.source)
-    }, or this browser lacks its format. The rest of the page works without it.`;
-  if (data.isTimed && Number.isFinite(video.duration)) extendTo(video.duration);
-  drawAxis(zoom.value);
-  movePlayhead(position);
-}
-
 byId("file").addEventListener("change", ({ target: { files } }) => {
-  const named = new Map([...files].map((file) => [file.name, file]));
-  const sources = new Map(
-    data.lines.filter((line) => line.source).map((line) => [line.source, line.file.split("/").at(-1)]),
-  );
-  // Clips in different folders may share a name, and then only the one that was asked for is meant.
-  const namesakes = Map.groupBy(sources.values(), (name) => name);
-  for (const [source, name] of sources) {
-    const isAskedFor = source === loaded.source;
-    const chosen = (isAskedFor || namesakes.get(name).length === 1) && named.get(name) ||
-      (isAskedFor && files.length === 1 && files[0]);
-    if (chosen) chosenFiles.set(source, URL.createObjectURL(chosen));
-  }
-  load(loaded);
+  takeFiles(files);
   document.activeElement.blur(); // so that Space plays it
-  video.currentTime = data.isTimed ? position : loaded.start ?? 0;
+  seek(data.isTimed ? position : loaded.start ?? 0, false);
 });
-
-byId("another").addEventListener("click", () => byId("file").click());
 // After a click with the mouse, Space is still for the video.
 addEventListener(
   "click",
-  (event) => event.detail && document.activeElement.matches("button, input") && document.activeElement.blur(),
+  (event) =>
+    event.detail && document.activeElement.matches("button, input:not([type=search])") && document.activeElement.blur(),
 );
 follow.addEventListener("change", () => follow.matches(":focus-visible") || follow.blur());
 
@@ -164,11 +136,11 @@ sheet.addEventListener("click", (event) => {
   if (!data.isTimed) return play(data.lines[Math.floor(at)]);
   scrolledAt = -Infinity;
   moveTo(at);
-  video.currentTime = at;
+  seek(at, !video.paused);
 });
 addEventListener("keydown", (event) => {
   // The player and the other controls have their own use for it.
-  if (event.key !== " " || event.target.closest("video, button, input:not([type=range])")) return;
+  if (event.key !== " " || event.target.closest("video, button, select, input:not([type=range])")) return;
   event.preventDefault();
   const isOutside = !data.isTimed && (video.currentTime < loaded.start || video.currentTime > (loaded.end ?? Infinity));
   if (!video.paused) video.pause();
@@ -185,11 +157,23 @@ zoom.addEventListener("input", () => {
   movePlayhead(position, true);
 });
 video.addEventListener("timeupdate", followVideo);
-for (const name of ["error", "loadedmetadata"]) video.addEventListener(name, showPlayer);
-addEventListener("resize", () => drawAxis(zoom.value));
+video.addEventListener("loadedmetadata", () => {
+  if (data.isTimed && Number.isFinite(video.duration)) extendTo(video.duration);
+  drawAxis(zoom.value);
+  movePlayhead(position);
+});
+new ResizeObserver(() => drawAxis(zoom.value)).observe(tracks);
+keys.addEventListener("click", ({ target }) => {
+  const key = target.closest("button");
+  if (!key) return;
+  key.ariaPressed = String(key.ariaPressed !== "true");
+  setFilters({ classes: [...keys.querySelectorAll("[aria-pressed=true]")].map(({ value }) => value).join(" ") });
+});
 
 data.lines.forEach(drawLine);
-data.tasks.forEach((task, number) => drawTask(task, number, applyLegend));
-applyLegend();
+data.tasks.forEach(drawTask);
+data.tasks.forEach(drawKeys);
+drawAxis(zoom.value);
+const setFilters = watchFilters(form, list, show);
 load(loaded);
 showPlayer();

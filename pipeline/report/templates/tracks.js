@@ -2,7 +2,7 @@
 
 const TICK_PIXELS = 80;
 const TICK_STEPS = [1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400];
-const [tracks, sheet, axis] = ["tracks", "sheet", "axis"].map(byId);
+const [keys, tracks, sheet, axis] = ["keys", "tracks", "sheet", "axis"].map(byId);
 /** In seconds, or in clips where the input is no one recording. */
 let extent = data.lines.reduce((latest, line) => Math.max(latest, line.span[1]), 0) || 1;
 
@@ -34,8 +34,8 @@ function paint(task, answer) {
   return bands.length ? `linear-gradient(${bands})` : "var(--line)";
 }
 
-/** Each line gets its `marks`. Pressing a key of the legend changes the task's `chosen`, and calls `onChoice`. */
-function drawTask(task, number, onChoice) {
+/** Each line gets its `marks`. */
+function drawTask(task, number) {
   const lanes = data.lanes.map(([, rows]) => element("div", { className: "track", style: `--rows: ${rows}` }));
   for (const line of data.lines) {
     const [[start, end], [lane, row], answer] = [line.span, line.place, line.answers[number]];
@@ -50,23 +50,6 @@ function drawTask(task, number, onChoice) {
     });
     (line.marks ??= []).push(lanes[lane].appendChild(mark));
   }
-  task.chosen = new Set();
-  const keys = (task.classes ?? []).map(([name, colour, count], place) => {
-    const key = element(
-      "button",
-      { type: "button", className: "key", ariaPressed: "false" },
-      swatch(colour),
-      `${name} `,
-      element("small", {}, counted(count)),
-    );
-    key.addEventListener("click", () => {
-      if (!task.chosen.delete(place)) task.chosen.add(place);
-      key.ariaPressed = String(task.chosen.has(place));
-      onChoice();
-    });
-    return count && key;
-  });
-  const absent = (task.classes ?? []).filter(([, , count]) => !count).map(([name]) => name).join(", ");
   sheet.append(element(
     "section",
     { className: task.range ? "levels" : "" },
@@ -74,9 +57,29 @@ function drawTask(task, number, onChoice) {
     ...data.lanes.map(([name], lane) =>
       element("div", { className: "lane" }, element("small", { title: name }, name), lanes[lane])
     ),
-    element("p", { className: "legend" }, ...keys, absent && element("small", {}, `Never predicted: ${absent}`)),
   ));
   tracks.classList.toggle("named", data.lanes.some(([name]) => name));
+}
+
+/** A key's value is the number of its task and of its class. */
+function drawKeys({ name: task, classes = [] }, number) {
+  const buttons = classes.map(([name, colour, count], place) =>
+    count && element(
+      "button",
+      { type: "button", className: "key", value: `${number}.${place}` },
+      swatch(colour),
+      `${name} `,
+      element("small", {}, counted(count)),
+    )
+  );
+  const absent = classes.filter(([, , count]) => !count).map(([name]) => name).join(", ");
+  keys.append(element(
+    "p",
+    { className: "legend", hidden: !classes.length },
+    element("b", {}, task),
+    ...buttons,
+    absent && element("small", {}, `Never predicted: ${absent}`),
+  ));
 }
 
 /** At its closest, the zoom shows about twenty seconds or clips. */
