@@ -16,7 +16,9 @@ _MAX_BYTES = 6_000_000  # of the page
 _MAX_TEXT_LENGTH, _MAX_ANSWER_LENGTH, _MAX_NAME_LENGTH = 600, 200, 60
 
 Answers = Mapping[str, tuple[Predictions, int, Any]]  # a row's, by task: whose, its place there, and what
-Cells = Mapping[tuple[str, int], Sequence[str]]  # by task and row: the cells of the confusion matrix that count it
+Cells = Mapping[
+    tuple[str, int], Sequence[str]
+]  # by task and row: its cells in the confusion matrix, once for each seed
 
 
 def sample_dialogues(predictions: list[Predictions], manifest: Manifest, cells: Cells) -> dict[str, Any]:

@@ -13,11 +13,13 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from scmm.pipeline.report.palette import COLOURS, class_colours, colour_of
@@ -30,12 +32,14 @@ from scmm.pipeline.targets.charts import (
     Groups,
     Histogram,
     Lines,
+    Reliability,
     Shares,
 )
 
 INK, FAINT, LINE, ACCENT, PAPER = "#1d2430", "#5d6878", "#dfe3ea", "#0071b2", "#ffffff"
 HEADING = "heading"  # starts the ids of its lines in an SVG
 _GREY, _SMALL_FONT = "#9a9a9a", 7.5
+_STRONGEST = 0.6  # of a cell's shades, so that its number can be read
 _FONT, _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW = 9, 282, 52, 12, 14, 34, 13.5
 _MAX_CURVE_POINTS, _MAX_NAME_WIDTH = 200, 130
 _STYLE = {
@@ -82,7 +86,8 @@ def _curves(chart: Curves) -> Figure:
         spaced = np.linspace(1, len(curve.values), _MAX_CURVE_POINTS).round().astype(int)
         epochs = np.union1d(spaced, [curve.kept_epoch])
         dot: Any = {"marker": "o", "markersize": 5, "markevery": (epochs == curve.kept_epoch).tolist()}
-        axes.plot(epochs, np.array(curve.values)[epochs - 1], **_look(curve.number), **dot)
+        look: Any = _look(curve.number) | ({"linestyle": ":"} if curve.is_dotted else {})
+        axes.plot(epochs, np.array(curve.values)[epochs - 1], **look, **dot)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.grid(axis="y")
     legend.draw(figure, list(axes.lines))
@@ -113,15 +118,16 @@ def _confusion(chart: Confusion) -> Figure:
     longest, side = max(map(text_width, names)), cell * count
     is_slanted = longest > cell
     left, bottom = longest + 26, 0.72 * longest + 32 if is_slanted else _BOTTOM
-    figure, axes = frame(chart, side, side, left, bottom)
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    rows, columns = np.nonzero(counts)
+    legend = Legend([f"{kind}: up to {most:,}" for kind, most in zip(("right", "wrong"), chart.largest, strict=True)])
+    figure, axes = frame(chart, side, side, left, bottom, legend.height, max(_RIGHT, _WIDTH - left - side))
+    (rows, columns), right, wrong = np.nonzero(counts), colour_of(4), colour_of(0)
     corners = np.column_stack([columns, rows])[:, None] + np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
-    shades = [(colour_of(4), share) for share in shares[rows, columns]]
+    opacities = _STRONGEST * chart.shades[rows, columns]
+    shades = list(zip(np.where(rows == columns, right, wrong).tolist(), opacities.tolist(), strict=True))
     axes.add_collection(PolyCollection(list(corners), facecolors=shades, linewidths=0, clip_on=False), autolim=False)
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-        colour = "white" if shares[row, column] > 0.7 else INK
-        axes.text(column, row + 3 / cell, str(counts[row, column]), color=colour, fontsize=_FONT - 1, ha="center")
+        axes.text(column, row + 3 / cell, str(counts[row, column]), fontsize=_FONT - 1, ha="center")
+    legend.draw(figure, [Patch(color=colour, alpha=_STRONGEST, linewidth=0) for colour in (right, wrong)])
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
     axes.set_xticks(range(count), names, **slant)
     axes.set_yticks(range(count), names)
@@ -145,6 +151,17 @@ def _histogram(chart: Histogram) -> Figure:
     axes.stairs(chart.counts, chart.edges, fill=True, color=ACCENT, alpha=0.8)
     axes.axvline(0, color=FAINT, linewidth=0.8, linestyle="--")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    return figure
+
+
+@figure_of.register
+def _reliability(chart: Reliability) -> Figure:
+    figure, axes = frame(chart, height=170)
+    starts, ends, counts, confidence, accuracy = 100 * chart.bins.T
+    axes.bar(starts, 100 * counts / counts.sum(), ends - starts, align="edge", color=LINE)
+    axes.plot([0, 100], [0, 100], color=FAINT, linewidth=0.8, linestyle="--")
+    axes.plot(confidence, accuracy, color=ACCENT, linewidth=1.2, marker="o", markersize=3.5, clip_on=False)
+    axes.set(xlim=(0, 100), ylim=(0, 100))
     return figure
 
 
@@ -223,11 +240,10 @@ def add_heading(figure: Figure, chart: Chart) -> float:
     """Writes the title and the note above the figure's top edge, and returns the room that they take."""
     width, height = figure.get_size_inches() * 72
     lines = [*_wrapped(chart.title, width - 8, _FONT), *_wrapped(chart.note, width - 8, _SMALL_FONT)]
-    room = 2.0
-    for text, size in reversed(lines):
-        colour = INK if size == _FONT else FAINT
-        figure.text(4 / width, 1 + room / height, text, fontsize=size, color=colour, gid=f"{HEADING}{room:.0f}")
-        room += 1.35 * size
+    room = above = 2 + 1.35 * sum(size for _, size in lines)
+    for text, size in lines:
+        above, colour = above - 1.35 * size, INK if size == _FONT else FAINT
+        figure.text(4 / width, 1 + above / height, text, fontsize=size, color=colour, gid=f"{HEADING}{above:.0f}")
     return room
 
 
@@ -243,7 +259,9 @@ def _wrapped(text: str, width: float, size: float) -> list[tuple[str, float]]:
 
 
 def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, opacity: float = 0.8) -> Line2D:
-    return axes.plot(x, y, "o", color=colour, alpha=opacity, markersize=4, markeredgewidth=0)[0]
+    """Points without a colour are crosses, since neutral is grey too."""
+    marker, edge = ("x", 0.7) if colour == _GREY else ("o", 0)
+    return axes.plot(x, y, marker, color=colour, alpha=opacity, markersize=4, markeredgewidth=edge)[0]
 
 
 class Legend:
@@ -254,7 +272,7 @@ class Legend:
         self.columns = max(1, int((_WIDTH - 8) // (max(map(text_width, self.names), default=0) + 28)))
         self.height = _LEGEND_ROW * ceil(len(names) / self.columns) + 6 * bool(names)
 
-    def draw(self, figure: Figure, handles: Sequence[Line2D], marker_scale: float = 0) -> None:
+    def draw(self, figure: Figure, handles: Sequence[Artist], marker_scale: float = 0) -> None:
         if self.names:
             spacing: Any = {"handlelength": 1.6, "handletextpad": 0.4, "columnspacing": 1, "borderaxespad": 0}
             figure.legend(

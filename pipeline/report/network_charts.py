@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,27 +18,48 @@ MAX_RUNS, MAX_TERMS = 20, 16
 _SHORT_LEGEND = 6
 
 
-def learning_curves(model: SavedModel) -> tuple[list[Curves], list[Curves]]:
-    """Those of the losses and the dev score, and those of each term of a loss that has several."""
-    whole: dict[tuple[str, str], list[Curve]] = defaultdict(list)  # by title and by the name of the axis
-    terms: dict[tuple[str, str], list[Curve]] = defaultdict(list)
-    for number, run in enumerate(runs := model.runs[:MAX_RUNS]):
-        name, (title, unit, scale) = run_name(model, run), _dev_score(model, run)
-        for key, axis, factor in (
-            ("train_loss", ("Train loss", "Loss"), 1),
-            ("dev_loss", ("Dev loss", "Loss"), 1),
-            ("dev_score", (title, unit), scale),
-        ):
-            whole[axis].append(Curve(name, number, [factor * epoch[key] for epoch in run.history], run.best_epoch))
-        for term, values in run.loss_terms.items() if len(run.loss_terms) > 1 else ():
-            terms[term, "Train loss"].append(Curve(name, number, values, run.best_epoch))
+class _Labels(NamedTuple):
+    """Curves with the same ones share a chart."""
 
-    def charts(found: dict[tuple[str, str], list[Curve]]) -> Iterator[Curves]:
-        for (title, unit), curves in islice(found.items(), MAX_TERMS):
-            is_first = found is whole and title == "Train loss"  # a long legend is given once
-            yield Curves(title, "Epoch", unit, curves, len(runs) > 1 and (is_first or len(curves) <= _SHORT_LEGEND))
+    title: str
+    unit: str
+    note: str = ""
+
+
+def learning_curves(model: SavedModel) -> tuple[list[Curves], list[Curves]]:
+    """Those of the dev score and the tasks' loss, and for a train loss of several terms, those of it and of each."""
+    whole: dict[_Labels, list[Curve]] = defaultdict(list)
+    terms: dict[_Labels, list[Curve]] = defaultdict(list)
+    runs = [run for run in model.runs[:MAX_RUNS] if run.history]
+    for number, run in enumerate(runs):
+        name, (labels, scale) = run_name(model, run), _dev_score(model, run)
+        curve = partial(Curve, number=number, kept_epoch=run.best_epoch)
+        whole[labels].append(curve(name, values=[scale * epoch["dev_score"] for epoch in run.history]))
+        whole[_loss_labels(run)] += [
+            curve(f"{name}, train", values=_task_loss(model, run), is_dotted=True),
+            curve(f"{name}, dev", values=[epoch["dev_loss"] for epoch in run.history]),
+        ]
+        if len(run.loss_terms) > 1:
+            total = [epoch["train_loss"] for epoch in run.history]
+            terms[_Labels("Train loss: the sum of its terms", "Loss")].append(curve(name, values=total))
+            for term, values in run.loss_terms.items():
+                terms[_Labels(f"Train loss: the term {term}", "Loss")].append(curve(name, values=values))
+
+    def charts(found: dict[_Labels, list[Curve]]) -> Iterator[Curves]:
+        for number, ((title, unit, note), curves) in enumerate(islice(found.items(), MAX_TERMS)):
+            is_first = found is whole and not number  # a long legend is given once
+            has_legend = len(curves) > 1 and (is_first or len(curves) <= _SHORT_LEGEND)
+            of_run = f"Of {run_name(model, runs[0])}." * (len(runs) == 1)
+            yield Curves(title, "Epoch", unit, curves, has_legend).about(of_run, note, "A dot is the epoch kept.")
 
     return list(charts(whole)), list(charts(terms))
+
+
+def kept_epochs(model: SavedModel) -> Iterator[tuple[str, Run, str]]:
+    """Each run that has epochs, with its name and the dev score that it was kept for."""
+    for run in (run for run in model.runs[:MAX_RUNS] if run.history):
+        _, scale = _dev_score(model, run)
+        yield run_name(model, run), run, f"{100 * run.dev_score:.1f}%" if scale > 1 else f"{run.dev_score:#.3g}"
 
 
 def run_name(model: SavedModel, run: Run) -> str:
@@ -44,23 +67,39 @@ def run_name(model: SavedModel, run: Run) -> str:
     return f"seed {run.seed}{fold}" + f", {run.tasks[0]}" * (len(model.blueprint.task_groups) > 1)
 
 
-def _dev_score(model: SavedModel, run: Run) -> tuple[str, str, int]:
-    """Its title, the name of its axis and its scale."""
+def _dev_score(model: SavedModel, run: Run) -> tuple[_Labels, int]:
+    """And its scale."""
     measures = selection_name(map(model.blueprint.task, run.tasks), model.blueprint.settings.select_by).split("/")
-    titles = ", ".join(map(title_of, measures))
-    if len(measures) > 1:
-        return f"Dev {titles}", "Mean over tasks", 1
-    return (f"Dev {titles}", f"{titles} (%)", 100) if is_share(measures[0]) else (f"Dev {titles}", titles, 1)
+    titles, scale = ", ".join(map(title_of, measures)), 100 if all(map(is_share, measures)) else 1
+    if len(run.tasks) == 1:
+        return _Labels(f"Dev {titles}", titles + " (%)" * (scale > 1)), scale
+    note = f"The mean over {', '.join(run.tasks)}."
+    return _Labels(f"Dev {titles}: mean of {len(run.tasks)} tasks", "Mean" + " (%)" * (scale > 1), note), scale
+
+
+def _loss_labels(run: Run) -> _Labels:
+    mean = f": mean of {len(run.tasks)} tasks" * (len(run.tasks) > 1)
+    note = "Dotted: on train, by the loss that trained. Solid: on dev, by the plain loss."
+    return _Labels(f"Train and dev loss{mean}", "Loss", note)
+
+
+def _task_loss(model: SavedModel, run: Run) -> list[float]:
+    """As the dev loss is: the tasks' mean, without their weights or the model's own terms."""
+    weights, terms = model.blueprint.settings.task_weights, run.loss_terms
+    return np.mean([np.divide(terms[task], weights.get(task, 1)) for task in run.tasks], 0).tolist()
 
 
 def path_weights(predictions: Predictions) -> list[Shares]:
     """For each selection module, its paths' mean weight and the range of most utterances'."""
+    note = "A bar is the mean, and a line runs from the 5th to the 95th percentile."
     modules: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for name, weights in predictions.path_weights.items():
         module, _, path = name.rpartition(".")
         modules[module][path] = [weights.mean(), *np.quantile(weights, [0.05, 0.95])]
     return [
-        Shares(module, "Weight (%)", "", list(paths), *100 * np.array(list(paths.values())).T)
+        Shares(
+            f"Path weights: {module}", "Weight (%)", "", list(paths), *100 * np.array(list(paths.values())).T, note=note
+        )
         for module, paths in modules.items()
     ]
 
@@ -73,7 +112,10 @@ def tsne_maps(predictions: list[Predictions]) -> Iterator[Embedding]:
         if id(some.vectors) not in embedded:
             embedded[id(some.vectors)] = _tsne(some.vectors[rows])
         if (points := embedded[id(some.vectors)]) is not None:
-            yield Embedding(some.task.name, "", "", points, some.task.colouring(some.labels[rows]))
+            labels = some.labels[rows]
+            note = f"{len(rows):,} utterances, coloured by label."
+            note += " A cross has no label." * (not some.task.labelled(labels).all())
+            yield Embedding(f"t-SNE: {some.task.name}", "", "", points, some.task.colouring(labels), note=note)
 
 
 def _tsne(vectors: np.ndarray) -> np.ndarray | None:

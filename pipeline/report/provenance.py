@@ -53,6 +53,8 @@ def _unused_of_split(corpus: CorpusSection, manifest: Manifest) -> set[str]:
 
 def _unused_of_train(model: SavedModel) -> set[str]:
     settings = model.blueprint.settings
+    if not any(run.history for run in model.runs):
+        return {key for key, _ in _flattened(settings.model_dump(mode="json"))} - {"tasks", "select_by"}
     has_classes = any(task.classes for task in model.blueprint.tasks)
     return _keys_unless(
         {

@@ -1,20 +1,25 @@
 """The report's tables of scores, and each task's details."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from scmm.pipeline.artifacts.manifest import Manifest, Problem
-from scmm.pipeline.evaluation.metrics import TaskScores, baseline_scores
+from scmm.pipeline.evaluation.metrics import TaskScores, baseline_caveat, baseline_scores
 from scmm.pipeline.evaluation.predictions import Predictions, pooled
+from scmm.pipeline.evaluation.results import Results
+from scmm.pipeline.report.pages import short
 from scmm.pipeline.targets.measures import is_share, range_of, title_of
+from scmm.pipeline.targets.task import Task
+from scmm.pipeline.targets.wording import worded
 
 _MAX_CLASSES = 30
 
 
 def score_tables(scores: list[TaskScores], manifest: Manifest) -> list[dict[str, Any]]:
-    """Tasks with the same measures and baseline share a table."""
+    """Tasks with the same measures share a table."""
     tables = defaultdict(list)
     for one in scores:
         means, spreads, baseline = one.means, one.spreads, baseline_scores(one.task, one.split, manifest)
@@ -22,18 +27,46 @@ def score_tables(scores: list[TaskScores], manifest: Manifest) -> list[dict[str,
             written(name, means[name], spreads[name], baseline[name], *(one.resampled[name].interval or (None, None)))
             for name in one.task.shown
         ]
-        tables[one.task.shown, one.task.baseline_name].append((one, cells))
+        tables[one.task.shown].append((one, cells))
     return [
-        {"headings": list(map(heading, shown)), "baseline": baseline_name, "rows": rows}
-        for (shown, baseline_name), rows in tables.items()
+        {
+            "headings": list(map(heading, shown)),
+            "baselines": {one.task.name: baseline_of(one.task, manifest) for one, _ in rows},
+            "rows": rows,
+        }
+        for shown, rows in tables.items()
     ]
 
 
+def baseline_of(task: Task, manifest: Manifest) -> str:
+    """Such as `the majority class (neutral)`. Folds may differ in it."""
+    labels = task.encode(row.labels.get(task.name) for row in manifest.utterances)
+    trained = (task.labelled(labels) & np.equal(manifest.splits(fold), "train") for fold in range(manifest.fold_count))
+    answers = dict.fromkeys(worded(task.value(task.baseline(labels[rows]))) for rows in trained if rows.any())
+    return task.baseline_name + f" ({short(' or '.join(answers))})" * bool(answers)
+
+
+def banners(results: Results, select_by: str | Sequence[str]) -> Iterator[str]:
+    """The caveats, with their scores written as the tables write them."""
+    reworded = {}
+    for one in results.scores:
+        task, measure = one.task, one.task.selection_measure(select_by)
+        if caveat := baseline_caveat(task, one.split, results.manifest, measure, one.means[measure]):
+            baseline = baseline_scores(task, one.split, results.manifest)[measure]
+            own, other = (text + "%" * is_share(measure) for text in written(measure, one.means[measure], baseline))
+            reworded[caveat] = (
+                f"On {one.split}, {task.name} is no better than always answering "
+                f"{baseline_of(task, results.manifest)}: its {title_of(measure)} is {own}, against {other}."
+            )
+    return (reworded.get(caveat, caveat) for caveat in results.caveats)
+
+
 def task_details(scores: TaskScores, predictions: list[Predictions]) -> dict[str, Any]:
+    """Its charts count the answers of all seeds."""
     task, by_class = scores.task, scores.by_class
     own = [some for some in predictions if (some.split, some.task) == (scores.split, task)]
     kept = sorted(np.argsort(-by_class["support"], kind="stable")[:_MAX_CLASSES]) if by_class else []
-    thresholds = np.array([some.thresholds for some in own]).T  # classes × networks, or empty
+    thresholds = np.array([some.thresholds for some in own if some.labels.ndim > 1]).T  # classes × networks, or empty
     rows = [
         {
             "name": task.classes[number],
@@ -42,15 +75,23 @@ def task_details(scores: TaskScores, predictions: list[Predictions]) -> dict[str
         }
         for number in kept
     ]
-    numbers, labels, predicted = first_answers([some for some in own if some.seed == scores.seeds[0]])
+    by_seed = (first_answers([some for some in own if some.seed == seed]) for seed in scores.seeds)
+    numbers, labels, predicted = map(np.concatenate, zip(*by_seed, strict=True))
+    charts = task.charts(labels, predicted, [row["name"] for row in rows])
+    charts[0] = charts[0].about(task.charts_note)
     return {
         "name": task.name,
-        "note": task.charts_note,
         "rows": rows,
         "left_out": len(task.classes) - len(rows),
-        "charts": task.charts(labels, predicted, [row["name"] for row in rows]),
+        "charts": [chart.about(scope_of(scores, "the answers of {} together")) for chart in charts],
         "numbers": numbers,
     }
+
+
+def scope_of(scores: TaskScores, of_several: str = "the mean of {}") -> str:
+    """A sentence for a figure: its task, split and seeds."""
+    seeds = of_several.format(f"{len(scores.seeds)} seeds") if len(scores.seeds) > 1 else f"seed {scores.seeds[0]}"
+    return f"For {short(scores.task.name)} on {scores.split}, {seeds}."
 
 
 def first_answers(folds: list[Predictions]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

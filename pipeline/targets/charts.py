@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 Table = tuple[Sequence[str], Iterable[Sequence[object]]]  # a header, and rows
+_OTHERS = "(others)"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Chart:
         """As it must be drawn away from the charts beside it."""
         return self
 
+    def about(self, *sentences: str) -> Self:
+        """With these before its own note."""
+        return replace(self, note=" ".join(filter(None, (*sentences, self.note))))
+
 
 class Groups(NamedTuple):
     """Each point's number among the names, or -1 where it is unlabelled."""
@@ -43,6 +48,7 @@ class Curve(NamedTuple):
     number: int  # curves with the same number look the same in every chart
     values: Sequence[float]  # from epoch 1
     kept_epoch: int
+    is_dotted: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,24 @@ class Confusion(Chart):
         numbers = range(len(self.names))
         return np.array([[len(self.members.get((label, answer), ())) for answer in numbers] for label in numbers])
 
+    @property
+    def largest(self) -> tuple[int, int]:
+        """The count of the largest cell on the diagonal, and of the largest off it."""
+        right = (counts := self.counts).diagonal()
+        return int(right.max()), int((counts - np.diag(right)).max())
+
+    @property
+    def shades(self) -> np.ndarray:
+        """From 0 to 1. Errors have a scale of their own, or the right answers would drown them."""
+        return self.counts / np.where(np.eye(len(self.names)), *self.largest).clip(1)
+
+    @property
+    def most_confused(self) -> tuple[int, int] | None:
+        """The label and the prediction of the largest error between two named classes."""
+        errors = (cell for cell in sorted(self.members) if len({*cell}) > 1)
+        named = [cell for cell in errors if _OTHERS not in (self.names[number] for number in cell)]
+        return max(named, key=lambda cell: len(self.members[cell]), default=None)
+
     def table(self) -> Table:
         return ("label", *self.names), (
             (name, *row) for name, row in zip(self.names, self.counts.tolist(), strict=True)
@@ -114,6 +138,14 @@ class Histogram(Chart):
 
     def table(self) -> Table:
         return ("from", "to", "count"), zip(self.edges[:-1], self.edges[1:], self.counts, strict=True)
+
+
+@dataclass(frozen=True)
+class Reliability(Chart):
+    bins: np.ndarray  # a row a bin, with the table's columns
+
+    def table(self) -> Table:
+        return ("from", "to", "count", "confidence", "accuracy"), self.bins.tolist()
 
 
 @dataclass(frozen=True)
@@ -153,8 +185,9 @@ def confusion_of(pairs_by_row: Iterable[Iterable[tuple[str, str]]], names: Seque
     for place, pairs in enumerate(pairs_by_row):
         for label, answer in pairs:
             members[numbers.get(label, len(names)), numbers.get(answer, len(names))].append(place)
-    others = ["(others)"] * any(len(names) in cell for cell in members)
-    return Confusion("Confusions", "Prediction", "Label", [*names, *others], dict(members))
+    others = [_OTHERS] * any(len(names) in cell for cell in members)
+    note = "Blue is right and orange is wrong. In each, a larger count is stronger."
+    return Confusion("Confusions", "Prediction", "Label", [*names, *others], dict(members), note=note)
 
 
 def seeded_sample(rows: int, most: int = 1_000) -> np.ndarray:

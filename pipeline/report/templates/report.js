@@ -1,56 +1,60 @@
 const TURNS_AT_ONCE = 300;
-const [errors, task, search, context, cell, list, more] = [
-  "errors",
-  "task",
-  "search",
-  "context",
-  "cell",
-  "dialogue-list",
-  "more",
-].map(byId);
-const UNFILTERED = { errors: false, task: "", search: "", context: true, cell: "" };
-let filters = UNFILTERED;
-let waiting = [];
-
-/** The matrix's button for the chosen cell, if there is one. */
-function chosenCell() {
-  return filters.cell ? document.querySelector(`[data-cell="${filters.cell}"]`) : null;
-}
-
-function isFiltered() {
-  return Boolean(filters.errors || filters.cell || filters.search.trim());
-}
-
+const [form, list, more, chosenCell] = ["filters", "dialogue-list", "more", "chosen-cell"].map(byId);
+const cells = new Map([...document.querySelectorAll("td > [data-cell]")].map((one) => [one.dataset.cell, one]));
 /** A turn is its id, speaker and text, and then for each task its answer, another label, a verdict and its cells. */
-function isFound(turn, sought) {
-  const answers = turn.slice(3);
-  const [ofTask, place] = filters.cell.split(":");
-  if (filters.cell && !answers[ofTask].slice(3).includes(place)) return false;
-  const asked = filters.task ? [answers[filters.task]] : answers;
-  if (filters.errors && !asked.some(([, , verdict]) => verdict === "wrong")) return false;
-  if (!sought) return true;
-  turn.searched ??= [...turn.slice(0, 3), ...answers.flatMap((answer) => answer.slice(0, 2))].map(plain).join("\n");
-  return turn.searched.includes(sought);
+const turns = data.dialogues.flatMap((dialogue) => dialogue.turns);
+let view; // what the filters ask for
+let found = new Set();
+let waiting = [];
+let step = -1; // among those found
+
+/** How many seeds put the turn in the chosen cell. */
+function timesInCell(turn) {
+  const [task, place] = view.cell.split(":");
+  return turn[3 + Number(task)].slice(3).filter((one) => one === place).length;
 }
 
-function applyFilters() {
-  const sought = plain(filters.search.trim());
-  waiting = data.dialogues
-    .map((dialogue) => ({ ...dialogue, found: new Set(dialogue.turns.filter((turn) => isFound(turn, sought))) }))
-    .filter(({ found }) => found.size);
-  const count = waiting.reduce((sum, { found }) => sum + found.size, 0);
-  const inMatrix = Number(chosenCell()?.textContent);
-  byId("found").value = `${counted(count)} ${count === 1 ? "utterance" : "utterances"}` +
-    (inMatrix > count ? `, of the cell's ${counted(inMatrix)}` : "");
-  cell.hidden = !filters.cell;
-  cell.textContent = `${chosenCell()?.title} ✕`;
+function show({ errors, task, search, context, cell }) {
+  if (!cells.has(cell)) cell = ""; // the address may be of an earlier run
+  const asked = errors && task || cell.split(":")[0];
+  const tasks = asked ? [Number(asked)] : [...data.tasks.keys()];
+  view = { cell, context, tasks, isFiltered: Boolean(errors || cell || search.trim()) };
+  const isSought = searchFor(search, turns, ([id]) => id, (turn) => turn.slice(1, 3));
+  const isWrong = (turn) => tasks.some((task) => turn[3 + task][2] === "wrong");
+  found = new Set(turns.filter((turn) => isSought(turn) && (!errors || isWrong(turn)) && (!cell || timesInCell(turn))));
+  waiting = data.dialogues.filter((dialogue) => dialogue.turns.some((turn) => found.has(turn)));
+
+  form.elements.task.disabled = !errors;
+  chosenCell.hidden = !cell;
+  chosenCell.textContent = `${cells.get(cell)?.title} ✕`;
+  byId("steps").hidden = !view.isFiltered || !found.size;
+  step = -1;
+  showCount();
   list.replaceChildren(more);
   showMore();
-  list.scrollTop = 0;
-  const first = list.querySelector(".found");
-  if (first) {
-    list.scrollTop = first.getBoundingClientRect().bottom - list.getBoundingClientRect().top - list.clientHeight / 2;
+  return found.size;
+}
+
+function showCount() {
+  let text = `${step < 0 ? "" : `${counted(step + 1)} of `}${countOf(found.size, "utterance")}`;
+  if (view.cell) {
+    const answers = [...found].reduce((sum, turn) => sum + timesInCell(turn), 0);
+    const inMatrix = Number(cells.get(view.cell).textContent);
+    if (answers < inMatrix) text += `, with ${counted(answers)} of the cell's ${counted(inMatrix)} answers`;
+    else if (data.seeds > 1) text += `, with the cell's ${countOf(answers, "answer")}`;
   }
+  byId("found").value = text;
+}
+
+function stepBy(change) {
+  step = step < 0 && change < 0 ? found.size - 1 : (step + change + found.size) % found.size;
+  const rows = list.getElementsByClassName("found");
+  while (step >= rows.length) showMore();
+  list.querySelector(".current")?.classList.remove("current");
+  rows[step].classList.add("current");
+  centreIn(list, rows[step]);
+  rows[step].scrollIntoView({ block: "nearest" });
+  showCount();
 }
 
 function showMore(turns = TURNS_AT_ONCE) {
@@ -62,65 +66,59 @@ function showMore(turns = TURNS_AT_ONCE) {
   more.hidden = !waiting.length;
 }
 
-function drawnDialogue({ name, turns, more, found }) {
-  const rows = turns.filter((turn) => filters.context || found.has(turn)).map((turn) => {
-    const [id, speaker, text, ...answers] = turn;
-    return element(
-      "tr",
-      { className: !isFiltered() ? "" : found.has(turn) ? "found" : "context" },
-      element("th", {}, speaker, element("small", {}, id)),
-      element("td", { dir: "auto" }, text),
-      ...answers.map(([answer, label, verdict]) =>
-        element("td", { className: verdict }, answer, label && element("small", {}, `is ${label}`))
-      ),
-    );
-  });
-  const names = data.tasks.map((name) => element("td", { className: "faint" }, name));
+function drawnDialogue({ name, turns, more }) {
+  const names = view.tasks.map((task) => element("td", { className: "faint" }, data.tasks[task]));
+  const table = element(
+    "table",
+    { style: `--tasks: ${names.length}` },
+    data.tasks.length > 1 && element("thead", {}, element("tr", {}, element("th"), element("td"), ...names)),
+    element("tbody", {}, ...turns.filter((turn) => view.context || found.has(turn)).map(drawnTurn)),
+  );
+  const box = element("div", { className: "scroll" }, table);
+  watchWidth(box);
+  const heading = element(
+    "h3",
+    {},
+    `${name} `,
+    more && element("small", {}, `without its last ${counted(more)} turns`),
+  );
+  return element("section", { className: "dialogue" }, heading, box);
+}
+
+function drawnTurn(turn) {
+  const [id, speaker, text, ...answers] = turn;
+  const times = view.cell && data.seeds > 1 && timesInCell(turn);
+  const drawnAnswer = (task) => {
+    const [answer, label, verdict] = answers[task];
+    const drawn = element("td", { className: verdict }, answer, label && element("small", {}, `is ${label}`));
+    if (times) {
+      drawn.append(element("small", {}, `(${cells.get(view.cell).dataset.answer} in ${times} of ${data.seeds} seeds)`));
+    }
+    if (data.tasks.length > 1) drawn.dataset.task = data.tasks[task];
+    return drawn;
+  };
   return element(
-    "section",
-    { className: "dialogue" },
-    element("h3", {}, `${name} `, more && element("small", {}, `without its last ${counted(more)} turns`)),
-    element(
-      "table",
-      {},
-      names.length > 1 && element("thead", {}, element("tr", {}, element("th"), element("td"), ...names)),
-      element("tbody", {}, ...rows),
-    ),
+    "tr",
+    { className: !view.isFiltered ? "" : found.has(turn) ? "found" : "context" },
+    element("th", {}, speaker, element("small", {}, id)),
+    element("td", { dir: "auto" }, text),
+    ...view.tasks.map(drawnAnswer),
   );
 }
 
-/** The filters are kept in the history, so that Back and a reload show what the controls say. */
-function show(wanted) {
-  // After a reload, the history may name a cell or a task of the run before.
-  const hasCell = document.querySelector(`[data-cell="${wanted.cell}"]`);
-  filters = { ...wanted, cell: hasCell ? wanted.cell : "", task: wanted.task < data.tasks.length ? wanted.task : "" };
-  task.disabled = !filters.errors;
-  [errors.checked, context.checked, task.value] = [filters.errors, filters.context, filters.task];
-  if (search.value !== filters.search) search.value = filters.search;
-  history.replaceState(filters, "");
-  applyFilters();
-}
-
-byId("filters").addEventListener("input", () => {
-  show({ ...filters, errors: errors.checked, task: task.value, search: search.value, context: context.checked });
-});
-byId("filters").addEventListener("submit", (event) => event.preventDefault());
-cell.addEventListener("click", () => {
-  show({ ...filters, cell: "" });
-  search.focus();
+const setFilters = watchFilters(form, list, show);
+chosenCell.addEventListener("click", () => {
+  setFilters({ cell: "" });
+  byId("search").focus();
 });
 for (const button of document.querySelectorAll("[data-cell]")) {
   button.addEventListener("click", () => {
-    history.pushState(null, "", "#dialogues");
-    show({ ...UNFILTERED, context: filters.context, cell: button.dataset.cell });
-    byId("dialogues").focus({ preventScroll: true });
-    byId("dialogues").scrollIntoView();
+    setFilters({ errors: false, task: "", search: "", cell: button.dataset.cell });
+    byId("next").focus({ preventScroll: true });
+    form.scrollIntoView();
   });
 }
+byId("previous").addEventListener("click", () => stepBy(-1));
+byId("next").addEventListener("click", () => stepBy(1));
 offerMore(more, showMore, list);
 addEventListener("beforeprint", () => showMore(Infinity));
-addEventListener("popstate", () => {
-  if (history.state && JSON.stringify(history.state) !== JSON.stringify(filters)) show(history.state);
-  else history.replaceState(filters, ""); // a link to a section changes no filter
-});
-show(history.state ?? UNFILTERED);

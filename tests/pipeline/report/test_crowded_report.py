@@ -46,12 +46,12 @@ def test_every_cell_counts_its_utterances_and_opens_them_in_their_dialogues(crow
     ids = {line["id"] for line in lines if (line["label"], line["prediction"]) == (CLASSES[label], CLASSES[answer])}
     assert set(page.locator(".found th small").all_inner_texts()) == ids
     assert page.locator(".dialogue tbody tr").count() == 8 * page.locator(".dialogue").count()
-    assert 0 <= page.locator("#dialogues").bounding_box()["y"] < 40
+    assert 0 <= page.locator("#filters").bounding_box()["y"] < 40
     page.go_back()
     page.wait_for_function("document.getElementById('found').value === '360 utterances'")
-    assert button.is_visible() and page.is_hidden("#cell")
+    assert button.is_visible() and page.is_hidden("#chosen-cell")
 
-    (several := page.locator("[data-cell^='4:']").first).click()  # of a multi-label task
+    (several := page.locator("td [data-cell^='4:']").first).click()  # of a multi-label task
     assert page.locator("#found").inner_text().split()[0] == several.inner_text()
 
 
@@ -59,7 +59,7 @@ def test_the_page_fits_a_phone_and_a_printer_and_saves_its_figures(crowded, open
     (tmp_path / "alone.html").write_bytes((crowded.folders.results / "report.html").read_bytes())
     page = open_page(tmp_path / "alone.html")
     assert re.match(
-        "For emotion on test, text: helps; audio: no clear effect", page.locator(".answer").first.inner_text()
+        "For emotion on test: Text helps. Audio has no clear effect", page.locator(".answer").first.inner_text()
     )
     assert page.locator("figure").count() == len(list((crowded.folders.results / "figures").glob("*.pdf"))) > 20
     with page.expect_download() as saving:

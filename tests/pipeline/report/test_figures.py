@@ -91,6 +91,15 @@ def test_a_saved_figure_stands_alone_with_its_legend_its_fonts_and_its_data(tmp_
     assert save_figure(replace(chart, x_label="\U000e0101\U0010fffd"), tmp_path / "b").undrawn.endswith("\U0010fffd")
 
 
+def test_the_largest_error_is_the_strongest_and_the_saved_matrix_has_a_key():
+    labels, predicted = np.repeat([(0, 0), (0, 1), (1, 0), (1, 1), (2, 0)], [900, 40, 2, 3, 50], 0).T
+    (chart,) = SingleLabel("t", tuple("abc")).charts(labels, predicted, ["a", "b"])
+    assert chart.shades == pytest.approx(np.array([[1, 0.8, 0], [0.04, 1 / 300, 0], [1, 0, 0]]))
+    assert chart.most_confused == (0, 1)  # "(others)" is no class
+    assert {"right: up to 900", "wrong: up to 50"} < set(texts(chart))
+    assert SingleLabel("t", tuple("abc")).charts(labels, labels, ["a", "b"])[0].most_confused is None
+
+
 def test_missed_labels_pair_with_wrong_ones():
     task = MultiLabel("t", ("a", "b"))
     (chart,) = task.charts(task.encode(["a; b", "a", "none"]), task.encode(["a", "b", "b"]), task.classes)

@@ -36,7 +36,7 @@ def test_the_report_in_a_browser(workspace, open_page):
     shown = page.locator("#score-table tbody tr").first.inner_text()
     assert f"{100 * workspace.metrics['test']['emotion']['weighted_f1']:.1f} ±" in shown
     assert f"({100 * f1_score(labels, ['joy'] * len(labels), average='weighted'):.1f})" in shown
-    assert page.locator(".confusion").count() == 2 and page.locator("#curves svg").count() == 3
+    assert page.locator(".confusion").count() == 2 and page.locator("#curves svg").count() == 2
     assert page.locator("#embeddings svg").first.locator("[clip-path] use").count() == 24
     assert "the text is empty" in page.locator("#problem-table").inner_text()
     assert all(
@@ -46,7 +46,9 @@ def test_the_report_in_a_browser(workspace, open_page):
     assert not listed & {"focal.gamma", "history", "relevance", "modality_dropout", "beta", "split.dev", "text_swap"}
     runs = read_model(workspace.folders.model).runs
     assert page.locator("#kept li").all_inner_texts() == [
-        f"seed {run.seed}: kept epoch {run.best_epoch} of 2" for run in runs
+        f"seed {run.seed}: kept epoch {run.best_epoch} of 2, for its dev score of {run.dev_score:.1%}. "
+        "It ran to the limit, train.epochs."
+        for run in runs
     ]
 
     turns, found = page.locator(".dialogue tbody tr"), page.locator(".dialogue .found")
@@ -82,7 +84,7 @@ def test_withholding_a_modality_costs_what_it_knew(workspace):
     assert accuracy["audio"] > 0.9 and "scmm study ablation" in (
         report := (workspace.folders.results / "report.html").read_text()
     )
-    assert "text: <b>helps</b>; audio: <b>no clear effect</b>" in report
+    assert "<b>Text helps.</b> Audio has no clear effect." in report
 
 
 @pytest.mark.slow
@@ -194,12 +196,17 @@ def test_all_kinds_in_one_report(workspace, open_page):
         row.split("\t")
         for row in page.locator(".task").nth(2).locator("table").first.locator("tbody tr").all_inner_texts()
     ]
-    for (name, _, recall, _, shown, _), threshold in zip(rows, thresholds, strict=True):
+    for (name, _, _, recall, shown, _), threshold in zip(rows, thresholds, strict=True):
         has = [[name in cell.split("; ") for cell in cells] for cells in pairs["tags"]]
         assert (recall, shown) == (f"{100 * recall_score(*has):.1f}", f"{100 * threshold:.1f}")
 
-    assert page.locator("#terms figcaption b").all_inner_texts() == ["emotion", "valence", "tags"]
-    assert {"_a + 好", "$b$", "none"} < set(page.locator("#embeddings [aria-label=tags] text").all_text_contents())
+    assert page.locator("#terms figcaption b").all_inner_texts() == [
+        "Train loss: the sum of its terms",
+        *(f"Train loss: the term {name}" for name in ("emotion", "valence", "tags")),
+    ]
+    assert page.locator("#embeddings figcaption", has_text="A cross has no label").count() == 1  # of valence
+    assert "seeds" not in page.locator(".task").first.inner_text()
+    assert {"_a + 好", "$b$", "none"} < set(page.locator("#embeddings [aria-label$=tags] text").all_text_contents())
     ids = page.eval_on_selector_all("[id]", "all => all.map(one => one.id)")
     assert len(ids) == len(set(ids))
     text = page.locator("svg text").first
@@ -219,8 +226,9 @@ def test_all_kinds_in_one_report(workspace, open_page):
 def test_a_network_a_task_has_a_chart_for_each_measure(workspace):
     mixed(workspace, multitask="stl", select_by=["accuracy", "ccc"]).set({"model.name": "linear"}).run()
     curves, terms = learning_curves(model := read_model(workspace.folders.model))
-    assert [chart.title for chart in curves[2:]] == ["Dev Accuracy", "Dev CCC", "Dev Micro F1"] and terms == []
-    for chart, run, scale in zip(curves[2:], model.runs, (100, 1, 100), strict=True):
+    del curves[1]  # the loss
+    assert [chart.title for chart in curves] == ["Dev Accuracy", "Dev CCC", "Dev Micro F1"] and terms == []
+    for chart, run, scale in zip(curves, model.runs, (100, 1, 100), strict=True):
         assert [curve.values for curve in chart.curves] == [[scale * epoch["dev_score"] for epoch in run.history]]
 
 
