@@ -22,6 +22,22 @@ class Study:
         """A row a variant, best on dev first."""
         return self._read("table.csv", "variant", "settings")
 
+    @property
+    def per_class(self) -> pd.DataFrame:
+        return self._further("per_class.csv", "No task has classes.")
+
+    @property
+    def slices(self) -> pd.DataFrame:
+        return self._further("slices.csv", "Set evaluate.by, and run it again.", "by", "value")
+
+    @property
+    def robustness(self) -> pd.DataFrame:
+        return self._further("robustness.csv", "Set evaluate.missing, and run it again.")
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        return self._further("calibration.csv", "No variant gave probabilities.")
+
     @cached_property
     def trials(self) -> pd.DataFrame:
         """The settings and dev score of each trial of the search, or else of each point of the grid."""
@@ -41,6 +57,11 @@ class Study:
     @property
     def _runs(self) -> pd.DataFrame:
         return self._read("runs.csv", "variant", "settings", "folder")
+
+    def _further(self, file: str, why_absent: str, *names: str) -> pd.DataFrame:
+        if (self.folder / "index.html").exists() and not (self.folder / file).exists():
+            raise ScmmError(f"The study at {self.folder} has no {file}. {why_absent}")
+        return self._read(file, "variant", "task", *names)
 
     def _read(self, file: str, *names: str) -> pd.DataFrame:
         if not (self.folder / file).exists():

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from scmm.pipeline.studies.joining import join_results
-from scmm.pipeline.studies.outcomes import Outcome, Part, parts_of
+from scmm.pipeline.studies.outcomes import Outcome, Outside, Part, parts_of
 from scmm.pipeline.studies.plan import Plan, Trial, folder_name
 from scmm.pipeline.studies.runs import folders_of, runs_of
 from scmm.pipeline.targets.measures import merit
 
 
 def choose(plan: Plan, folder: Path) -> tuple[list[Outcome], list[Outcome]]:
-    """Each variant at its best, and every outcome that has a folder."""
+    """Each variant at its best, and every outcome that has a folder. Those of the plan's trials come first."""
     every = [_outcome_of(trial, plan, folder) for trial in plan.trials]
     chosen = []
     for variant in dict.fromkeys(trial.variant for trial in plan.trials):
@@ -23,7 +23,8 @@ def choose(plan: Plan, folder: Path) -> tuple[list[Outcome], list[Outcome]]:
         chosen.append(joined := Outcome(variant, _settings(parts), folders_of(folder, name), parts))
         join_results(joined)
         every.append(joined)
-    return chosen, every
+    outside = [Outside(one.variant, "", folders_of(folder, one.folder_name), [], plan.config) for one in plan.outside]
+    return chosen + outside, every + outside
 
 
 def _outcome_of(trial: Trial, plan: Plan, folder: Path) -> Outcome:

@@ -2,44 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from scmm.pipeline.artifacts.manifest import Manifest, read_manifest, write_manifest
-from scmm.pipeline.artifacts.result_tables import read_result
 from scmm.pipeline.config.rendering import render_params
-from scmm.pipeline.evaluation.metrics import baseline_caveat, baseline_caveats, score_all
-from scmm.pipeline.evaluation.predictions import Predictions
-from scmm.pipeline.evaluation.results import write_metrics
-from scmm.pipeline.storage.files import copy, remove, replacing, require, write_text
+from scmm.pipeline.evaluation.metrics import baseline_caveat
+from scmm.pipeline.storage.files import copy, remove, replacing, write_text
 from scmm.pipeline.studies.outcomes import Outcome, Part
 from scmm.pipeline.studies.ranges import at_point
-
-
-@dataclass(frozen=True)
-class _Written(Predictions):
-    """As predictions.csv has them: already decided."""
-
-    @property
-    def predicted(self) -> np.ndarray:
-        return self.outputs
+from scmm.pipeline.studies.scoring import ANSWER_FILES, score_written
 
 
 def join_results(outcome: Outcome) -> None:
-    folders, train = outcome.folders, outcome.parts[0].run.config.train
+    folders, first = outcome.folders, outcome.parts[0]
     manifest = _manifest(outcome)
     remove(folders.data.parent)  # a run may once have had this name, and its model must not pass for this one's
     write_manifest(folders.manifest, manifest)
-    copy(outcome.parts[0].folders.problems("corpus"), folders.problems("corpus"))
+    copy(first.folders.problems("corpus"), folders.problems("corpus"))
     write_text(folders.data.parent / "params.yaml", _params(outcome))
     with replacing(folders.results) as results:
         results.mkdir()
-        _lines(outcome).to_csv(results / "predictions.csv", index=False, lineterminator="\r\n")
-        scores = score_all(list(_predictions(results / "predictions.csv", manifest)), manifest, outcome.centre_by)
-        write_metrics(results, scores, [], [*_caveats(outcome), *baseline_caveats(scores, manifest, train.select_by)])
+        for file in ANSWER_FILES:
+            if all((part.folders.results / file).exists() for part in outcome.parts):
+                _lines(outcome, file).to_csv(results / file, index=False, lineterminator="\r\n")
+        score_written(results, manifest, first.run.config, outcome.centre_by, list(_caveats(outcome)))
 
 
 def _manifest(outcome: Outcome) -> Manifest:
@@ -61,25 +48,15 @@ def _params(outcome: Outcome) -> str:
     return render_params(config, "\n".join([preface, *(f"  ../{name}" for name in runs)]))
 
 
-def _lines(outcome: Outcome) -> pd.DataFrame:
+def _lines(outcome: Outcome, file: str) -> pd.DataFrame:
     """Every cell stays as it was written, but for the fold's number."""
     kept = []
     for folders in dict.fromkeys(part.folders for part in outcome.parts):
-        lines = pd.read_csv(require(folders.results / "predictions.csv"), dtype=str, keep_default_na=False)
+        lines = pd.read_csv(folders.results / file, dtype=str, keep_default_na=False)
         for part in (part for part in outcome.parts if part.folders == folders):
             number = outcome.folds.index(part.fold)
             kept.append(lines[lines.fold == str(part.own_fold)].assign(fold=number))
     return pd.concat(kept).sort_values("fold", kind="stable")
-
-
-def _predictions(path: Path, manifest: Manifest) -> Iterator[Predictions]:
-    names = ("id", "split", "task", "label", "prediction")
-    lines = read_result(path, names, lambda column: column in (*names, "seed", "fold"))
-    numbers = {row.id: number for number, row in enumerate(manifest.utterances)}
-    for (fold, seed, split, name), own in lines.groupby(["fold", "seed", "split", "task"], sort=False):
-        task, rows = manifest.task(name), own.id.map(numbers).to_numpy()
-        labels, predicted = task.encode(cell or None for cell in own.label), task.encode(own.prediction)
-        yield _Written(split, task, int(seed), int(fold), rows, labels, predicted, np.zeros(0), None, {})
 
 
 def _caveats(outcome: Outcome) -> Iterator[str]:
@@ -91,9 +68,8 @@ def _caveats(outcome: Outcome) -> Iterator[str]:
 def _lasting_caveats(part: Part) -> list[str]:
     """A run's, without those that quote its own scores."""
     run = Outcome(part.run.variant, part.run.point, part.folders, [part])
-    manifest = read_manifest(part.folders.manifest)
     quoting = {
-        baseline_caveat(task, split, manifest, run.measures[task], scores["mean"])
+        baseline_caveat(task, split, run.manifest, run.measures[task], scores["mean"])
         for split in run.metrics.keys() - {"caveats"}
         for task, scores in run.by_task(split).items()
     }

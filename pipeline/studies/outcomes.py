@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.manifest import Manifest, read_manifest
+from scmm.pipeline.config.schema import Config
+from scmm.pipeline.evaluation.predictions import Predictions
 from scmm.pipeline.storage.files import read_json
 from scmm.pipeline.studies.plan import Trial
 from scmm.pipeline.studies.runs import fitted_encoders
+from scmm.pipeline.studies.scoring import read_predictions
 from scmm.pipeline.targets.kinds import kind_of
 from scmm.pipeline.targets.measures import is_share
 from scmm.pipeline.targets.selection import selection_name
@@ -72,6 +76,27 @@ class Outcome:
     folders: Folders
     parts: list[Part]  # by fold, and then by seed
 
+    @property
+    def name(self) -> str:
+        """As tables show it."""
+        return self.variant + " (outside)" * self.is_outside
+
+    @property
+    def is_outside(self) -> bool:
+        return not self.parts
+
+    @property
+    def config(self) -> Config:
+        return self.parts[0].run.config
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return read_manifest(self.folders.manifest)
+
+    @cached_property
+    def predictions(self) -> list[Predictions]:
+        return read_predictions(self.folders.results, self.manifest)
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         return read_json(self.folders.results / "metrics_by_seed.json")
@@ -79,13 +104,13 @@ class Outcome:
     @cached_property
     def measures(self) -> dict[Task, str]:
         """What selects, for each task."""
-        about, train = read_json(self.parts[0].folders.model / "model.json"), self.parts[0].run.config.train
+        about, train = read_json(self.parts[0].folders.model / "model.json"), self.config.train
         tasks = (kind_of(name, about.get("kinds", {}))(name, tuple(about["classes"][name])) for name in train.tasks)
         return {task: task.selection_measure(train.select_by) for task in tasks}
 
     @property
     def measure(self) -> str:
-        return selection_name(self.measures, self.parts[0].run.config.train.select_by)
+        return selection_name(self.measures, self.config.train.select_by)
 
     @property
     def is_in_percent(self) -> bool:
@@ -98,7 +123,7 @@ class Outcome:
 
     @property
     def seed_count(self) -> int:
-        return len({seed for part in self.parts for seed in part.seeds})
+        return len(self.by_seed("test" if "test" in self.metrics else "dev"))
 
     def in_fold(self, fold: int) -> list[Part]:
         return [part for part in self.parts if part.fold == fold]
@@ -146,6 +171,22 @@ class Outcome:
         return [(fitted, config.corpus) for config in configs if (fitted := fitted_encoders(config))]
 
 
+@dataclass(frozen=True)
+class Outside(Outcome):
+    """Another system's answers. It has no parts, and may have no scores on dev."""
+
+    scored_by: Config
+
+    @property
+    def config(self) -> Config:
+        return self.scored_by
+
+    @cached_property
+    def measures(self) -> dict[Task, str]:
+        tasks = map(self.manifest.task, self.config.train.tasks)
+        return {task: task.selection_measure(self.config.train.select_by) for task in tasks}
+
+
 def _total(values: list[float | None]) -> float | None:
-    """None if any is unknown."""
-    return None if None in values else sum(filter(None, values))
+    """None if any is unknown, or if there are none."""
+    return None if None in values or not values else sum(filter(None, values))

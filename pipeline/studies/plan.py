@@ -1,7 +1,7 @@
 """A study's file, and the configurations that it stands for."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import as_file, files
 from itertools import product
@@ -17,6 +17,7 @@ from scmm.models.catalog import MODELS
 from scmm.options import Options
 from scmm.pipeline.config.loading import make_config, merged, read_yaml, validated
 from scmm.pipeline.config.schema import Config
+from scmm.pipeline.runtime.environment import in_workspace
 from scmm.pipeline.studies.ranges import MAX_SEARCH_TRIALS, Range, Search, VariantName, checked_probes
 
 MAX_TRIALS = 1_000
@@ -31,6 +32,7 @@ class Study(Options):
     variants: dict[VariantName, _Changes] = Field(min_length=1)
     reference: VariantName | None = None
     share_encoder: bool = False
+    case: VariantName | None = None  # the dialogue of the case study
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -44,7 +46,18 @@ class Study(Options):
             raise ValueError("it has both a grid and a search. Put the grid's lists in search.ranges, as choices.")
         for name in (name for name in (self.search.variants if self.search else ()) if name not in self.variants):
             raise ValueError(f'search.variants has "{name}", which is no variant. {list_choices(name, self.variants)}')
+        for name, changes in self.outside.items():
+            if (
+                len(changes) > 1
+                or not isinstance(changes["predictions"], str)
+                or (self.search and name in self.search.variants)
+            ):
+                raise ValueError(f'"{name}" is another system\'s answers, so it takes `predictions: FILE` and no more.')
         return self
+
+    @property
+    def outside(self) -> dict[str, dict[str, Any]]:
+        return {name: changes for name, changes in self.variants.items() if "predictions" in changes}
 
     def ranges_of(self, variant: str) -> dict[str, Range]:
         return self.search.ranges_of(variant) if self.search else {}
@@ -60,13 +73,25 @@ class Trial:
     folder_name: str
     probes: tuple[Config, ...] = ()  # before a search: settings from all over its ranges, to be checked
     fold: int | None = None  # the one fold that it is for, where each has a search of its own
+    values: dict[str, Any] = field(default_factory=dict)  # of the grid's keys
+
+
+@dataclass(frozen=True)
+class OutsideFile:
+    """A variant that is another system's answers."""
+
+    variant: str
+    file: Path
+    folder_name: str
 
 
 @dataclass(frozen=True)
 class Plan:
     name: str
     study: Study
+    config: Config  # it has the variants' tasks and measure, and the corpus that outside answers are held against
     trials: list[Trial]
+    outside: list[OutsideFile]
     reference: str
     notes: list[str]
 
@@ -92,7 +117,9 @@ def plan_study(name: str, base: Config, search_trials: int | None = None) -> Pla
     points = [dict(zip(study.grid, values, strict=True)) for values in product(*study.grid.values())]
     trials: list[Trial] = []
     notes, reference = [], study.reference or next(iter(study.variants))
-    for variant in sorted(study.variants, key=lambda variant: variant != reference):
+    outside = _outside_files(study, name)
+    trained = (variant for variant in study.variants if variant not in study.outside)
+    for variant in sorted(trained, key=lambda variant: variant != reference):
         own = merged({}, study.variants[variant])
         if any(merged(own, point) != merged(merged({}, point), own) for point in points):
             raise ScmmError(f'{name}: the variant "{variant}" sets a key of the grid. Keep it in one of the two.')
@@ -118,15 +145,30 @@ def plan_study(name: str, base: Config, search_trials: int | None = None) -> Pla
             continue
         probes = checked_probes(configs[0], ranges, f'{name}, the search of "{variant}"') if ranges else ()
         for point, config in zip(points, configs, strict=True):
-            taken = {trial.folder_name for trial in trials}
-            trials.append(Trial(variant, spelt(point), config, folder_name([variant, *point.values()], taken), probes))
-    if not trials or trials[0].variant != reference:
+            folder = folder_name([variant, *point.values()], {trial.folder_name for trial in trials})
+            trials.append(Trial(variant, spelt(point), config, folder, probes, values=point))
+    if reference not in (*study.outside, *(trial.variant for trial in trials)):
         raise ScmmError(f"{name}: the reference has no modality here. Choose an extractor in params.yaml.")
-    if len({(one.config.train.tasks, one.config.train.select_by, _kinds(one.config)) for one in trials}) > 1:
+    scored_by = [_checked(common, name)] if outside else []
+    scored_by += (trial.config for trial in trials)
+    if len({(config.train.tasks, config.train.select_by, _kinds(config)) for config in scored_by}) > 1:
         raise ScmmError(
             f"{name}: the variants differ in train.tasks, train.select_by or corpus.targets, so they cannot be ranked."
         )
-    return Plan(folder_name([Path(name).stem], set()), study, trials, reference, notes)
+    return Plan(folder_name([Path(name).stem], set()), study, scored_by[0], trials, outside, reference, notes)
+
+
+def _outside_files(study: Study, source: str) -> list[OutsideFile]:
+    """Their folders are never a run's, whose predictions.csv may be the very file."""
+    found, taken = [], set[str]()
+    for variant, changes in study.outside.items():
+        if not (file := in_workspace(Path(changes["predictions"]))).is_file():
+            raise ScmmError(
+                f'{source}, variant "{variant}": there is no file {file}. Give its path from the workspace.'
+            )
+        taken.add(name := folder_name([variant], taken))
+        found.append(OutsideFile(variant, file, f"{name}_outside"))
+    return found
 
 
 def spelt(point: dict[str, Any]) -> str:

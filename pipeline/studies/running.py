@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.blueprint import relevance_links
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, read_manifest
 from scmm.pipeline.config.rendering import render_params
@@ -18,10 +17,14 @@ from scmm.pipeline.runtime.processes import run_to_end
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.storage.files import remove, write_text
 from scmm.pipeline.storage.hashing import digest
+from scmm.pipeline.studies.comparing import Standing
+from scmm.pipeline.studies.further_tables import write_further_tables
+from scmm.pipeline.studies.outside import score_outside
+from scmm.pipeline.studies.page import write_study_page
 from scmm.pipeline.studies.plan import Plan, Trial, plan_study
 from scmm.pipeline.studies.ranges import feature_settings
 from scmm.pipeline.studies.runs import by_fold, folders_of, keep_fold, runs_of
-from scmm.pipeline.studies.tables import write_tables
+from scmm.pipeline.studies.tables import write_main_table
 from scmm.pipeline.targets.checks import check_settings
 
 # Each run's folder is a small workspace. Its features come back from the cache at once, so they are not kept.
@@ -59,17 +62,30 @@ def run_study(name: str, base: Config, search_trials: int | None = None) -> None
     for note in plan.notes:
         say(note)
     write_text(folder / "variants/.gitignore", "data/\nresults/\n")
-    if plan.study.search:
+    write_text(folder / ".gitignore", "# It holds the corpus's text.\n/index.html\n")
+    if plan.outside:  # first, so that no mistake in a file waits behind hours of training
+        score_outside(plan, folder)
+    if plan.study.search and plan.trials:
         plan = _searched(plan, folder)
     else:
         remove(folder / "trials.csv")  # of a search that this study once had
-    lay_out(plan, folder)
+    if plan.trials:
+        lay_out(plan, folder)
+        _reproduce(folder)
+    else:
+        remove(folder / "dvc.yaml")
+    standing = Standing.of(plan, folder)
+    say("\n" + write_main_table(standing))
+    further = write_further_tables(standing)
+    write_study_page(standing, further)
+    say(f"Open {folder / 'index.html'}. Beside it, as .md, .tex and .csv: {', '.join(['table', *further.names])}.")
+
+
+def _reproduce(folder: Path) -> None:
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
     command = [sys.executable, "-m", "dvc", "repro", str(folder / "dvc.yaml")]
     if run_to_end(command, {**os.environ, "PATH": path}):
         raise ScmmError("The study stopped, for the reason above. Run it again to go on from there.")
-    say("\n" + write_tables(plan, folder))
-    say(f"The table is in {folder} as table.md, table.tex and table.csv.")
 
 
 def lay_out(plan: Plan, folder: Path) -> None:
@@ -116,6 +132,8 @@ def _prepare(places: list[tuple[Trial, Folders]], quietly: bool) -> dict[str, in
 
 
 def _checked_manifest(configs: tuple[Config, ...], folders: Folders) -> Manifest:
+    from scmm.pipeline.artifacts.blueprint import relevance_links  # a study that trains nothing does without PyTorch
+
     for config in {feature_settings(config): config for config in configs}.values():
         for stage in ("configure", "prepare"):
             run_stage(stage, config, folders)

@@ -1,23 +1,32 @@
 """Runs a study in this process. test_studies.py has the ones that DVC runs."""
 
 import json
+import random
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
 from scmm.pipeline.config.loading import load_config, read_yaml
 from scmm.pipeline.stages import STAGES, evaluate, run_stage
 from scmm.pipeline.studies import running
+from scmm.pipeline.studies.comparing import Standing
 from scmm.pipeline.studies.runs import folders_of
-from tests.workspace import text_rows
+from scmm.pipeline.studies.tables import write_main_table
+from tests.workspace import UNDRAWN, text_rows, write_table
 
 LINEAR = {"model.name": "linear", "train.seeds": [0, 1], "train.learning_rate": 0.03}
 KINDS = {"corpus.targets": {"valence": "continuous", "feelings": "multilabel"}}
+HOSTILE = r"""</script><img src=x onerror=alert(1)> \input{absent} 100% $x^_ & #1 ~|`a` *b* "é" 中😀 ^^5c"""
 
 
 def write_study(workspace, **study):
-    (workspace.root / "mine.yaml").write_text(json.dumps(study))
+    (workspace.root / "mine.yaml").write_text(json.dumps(study, ensure_ascii=False), encoding="utf-8")
     return "mine.yaml"
+
+
+def write_tables(plan, folder):
+    return write_main_table(Standing.of(plan, folder))
 
 
 def rows_of_every_kind(dialogues=12):
@@ -30,8 +39,8 @@ def rows_of_every_kind(dialogues=12):
     ]
 
 
-def run_in_process(workspace, trials=None, **study):
-    """Returns its folder. No variant gets a report."""
+def run_in_process(workspace, trials=None, charts=False, **study):
+    """Returns its folder. No variant gets a report, and the page has its charts only where a test asks."""
 
     def repro(command, environment):
         file = Path(command[-1])
@@ -41,6 +50,26 @@ def run_in_process(workspace, trials=None, **study):
                 run_stage(stage, load_config(folders.data.parent / "params.yaml"), folders)
             shutil.rmtree(folders.data / "features")
 
-    with patch.object(running, "run_to_end", repro), patch.object(evaluate, "write_report"):
+    with (
+        patch.object(running, "run_to_end", repro),
+        patch.object(evaluate, "write_report"),
+        nullcontext() if charts else patch("scmm.pipeline.studies.page._drawn", return_value=UNDRAWN),
+    ):
         running.run_study(write_study(workspace, **study), workspace.config, trials)
     return workspace.root / "studies/mine"
+
+
+def answers(rows, task="emotion", right=0.6, seed=0):
+    """A system's: that share of the rows get their own label, and the others any row's."""
+    draw, others = random.Random(seed), rows_of_every_kind()
+    return [
+        {"id": row["id"], "prediction": (row if draw.random() < right else draw.choice(others))[task]} for row in rows
+    ]
+
+
+def outside_study(workspace, files, **study):
+    """Runs a study of these lines of answers, by variant."""
+    for number, lines in enumerate(files.values()):
+        write_table(workspace.root / f"{number}.csv", lines)
+    variants = {name: {"predictions": f"{number}.csv"} for number, name in enumerate(files)}
+    return run_in_process(workspace, variants=variants, **study)

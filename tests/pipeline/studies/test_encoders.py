@@ -9,8 +9,7 @@ import scmm
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.studies.plan import plan_study
 from scmm.pipeline.studies.runs import runs_of
-from scmm.pipeline.studies.tables import write_tables
-from tests.pipeline.studies.studying import LINEAR, run_in_process, write_study
+from tests.pipeline.studies.studying import LINEAR, run_in_process, write_study, write_tables
 from tests.workspace import read_csv, text_rows
 
 BILSTM = {"text.extractor": "bilstm", "text.bilstm": {"embedding": 8, "hidden": 8, "epochs": 1}}

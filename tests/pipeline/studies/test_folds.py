@@ -15,9 +15,8 @@ from scmm.pipeline.storage.files import read_json, write_json
 from scmm.pipeline.studies import running, search
 from scmm.pipeline.studies.plan import plan_study
 from scmm.pipeline.studies.runs import folders_of
-from scmm.pipeline.studies.tables import write_tables
 from scmm.pipeline.targets.single_label import SingleLabel
-from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, run_in_process, write_study
+from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, run_in_process, write_study, write_tables
 from tests.workspace import read_csv, text_rows, write_table
 
 pytestmark = pytest.mark.slow

@@ -18,10 +18,9 @@ from scmm.pipeline.storage.files import write_json
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
 from scmm.pipeline.studies.running import run_study
 from scmm.pipeline.studies.runs import folders_of
-from scmm.pipeline.studies.tables import write_tables
 from scmm.pipeline.targets.single_label import SingleLabel
 from tests.pipeline.extraction.processes import has_ended, wait_until
-from tests.pipeline.studies.studying import write_study
+from tests.pipeline.studies.studying import write_study, write_tables
 from tests.workspace import read_csv, text_rows, write_table
 
 
