@@ -15,6 +15,7 @@ from scmm.pipeline.storage.files import write_csv
 from scmm.pipeline.targets.task import Task
 
 _EDGES = np.arange(16) / 15  # as in Guo et al. 2017, where an edge is in the bin below it
+_MEAN_GAP, _CLEAR_GAP = np.sqrt(2 / np.pi), 3  # in standard deviations
 
 
 class Bin(NamedTuple):
@@ -66,13 +67,20 @@ def calibrations(predictions: Sequence[Predictions], manifest: Manifest) -> list
 
 def _calibration(split: str, task: Task, networks: list[Predictions], manifest: Manifest) -> Calibration:
     measures, seeds = _CalibrationError(task), len({some.seed for some in networks})
-    totals = np.sum([measures.statistics(*pooled([some])).sum(0) for some in networks], 0).reshape(3, -1)
+    totals = np.array([measures.statistics(*pooled([some])).sum(0).reshape(3, -1) for some in networks])
     bins = [
         Bin(start, end, count / seeds, expected / count, true / count)
-        for start, end, count, expected, true in np.vstack([_EDGES[:-1], _EDGES[1:], totals]).T.tolist()
+        for start, end, count, expected, true in np.vstack([_EDGES[:-1], _EDGES[1:], totals.sum(0)]).T.tolist()
         if count
     ]
-    return Calibration(split, task, resampled_scores(measures, networks, manifest)["ece"], bins)
+    error, bias = resampled_scores(measures, networks, manifest)["ece"], np.mean([_bias(*own) for own in totals])
+    return Calibration(split, task, replace(error, bias=float(bias)), bins)
+
+
+def _bias(counts: np.ndarray, expected: np.ndarray, true: np.ndarray) -> float:
+    """Chance gives even a calibrated bin a gap, which counts whatever its sign. A clear gap gains nothing by it."""
+    deviations = np.sqrt(expected * (1 - expected / np.maximum(counts, 1)).clip(0))
+    return _MEAN_GAP * deviations[abs(true - expected) < _CLEAR_GAP * deviations].sum() / counts.sum()
 
 
 def write_calibration(folder: Path, found: Sequence[Calibration], marks: dict[str, int] | None = None) -> None:

@@ -59,6 +59,7 @@ class Resampled:
     rows: float  # how many equally weighted rows the score rests on
     limits: Interval  # of the measure
     scored: str = ""  # a digest of the rows and labels; two scores are paired only if it is the same
+    bias: float = 0  # how far chance may have raised the score
 
     @property
     def score(self) -> float:
@@ -70,7 +71,8 @@ class Resampled:
         if len(self.weights) < 2:
             return None
         uncertainty = _uncertainty(self, [self], has_long_tail=self.limits != (0, 1))
-        return bounded_interval(self.score, uncertainty, self.limits, self.rows, _effective_count(self.weights))
+        ends = bounded_interval(self.score, uncertainty, self.limits, self.rows, _effective_count(self.weights))
+        return ends and (max(self.limits[0], ends[0] - self.bias), ends[1])
 
 
 def resample(predictions: Path, split: str, measures: dict[Task, str]) -> Resampled:

@@ -57,6 +57,15 @@ def test_the_bins_and_the_error_follow_scikit_learns_curve(task):
     np.testing.assert_allclose([(one.accuracy, one.confidence) for one in found.bins], np.transpose(expected))
 
 
+@pytest.mark.parametrize(("sharpness", "share"), [(1, 1), (2, 0)])
+def test_the_interval_reaches_0_only_where_the_probabilities_are_true(sharpness, share):
+    random, lows = np.random.default_rng(0), []
+    for logits in random.normal(size=(40, 600, 3)):
+        labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
+        lows.append(calibration_of(ONE, labels, ONE.outputs(logits * sharpness))[0].error.interval[0])
+    assert np.mean(np.equal(lows, 0)) == pytest.approx(share, abs=0.1)
+
+
 def test_ratings_and_bare_answers_have_none():
     assert not calibration_of(Continuous("t"), np.arange(4.0), np.ones((4, 1)))
     assert not calibration_of(ONE, np.arange(3), None)
