@@ -143,7 +143,7 @@ def settings_against_dev(standing: Standing) -> Iterator[Chart]:
     tried, (scale, _) = list(_tried(standing)), unit_of(standing.reference)
     is_search = bool(standing.plan.study.search)
     note = "On dev. A dot is " + (
-        "a trial of the search, with one seed in one fold." if is_search else "a run of the grid, over all its seeds."
+        "a trial of the search, which has one seed." if is_search else "a run of the grid, over all its seeds."
     )
     for key in list(dict.fromkeys(key for _, point, _ in tried for key in point))[:_MOST_KEYS]:
         having = [(variant, point[key], scale * dev) for variant, point, dev in tried if key in point]

@@ -75,6 +75,7 @@ def run_study(name: str, base: Config, search_trials: int | None = None) -> None
     else:
         remove(folder / "dvc.yaml")
     standing = Standing.of(plan, folder)
+    remove(folder / "index.html")  # so that an earlier page never stands beside new tables
     say("\n" + write_main_table(standing))
     further = write_further_tables(standing)
     write_study_page(standing, further)

@@ -87,6 +87,7 @@ def write_run(folders, shares, caveats=()):
 
 def test_a_grid_gives_each_fold_the_point_that_is_best_on_its_own_dev(workspace):
     workspace.table(noise()).set(LINEAR | FOLDS | {"train": {"tasks": ["emotion", "mood"], "select_by": "accuracy"}})
+    workspace.set({"evaluate.missing": [0.5]})
     rates, variants = [0.001, 0.3], {"a": {}, "b": {"train.input_dropout": 0.7}}
     folder = run_in_process(workspace, variants=variants, grid={"train.learning_rate": rates})
     study, resampled = scmm.load(folder), {}
@@ -100,6 +101,8 @@ def test_a_grid_gives_each_fold_the_point_that_is_best_on_its_own_dev(workspace)
         assert [row.dev, row.test, row.test_std, row["test.mood.accuracy"]] == pytest.approx(
             [dev.max(axis=1).mean(), test.mean(), test.groupby("seed").mean().std(), test["mood"].mean()]
         )
+        at_half = study.robustness.query("variant == @name and missing == 0.5")
+        assert at_half.score.mean() == pytest.approx(row.test)  # with one modality, nothing is withheld
         write_table(workspace.root / "kept.csv", kept.to_dict("records"))
         tasks = (SingleLabel("emotion", ("anger", "joy")), SingleLabel("mood", ("bad", "good")))
         resampled[name] = resample(workspace.root / "kept.csv", "test", dict.fromkeys(tasks, "accuracy"))

@@ -1,11 +1,19 @@
 """A study's page, in Chromium."""
 
+import shutil
 from contextlib import chdir
+from unittest.mock import patch
 
 import pytest
 
 import scmm
+from scmm.pipeline.config.loading import load_config
+from scmm.pipeline.storage.files import read_json, write_json
 from scmm.pipeline.studies import dialogues
+from scmm.pipeline.studies.comparing import Standing
+from scmm.pipeline.studies.further_tables import write_further_tables
+from scmm.pipeline.studies.page import write_study_page
+from scmm.pipeline.studies.plan import plan_study
 from tests.pages import LOOKS, assert_readable, is_in_view, tab_to
 from tests.pipeline.studies.studying import (
     HOSTILE,
@@ -16,7 +24,7 @@ from tests.pipeline.studies.studying import (
     rows_of_every_kind,
     run_in_process,
 )
-from tests.workspace import Workspace, read_csv, write_table
+from tests.workspace import UNDRAWN, Workspace, read_csv, write_table
 
 pytestmark = pytest.mark.slow
 ROWS = [
@@ -111,6 +119,17 @@ def test_ratings_disagree_where_one_alone_is_an_error_and_a_large_corpus_is_samp
     page.select_option("[name=second]", "far")
     count = page.locator("tr.found").count()
     assert 0 < count < len(TEST) and f"a random {count} of its {len(TEST)} utterances" in page.inner_text("body")
+
+
+def test_a_variant_without_epochs_or_parameters_costs_nothing(study, tmp_path, open_page):
+    folder = shutil.copytree(study, tmp_path / "study")
+    for file in folder.glob("variants/ours-*/data/model/runs.json"):
+        write_json(file, [run | {"history": [], "parameters": 0} for run in read_json(file)])
+    with chdir(study.parents[1]), patch("scmm.pipeline.studies.page._drawn", return_value=UNDRAWN):
+        standing = Standing.of(plan_study("mine.yaml", load_config()), folder)
+        write_study_page(standing, write_further_tables(standing))
+    costs = open_page(folder / "index.html").locator("#costs tr", has_text="ours").locator("td").all_inner_texts()
+    assert costs[1:] == ["0", "0"]
 
 
 def test_one_variant_with_a_search_has_its_trials_drawn(workspace, open_page):
