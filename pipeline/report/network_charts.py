@@ -27,7 +27,7 @@ class _Labels(NamedTuple):
 
 
 def learning_curves(model: SavedModel) -> tuple[list[Curves], list[Curves]]:
-    """Those of the dev score and the tasks' loss, and for a train loss of several terms, those of it and of each."""
+    """Those of the dev score and the tasks' loss, and those of each term of a train loss that has several."""
     whole: dict[_Labels, list[Curve]] = defaultdict(list)
     terms: dict[_Labels, list[Curve]] = defaultdict(list)
     runs = [run for run in model.runs[:MAX_RUNS] if run.history]
@@ -39,11 +39,8 @@ def learning_curves(model: SavedModel) -> tuple[list[Curves], list[Curves]]:
             curve(f"{name}, train", values=_task_loss(model, run), is_dotted=True),
             curve(f"{name}, dev", values=[epoch["dev_loss"] for epoch in run.history]),
         ]
-        if len(run.loss_terms) > 1:
-            total = [epoch["train_loss"] for epoch in run.history]
-            terms[_Labels("Train loss: the sum of its terms", "Loss")].append(curve(name, values=total))
-            for term, values in run.loss_terms.items():
-                terms[_Labels(f"Train loss: the term {term}", "Loss")].append(curve(name, values=values))
+        for term, values in run.loss_terms.items() if len(run.loss_terms) > 1 else ():
+            terms[_Labels(f"Train loss: the term {term}", "Loss")].append(curve(name, values=values))
 
     def charts(found: dict[_Labels, list[Curve]]) -> Iterator[Curves]:
         for number, ((title, unit, note), curves) in enumerate(islice(found.items(), MAX_TERMS)):
@@ -113,7 +110,7 @@ def tsne_maps(predictions: list[Predictions]) -> Iterator[Embedding]:
             embedded[id(some.vectors)] = _tsne(some.vectors[rows])
         if (points := embedded[id(some.vectors)]) is not None:
             labels = some.labels[rows]
-            note = f"{len(rows):,} utterances, coloured by label."
+            note = f"The points are {len(rows):,} utterances, coloured by label."
             note += " A cross has no label." * (not some.task.labelled(labels).all())
             yield Embedding(f"t-SNE: {some.task.name}", "", "", points, some.task.colouring(labels), note=note)
 

@@ -201,8 +201,7 @@ def test_all_kinds_in_one_report(workspace, open_page):
         assert (recall, shown) == (f"{100 * recall_score(*has):.1f}", f"{100 * threshold:.1f}")
 
     assert page.locator("#terms figcaption b").all_inner_texts() == [
-        "Train loss: the sum of its terms",
-        *(f"Train loss: the term {name}" for name in ("emotion", "valence", "tags")),
+        f"Train loss: the term {name}" for name in ("emotion", "valence", "tags")
     ]
     assert page.locator("#embeddings figcaption", has_text="A cross has no label").count() == 1  # of valence
     assert "seeds" not in page.locator(".task").first.inner_text()
