@@ -11,7 +11,7 @@ corpus:
   split: {by: dialogue, dev: 0.1, test: 0.2, folds: 0, column: null, seed: 0, names: {}}
 
 text:
-  extractor: sbert              # sbert, bilstm, finetuned, transformer, precomputed, plugin, none: one, or a list to join
+  extractor: sbert              # sbert, bilstm, finetuned, llm, transformer, precomputed, plugin, none: one, or a list to join
   sbert:                        # sentence-transformers
     model: sentence-transformers/all-MiniLM-L6-v2  # any sentence-transformers model
     revision: null              # commit, tag or branch; null: the commit that scmm pins
@@ -22,13 +22,14 @@ text:
   columns: []                   # further columns to embed and append, such as [topic, profile]
   bilstm: {tasks: null, seed: 0, embedding: 128, hidden: 128, dropout: 0.5, learning_rate: 0.002, epochs: 20}
   finetuned: {model: FacebookAI/roberta-base, revision: null, weights: null, tasks: null, seed: 0, epochs: 5, select_by: weighted_f1, batch_size: 4, learning_rate: 4e-05, layer_decay: 1.0, frozen_layers: 0, lora_rank: 0, class_weighting: 0.0, inner_folds: 0, precision: float32, context: all, speakers: true, window: 512, cache_frozen: false}
+  llm: {model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: null, weights: null, tasks: null, seed: 0, epochs: 3, select_by: weighted_f1, batch_size: 1024, learning_rate: 0.0002, layer_decay: 1.0, frozen_layers: 0, lora_rank: 0, class_weighting: 0.0, inner_folds: 0, precision: float32, prompt: "Read the conversation, and judge its last line.\nThe {task} is {classes}.\n{dialogue}{answer}{speaker}'s {task}:", describe: [], layer: null, window: 2048}
   transformer: {model: FacebookAI/roberta-base, revision: null, weights: null, layer: -1, pooling: mean, precision: float32}
   precomputed: {file: null, key: null, ids: null}  # vectors from a file, joined by id
   plugin: {file: null, name: null, options: {}}  # your own scmm.Extractor
   steps: 0                      # also keep up to this many vectors an utterance, in time order; 0: none
 
 audio:
-  extractor: opensmile          # opensmile, finetuned, mel, mfcc, vggish, wav2vec2, whisper, precomputed, plugin, none: one, or a list to join
+  extractor: opensmile          # opensmile, finetuned, mel, mfcc, prosody, vggish, wav2vec2, whisper, precomputed, plugin, none: one, or a list to join
   opensmile:                    # openSMILE functionals, one vector an utterance
     feature_set: IS10           # IS10, eGeMAPS, ComParE
   pooling: mean                 # mean, max, mean_std, attention: over time; attention is learned
@@ -66,7 +67,7 @@ video:
   timeout: 120.0                # seconds that the decoder may stall on a clip
 
 model:
-  name: scmm                    # scmm, cmma_trunk, dialogue_rnn, dialogue_gcn, dag_erc, mmgcn, cogmen, emocaps, mult, linear, plugin
+  name: scmm                    # scmm, cmma_trunk, dialogue_rnn, dialogue_gcn, dag_erc, mmgcn, cogmen, emocaps, mult, linear, passthrough, plugin
   scmm:                         # SCMM (Yang et al. 2023)
     width: 128                  # every modality is projected to this first
     heads: 4                    # of attention

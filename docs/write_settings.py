@@ -50,6 +50,8 @@ def _block(options: BaseModel, name: str, summary: str | None = None) -> Iterato
     fields = {key: field for key, field in type(options).model_fields.items() if not is_recorded(field)}
     blocks = {key: value for key, value in options if isinstance(value, BaseModel)}
     yield f"### {name}\n\n`{name.partition('.')[2]}`: {summary}.\n" if summary else f"## {name}\n"
+    if not fields:
+        return
     yield "| Key | Default | Choices and limits | Meaning |\n|---|---|---|---|"
     for key, default in options.model_dump(mode="json", include=fields.keys() - blocks.keys()).items():
         meaning = re.sub(r"([|<*])", r"\\\1", fields[key].description or _MEANINGS[key])

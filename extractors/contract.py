@@ -44,6 +44,9 @@ class Extractor(ABC):
     counts_tokens: ClassVar[bool] = False
     """Whether `count_tokens` gives counts."""
 
+    copies_weights: ClassVar[bool] = True
+    """False where a local copy of its pretrained weights is too large to go in every model folder."""
+
     width: int
     batch_size: int = 8
     sample_rate: int = 16_000

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from pydantic import field_validator
@@ -58,6 +58,15 @@ class FittedOptions(Options):
         names = given if isinstance(given, list | tuple) else [given]
         return list(dict.fromkeys(" ".join(str(name).split()).casefold() for name in names))
 
+    @property
+    def learns(self) -> bool:
+        """False where these options leave it frozen."""
+        return True
+
+    def for_tasks(self, tasks: Sequence[Any]) -> Self:
+        """With what it must know of the corpus's `tasks`, if that is more than it learns."""
+        return self
+
 
 class FittedExtractor(Extractor):
     """Its options are FittedOptions."""
@@ -74,6 +83,14 @@ class FittedExtractor(Extractor):
 
 class DialogueExtractor(FittedExtractor, TokenExtractor):
     """One input is a dialogue, as a list of turns, and its result is turns × width. Its tokens are a list by turn."""
+
+    reads_ahead: ClassVar[bool] = True
+    """False if no vector ever depends on a later turn."""
+
+    def extract_last(self, turns: list[Turn]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """As `extract_with_tokens`, for the last turn of a live dialogue alone."""
+        ((vectors, tokens),) = self.extract_with_tokens([turns])
+        return vectors[-1:], tokens[-1:]
 
     @abstractmethod
     def still_needed(self, turns: list[Turn]) -> list[Turn]:

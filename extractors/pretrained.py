@@ -13,10 +13,10 @@ from scmm.errors import ScmmError
 LOCAL_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
-def load_pretrained(kind: Any, folder: Path, model: str, unused: tuple[str, ...] = ()) -> Any:
-    """In float32 and evaluation mode. Weights whose names contain one of `unused` may be absent."""
+def load_pretrained(kind: Any, folder: Path, model: str, unused: tuple[str, ...] = (), dtype: str = "float32") -> Any:
+    """In evaluation mode. Weights whose names contain one of `unused` may be absent."""
     with loading(folder, model):
-        loaded, report = kind.from_pretrained(folder, dtype="float32", output_loading_info=True, **LOCAL_ONLY)
+        loaded, report = kind.from_pretrained(folder, dtype=dtype, output_loading_info=True, **LOCAL_ONLY)
     refuse_missing(report["missing_keys"], model, unused)
     return loaded.eval()
 

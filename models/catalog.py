@@ -16,6 +16,8 @@ from scmm.models.cmma_trunk.options import CmmaTrunkOptions
 from scmm.models.scmm.options import ScmmOptions
 from scmm.options import Options
 
+PASSTHROUGH = "passthrough"
+
 
 @dataclass(frozen=True)
 class CatalogEntry:
@@ -46,5 +48,11 @@ MODELS = {
     ),
     "linear": CatalogEntry(
         "scmm.models.baselines.linear", "Linear", LinearOptions, "the features, straight to the heads"
+    ),
+}
+# With the one choice that learns nothing.
+CATALOG = MODELS | {
+    PASSTHROUGH: CatalogEntry(
+        "scmm.models.passthrough", "Passthrough", Options, "the extractor's own answers; it trains nothing"
     ),
 }

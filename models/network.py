@@ -13,6 +13,7 @@ from scmm.models.contract import Batch, Encoding, Model, Widths
 from scmm.models.heads import HeadOutput, LinearHeads
 from scmm.models.layer_mix import LayerMix
 from scmm.models.layout import Layout, mixed_width
+from scmm.models.passthrough import Passthrough
 from scmm.models.steps import AttentionPooling, OnDemand, step_mask
 
 # openSMILE's functionals reach hundreds of standard deviations on odd clips.
@@ -24,8 +25,9 @@ class Standardiser(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, limit: float = _MAX_Z_SCORE) -> None:
         super().__init__()
+        self.limit = limit
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("deviation", torch.ones(width))
 
@@ -41,7 +43,7 @@ class Standardiser(nn.Module):
 
     def forward(self, features: Tensor, present: Tensor, columns: slice = slice(None)) -> Tensor:
         scaled = (features[..., columns] - self.mean[columns]).div_(self.deviation[columns])
-        return scaled.clamp_(-_MAX_Z_SCORE, _MAX_Z_SCORE).masked_fill_(~present[..., None], 0)
+        return scaled.clamp_(-self.limit, self.limit).masked_fill_(~present[..., None], 0)
 
 
 class Network(nn.Module):
@@ -70,7 +72,8 @@ class Network(nn.Module):
         self.history, self.attended = history if model.uses_context else None, attended
         self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
         self.left_out, self.columns_in_steps = left_out, columns_in_steps
-        self.standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.items()})
+        limit = torch.inf if isinstance(model, Passthrough) else _MAX_Z_SCORE
+        self.standardisers = nn.ModuleDict({name: Standardiser(width, limit) for name, width in widths.items()})
         self.step_standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.steps.items()})
         self.mixes = nn.ModuleDict({name: LayerMix(layout) for name, layout in layouts.items()})
         step_widths = widths.steps | {name: mixed_width(layout.steps) for name, layout in layouts.items()}

@@ -1,6 +1,7 @@
 """Runs an encoder's frozen layers and its other layers apart, so that the former need run only once."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -42,6 +43,19 @@ class LayerCut:
         with self.layers[self.depth].register_forward_pre_hook(stop), suppress(_Reached):
             self.encoder(**inputs)
         return reached[0]
+
+    @contextmanager
+    def starting_from(self, states: Tensor) -> Iterator[None]:
+        """The lower layers do no work, but keep their places, by which a decoder picks each layer's mask."""
+        lower = self.layers[: self.depth]
+        for layer in lower:
+            layer.forward = lambda *_, **__: states
+        try:
+            with self.layers[self.depth].register_forward_pre_hook(lambda _, given: (states, *given[1:])):
+                yield
+        finally:
+            for layer in lower:
+                del layer.forward
 
     def above(self, states: Tensor, **inputs: Tensor) -> Tensor:
         """The last states, from those that `below` gives."""

@@ -12,7 +12,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.fitted import FittedExtractor, FittedOptions
 from scmm.extractors.hub import HubExtractor, HubOptions
 from scmm.extractors.inference import Precision
-from scmm.options import option
+from scmm.options import option, recorded
 
 HEADS_FILE = "heads.safetensors"
 
@@ -30,6 +30,7 @@ class TunedOptions(FittedOptions, HubOptions):
         0, "give logits, for train rows from encoders that never saw them; 0: states", ge=0, le=20
     )
     precision: Precision = option("float32", "in training; bfloat16 is faster where the hardware has it")
+    answers: bool = recorded(False, "give each task's logits in place of states, for model.name: passthrough")
 
     @field_validator("inner_folds")
     @classmethod
@@ -37,6 +38,10 @@ class TunedOptions(FittedOptions, HubOptions):
         if given == 1:
             raise ValueError("one fold leaves nothing to learn from. Write 2 or more, or 0 for none.")
         return given
+
+    @property
+    def gives_logits(self) -> bool:
+        return bool(self.inner_folds or self.answers)
 
     @property
     def cached_layers(self) -> int | None:
@@ -52,7 +57,7 @@ class TunedExtractor(FittedExtractor, HubExtractor):
     def set_output(self, folder: Path | None, state_width: int) -> None:
         """With inner folds it gives logits: unlike states, they mean the same whichever fold's encoder gave them."""
         self.width = state_width
-        if folder and self.options.inner_folds:
+        if folder and self.options.gives_logits:
             try:
                 self.heads = load_file(folder / HEADS_FILE)
             except (OSError, SafetensorError) as error:

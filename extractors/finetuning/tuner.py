@@ -31,7 +31,16 @@ def speed_up_dropout(encoder: nn.Module, device: str) -> None:
 
 def layer_of(weight_name: str) -> int:
     """From 0, and -1 for the embeddings."""
-    return int(match[1]) if (match := re.search(r"layers?\.(\d+)\.", weight_name)) else -1
+    return int(match[1]) if (match := re.search(r"(?:layers?|\bh)\.(\d+)\.", weight_name)) else -1
+
+
+def with_adapters(encoder: Any, rank: int, maps: list[str]) -> Any:
+    """Adds LoRA to the linear maps of these names, in place. The adapters are always in float32."""
+    from peft import LoraConfig, get_peft_model
+
+    is_transposed = not isinstance(encoder.get_submodule(maps[0]), nn.Linear)  # GPT-2's
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=maps, fan_in_fan_out=is_transposed)
+    return get_peft_model(encoder, config)
 
 
 class FineTuning(EncoderTraining):
@@ -54,12 +63,10 @@ class FineTuning(EncoderTraining):
         """With `lora_rank`, to the linear maps of these names. All else in the encoder is then frozen."""
         if not (rank := self.options.lora_rank):
             return
-        from peft import LoraConfig, get_peft_model
-
         maps = [name for name, module in encoder.named_modules() if isinstance(module, nn.Linear) and is_adapted(name)]
         if not maps:
             raise ScmmError(f"{self.options.model} has no layer to adapt. Set {self.settings.section}.lora_rank to 0.")
-        self.adapted = get_peft_model(encoder, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=maps))
+        self.adapted = with_adapters(encoder, rank, maps)
 
     def add_heads_and_optimizer(self, encoder: Any, depth: int, train: Examples, device: str) -> None:
         """`depth` is the number of layers that the names of its weights count."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scmm.errors import ScmmError
-from scmm.models.catalog import MODELS
+from scmm.models.catalog import CATALOG
 from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
 from scmm.models.layout import Layout, mixed_width
@@ -47,7 +47,7 @@ class Blueprint:
 
     def build(self, tasks: tuple[str, ...], left_out: tuple[str, ...] = ()) -> Network:
         """A plugin may count on a modality, and MulT on its steps, so for them one that is left out is only absent."""
-        if self.model.plugin or MODELS[self.model.name].needs_steps:
+        if self.model.plugin or CATALOG[self.model.name].needs_steps:
             return self._build(tasks, left_out)
         parts = {part: getattr(self, part) for part in ("widths", "step_widths", "attended", "layouts")}
         kept: Any = {part: {name: one[name] for name in one if name not in left_out} for part, one in parts.items()}

@@ -41,10 +41,11 @@ class Run:
     best_epoch: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # an epoch's losses, dev score and seconds
     class_weights: dict[str, list[float]] = field(default_factory=dict)  # by task: what its probabilities are freed of
+    untrained_dev_score: float = 0  # of a run that has no epochs
 
     @property
     def dev_score(self) -> float:
-        return self.history[self.best_epoch - 1]["dev_score"]
+        return self.history[self.best_epoch - 1]["dev_score"] if self.history else self.untrained_dev_score
 
     @property
     def loss_terms(self) -> dict[str, list[float]]:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from scmm.extractors.catalog import MODALITIES, built_in
-from scmm.models.catalog import MODELS
+from scmm.models.catalog import CATALOG
 from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.studies.plan import shipped_studies
 
@@ -23,7 +23,7 @@ def _lines() -> Iterator[str]:
         yield _entry("plugin", "your own scmm.Extractor")
         yield ""
     yield "model.name (each written for scmm, under its MIT licence)"
-    yield from (_entry(name, model.summary) for name, model in MODELS.items())
+    yield from (_entry(name, model.summary) for name, model in CATALOG.items())
     yield _entry("plugin", "your own scmm.Model")
     yield "\nscmm init DIR --recipe"
     yield from (_entry(name, recipe.summary) for name, recipe in recipes().items())

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from scmm.extractors.faces.options import FaceOptions
+from scmm.extractors.finetuning.tuned import TunedOptions
 from scmm.options import Options, option
 from scmm.pipeline.config.common import ChoiceSection, Names, as_list
 
@@ -52,6 +53,18 @@ class ModalitySection(ChoiceSection):
     def one_by_one(self) -> list[Self]:
         """The section as it would be with each of its extractors alone."""
         return [self.model_copy(update={"extractor": name}) for name in self.extractors]
+
+    def answering(self) -> Self:
+        """With only the extractors that have answers of their own, set to give those and nothing else."""
+        blocks = {
+            name: block.model_copy(update={"answers": True, "inner_folds": 0})
+            for name in self.extractors
+            if isinstance(block := self.block(name), TunedOptions)
+        }
+        fields = type(self).model_fields
+        plain = {key: fields[key].default for key in ("steps", "pooling", "columns") if key in fields}
+        names = tuple(blocks) if len(blocks) > 1 else next(iter(blocks), "none")
+        return self.model_copy(update={"extractor": names} | blocks | plain)
 
     @model_validator(mode="after")
     def _attention_has_steps(self) -> Self:

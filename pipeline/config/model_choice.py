@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
-from scmm.models.catalog import MODELS
+from scmm.models.catalog import CATALOG
 from scmm.models.scmm.options import ScmmOptions
 from scmm.pipeline.config.named_files import named_files, portable
 from scmm.pipeline.config.plugins import checked_options, imported_versions, is_saved_copy, load_class, sibling_digests
@@ -31,7 +31,7 @@ class ModelChoice:
     def kind(self) -> Any:
         if self.plugin:
             return self.plugin_class
-        return getattr(import_module(MODELS[self.name].module), MODELS[self.name].class_name)
+        return getattr(import_module(CATALOG[self.name].module), CATALOG[self.name].class_name)
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -60,10 +60,10 @@ class ModelChoice:
     def identity(self) -> dict[str, Any]:
         return {
             "name": self.name,
-            "class": self.plugin_class.__name__ if self.plugin else MODELS[self.name].class_name,
+            "class": self.plugin_class.__name__ if self.plugin else CATALOG[self.name].class_name,
             "options": portable(self.options, self.digests),
             "files": self.digests,
-            "code": path_digest(self.plugin) if self.plugin else code_digest(MODELS[self.name].module),
+            "code": path_digest(self.plugin) if self.plugin else code_digest(CATALOG[self.name].module),
             **{key: digests for key, digests in self._beyond_its_file().items() if digests},
         }
 
@@ -75,7 +75,7 @@ class ModelChoice:
         return {
             "siblings": sibling_digests(self.kind),
             "libraries": imported_versions(self.kind),
-            "inherits": {name: code_digest(entry.module) for name, entry in MODELS.items() if entry.module in modules},
+            "inherits": {name: code_digest(entry.module) for name, entry in CATALOG.items() if entry.module in modules},
         }
 
 

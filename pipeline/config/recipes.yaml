@@ -32,6 +32,35 @@ meld-best:
     - It reads text alone, so the folder needs only MELD's three tables.
     - The encoder learns. On hardware that has bfloat16, text.finetuned.precision=bfloat16 saves time.
 
+meld-llm:
+  summary: SCMM on MELD's text, with a language model of 360 million weights that is tuned through LoRA
+  settings:
+    corpus: {format: meld, root: data/MELD}
+    text.extractor: llm
+    text.llm: &small_llm
+      {prompt: "The {task} is {classes}.\n{answer}{dialogue}({speaker}'s {task}:",
+       lora_rank: 16, frozen_layers: 10, layer: 22, epochs: 2, batch_size: 512, learning_rate: 3e-4}
+    audio.extractor: none
+    video.extractor: none
+    train: {learning_rate: 1e-4, patience: 3, seeds: [0, 1, 2]}
+  departures:
+    - It reads text alone, so the folder needs only MELD's three tables.
+    - The turns stand in the model's own message, which takes a fifth fewer tokens than the default prompt.
+    - On hardware that has bfloat16, text.llm.precision=bfloat16 halves the time.
+
+meld-llm-7b:
+  summary: "Unmeasured: a language model of 7 billion weights on MELD's text, tuned through LoRA on one GPU"
+  settings:
+    corpus: {format: meld, root: data/MELD}
+    text.extractor: llm
+    text.llm: {model: Qwen/Qwen2.5-7B-Instruct, precision: bfloat16, lora_rank: 16}
+    audio.extractor: none
+    video.extractor: none
+    train: {learning_rate: 1e-4, patience: 3, seeds: [0, 1, 2]}
+  departures:
+    - It has never been run. By scmm's own sum of its memory, it fits a GPU of 24 GB.
+    - It reads text alone, so the folder needs only MELD's three tables.
+
 cmma:
   summary: "CMMA's six tasks: BERT, ResNet, VGGish, with relevance-aware heads"
   settings:

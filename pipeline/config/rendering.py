@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from scmm.options import is_recorded
+from scmm.options import Options, is_recorded
 from scmm.pipeline.config.common import ChoiceSection
 from scmm.pipeline.config.modality_sections import ModalitySection
 from scmm.pipeline.config.schema import Config, ModelSection
@@ -66,12 +66,12 @@ def _chosen_blocks(section: BaseModel) -> tuple[str, ...]:
 
 
 def _offered(options: BaseModel) -> dict[str, Any]:
-    """Its values as JSON, less the `recorded` options that have their default."""
+    """Its values as JSON, less the `recorded` options that have their default, and the blocks without a key."""
     plain = options.model_dump(mode="json")
     return {
         key: _offered(value) if isinstance(value := getattr(options, key), BaseModel) else plain[key]
         for key, field in type(options).model_fields.items()
-        if not is_recorded(field) or getattr(options, key) != field.default
+        if field.annotation is not Options and (not is_recorded(field) or getattr(options, key) != field.default)
     }
 
 

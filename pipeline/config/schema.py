@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator, cre
 
 from scmm.extractors.catalog import MODALITIES, built_in
 from scmm.extractors.fitted import FittedOptions
-from scmm.models.catalog import MODELS
+from scmm.models.catalog import CATALOG, PASSTHROUGH
 from scmm.options import Options, option
 from scmm.pipeline.config.common import ChoiceSection, Names, PluginOptions, Splits, as_list
 from scmm.pipeline.config.corpus_section import CorpusSection
@@ -55,7 +55,7 @@ def _modality(base: type[ModalitySection], modality: str, default: str) -> Any:
 
 
 def _models() -> Any:
-    blocks: dict[str, Any] = {name: (model.options, model.summary) for name, model in MODELS.items()}
+    blocks: dict[str, Any] = {name: (model.options, model.summary) for name, model in CATALOG.items()}
     blocks["plugin"] = (PluginOptions, "your own scmm.Model")
     return _with_blocks(ModelSection, blocks, name=(Literal[tuple(blocks)], "scmm"))
 
@@ -75,18 +75,22 @@ class Config(Options):
 
     @property
     def modalities(self) -> tuple[str, ...]:
-        return tuple(name for name in MODALITIES if getattr(self, name).extractors)
+        return tuple(name for name in MODALITIES if self.section(name).extractors)
 
     def section(self, modality: str) -> Any:
-        """With the tasks of a fitted extractor filled in."""
+        """With the tasks of a fitted extractor filled in, and under `passthrough` only what gives answers."""
         section = getattr(self, modality)
+        section = section.answering() if self.model.name == PASSTHROUGH else section
         for name in section.extractors:
             if isinstance(block := section.block(name), FittedOptions) and block.tasks is None:
                 section = section.model_copy(update={name: block.model_copy(update={"tasks": self.train.tasks})})
         return section
 
     def fitted_blocks(self, modality: str) -> list[Any]:
-        """The options of the modality's fitted extractors."""
+        """The options of the modality's extractors that learn."""
+        return [block for block in self.blocks_with_tasks(modality) if block.learns]
+
+    def blocks_with_tasks(self, modality: str) -> list[Any]:
         section = self.section(modality)
         return [block for block in map(section.block, section.extractors) if isinstance(block, FittedOptions)]
 
@@ -94,18 +98,36 @@ class Config(Options):
         """Whether a train row's vector comes from an extractor that learned that row's label."""
         return any(not getattr(block, "inner_folds", 0) for block in self.fitted_blocks(modality))
 
+    @property
+    def _is_saved_model(self) -> bool:
+        """Its record has no modality's section."""
+        return self.model_fields_set.isdisjoint(MODALITIES)
+
+    @model_validator(mode="after")
+    def _has_answers_to_pass_on(self) -> Self:
+        if self.model.name != PASSTHROUGH or self._is_saved_model:
+            return self
+        opening = f"model.name is {PASSTHROUGH}, which scores an extractor's own answers"
+        if not self.modalities:
+            raise ValueError(f"{opening}. Only llm and finetuned have any, so choose one of those.")
+        for block in (block for name in self.modalities for block in self.blocks_with_tasks(name)):
+            if block.tasks != self.train.tasks:
+                raise ValueError(f"{opening}. Set train.tasks to that extractor's tasks, [{', '.join(block.tasks)}].")
+        if self.train.centre_by or self.train.multitask == "ram":
+            raise ValueError(f"{opening} as they are. Set train.centre_by to null, and train.multitask to mtl.")
+        return self
+
     @model_validator(mode="after")
     def _has_a_modality(self) -> Self:
-        if not self.modalities:
+        if not (self.modalities or self._is_saved_model):
             raise ValueError("text, audio and video all have the extractor none. Choose at least one.")
         return self
 
     @model_validator(mode="after")
     def _has_the_steps_that_its_model_needs(self) -> Self:
-        entry = MODELS.get(self.model.name)
-        is_saved_model = self.model_fields_set.isdisjoint(MODALITIES)  # which has no modality's section
+        entry = CATALOG.get(self.model.name)
         has_steps = any(self.section(modality).steps for modality in self.modalities)
-        if entry and entry.needs_steps and not (has_steps or is_saved_model):
+        if entry and entry.needs_steps and not (has_steps or self._is_saved_model):
             keys = " or ".join(f"{modality}.steps" for modality in self.modalities)
             raise ValueError(f"model.name is {self.model.name}, which needs steps. Set {keys} to 50, say.")
         return self

@@ -114,7 +114,7 @@ def missing_caveats(found: Sequence[Robustness], model: "SavedModel") -> Iterato
 
 def _reads_other_turns(record: dict[str, Any]) -> bool:
     members = [record] if isinstance(names := record["extractor"], str) else [record[name] for name in names]
-    return any(one.get("options", {}).get("context", "none") != "none" for one in members)
+    return any(one["extractor"] == "llm" or one.get("options", {}).get("context", "none") != "none" for one in members)
 
 
 def write_robustness(path: Path, by_rate: Mapping[float, Sequence[TaskScores]]) -> None:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from scmm.extractors.fitted import Turn
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.step_counts import STEPS_VERSION
 from scmm.pipeline.extraction.faces import SPEAKER, WITHOUT_SPEAKER
@@ -49,21 +50,30 @@ def featurize(sources: Sequence[Sequence[Source]], manifest: Manifest, root: Roo
 class Featurizer:
     """One extractor: from a manifest's rows, through the cache, to its part of the features."""
 
-    def __init__(self, spec: ExtractorSpec, runner_of: Callable[[ExtractorSpec], Runner], live: bool = False) -> None:
+    def __init__(
+        self,
+        spec: ExtractorSpec,
+        runner_of: Callable[[ExtractorSpec], Runner],
+        live: bool = False,
+        earlier: Sequence[Turn] = (),
+    ) -> None:
         """`runner_of` is called only if a vector is missing.
 
-        A `live` one reads only a manifest's last row, with the others as context, and neither caches nor prints.
+        A `live` one reads one row, which follows the `earlier` turns, and neither caches nor prints.
         """
-        self.spec, self.runner_of, self.live = spec, runner_of, live
+        self.spec, self.runner_of, self.live, self.earlier = spec, runner_of, live, earlier
 
     @contextmanager
     def featurize(self, manifest: Manifest, root: Root, only: Container[int] | None = None) -> Iterator[Part]:
         """Rows whose numbers are not in `only` count as absent."""
         spec, is_text = self.spec, self.spec.modality == "text"
         runner = cache(lambda: self.runner_of(spec))
-        shown = slice(-1 if self.live else 0, None)
-        inputs = Texts(spec, manifest, self.live) if is_text else Clips(spec.modality, manifest, root, spec.faces)
-        keys = [_of_rows(column, only)[shown] for column in inputs.keys]
+        inputs = (
+            Texts(spec, manifest, self.live, self.earlier)
+            if is_text
+            else Clips(spec.modality, manifest, root, spec.faces)
+        )
+        keys = [_of_rows(column, only) for column in inputs.keys]
         wanted = list(dict.fromkeys(key for own in keys for key in own if key))
 
         def compute(missing: list[str]) -> Results[Vector | Failure]:
@@ -77,9 +87,9 @@ class Featurizer:
                 vectors.follow(runner().probe())
             vectors.fill(wanted, compute, "" if self.live else spec.label)
             runner.cache_clear()  # so that one extractor is in memory at a time
-            part = self._part(manifest.utterances[shown], keys, vectors)
+            part = self._part(manifest.utterances, keys, vectors)
             if isinstance(inputs, Texts):
-                part.problems.extend(one for row in manifest.utterances[shown] for one in inputs.unknown[row.id])
+                part.problems.extend(one for row in manifest.utterances for one in inputs.unknown[row.id])
             yield part
 
     @contextmanager

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +30,12 @@ _MULTILINGUAL = {"sbert": "sentence-transformers/paraphrase-multilingual-MiniLM-
 class Texts:
     """The rows' text is the first column, and each of `text.columns` is a further one."""
 
-    def __init__(self, spec: ExtractorSpec, manifest: Manifest, live: bool = False) -> None:
-        """It refuses texts that the tokenizer mostly does not know, unless they are one live turn and its context."""
+    def __init__(
+        self, spec: ExtractorSpec, manifest: Manifest, live: bool = False, earlier: Sequence[Turn] = ()
+    ) -> None:
+        """It refuses texts that the tokenizer mostly does not know, but for a live one. That follows `earlier`."""
         rows = manifest.utterances
-        columns = {"": [Turn(row.speaker if spec.reads_dialogues else "", row.text) for row in rows]}
+        columns = {"": list(map(spec.turn, rows))}
         for name in spec.section.columns:
             columns[name] = [Turn("", row.extra.get(name, "") if row.text else "") for row in rows]
         self.turns = columns[""]  # each row's text, as the extractor reads it
@@ -53,12 +56,14 @@ class Texts:
             for key, turn in zip(keys, turns, strict=True)
             if key
         }
-        for split in SPLITS if spec.reads_dialogues else ():  # a turn's key then covers its whole dialogue
+        for split in SPLITS if spec.reads_dialogues else ():
             for dialogue in manifest.dialogues(0, split):
                 spoken = {row: self.turns[row] for row in dialogue if rows[row].text}
-                whole = self._key(list(spoken.values()), spoken.values())
-                job = {f"{whole}.{place}": turn for place, turn in enumerate(spoken.values())}
-                for row, key in zip(spoken, job, strict=True):
+                keys = self._keys_in_dialogue(spec, list(spoken.values()))
+                job = {str(place): turn for place, turn in enumerate(earlier)} | dict(
+                    zip(keys, spoken.values(), strict=True)
+                )
+                for row, key in zip(spoken, keys, strict=True):
                     self.keys[0][row], self._jobs[key] = key, job
 
     def any_in_parts(self, turns: Iterable[Turn]) -> bool:
@@ -68,6 +73,14 @@ class Texts:
         """The longest first, since a batch is padded to its longest."""
         jobs = {id(job): job for job in map(self._jobs.__getitem__, missing)}.values()
         return _values(run(sorted(jobs, key=lambda job: (-len(job), -sum(len(turn.text) for turn in job.values())))))
+
+    def _keys_in_dialogue(self, spec: ExtractorSpec, turns: list[Turn]) -> list[str]:
+        """Each covers all that the turn may see: the whole dialogue, or the turns so far."""
+        kind: Any = spec.kind
+        if not kind.reads_ahead:
+            return list(accumulate(turns, lambda before, turn: digest([before, turn]), initial=""))[1:]
+        whole = self._key(turns, turns)
+        return [f"{whole}.{place}" for place in range(len(turns))]
 
     def _key(self, content: object, turns: Iterable[Turn]) -> str:
         return digest([content, "in parts"] if self.any_in_parts(turns) else content)

@@ -11,7 +11,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.artifacts.step_counts import averaged_down
 from scmm.pipeline.extraction.decoding import Decoded, Decoder
-from scmm.pipeline.extraction.encoding import Encoder, VectorEncoder, with_steps
+from scmm.pipeline.extraction.encoding import Encoder, VectorEncoder, not_finite, with_steps
 from scmm.pipeline.extraction.jobs import ClipInput, ClipJob, Outcome, Outcomes, Piece, TextJob, Vector
 from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.extraction.vectors import take_probe
@@ -84,6 +84,12 @@ class LocalRunner:
             return
         yield from self.encoder().encode(chain.from_iterable(map(self._pieces, jobs)))
 
+    def last_turns(self, jobs: list[TextJob]) -> Outcomes:
+        """Of each dialogue, the last turn alone."""
+        for job in jobs:
+            (values,), (tokens,) = self.extractor.extract_last(list(job.values()))
+            yield self._outcome(list(job)[-1], values, tokens)
+
     def encoder(self) -> Encoder:
         return VectorEncoder(self.extractor, self.spec.pooling, self.spec.steps)
 
@@ -95,13 +101,18 @@ class LocalRunner:
 
     def _read_dialogues(self, jobs: list[TextJob]) -> Iterator[Outcome]:
         dialogues, keys = [list(job.values()) for job in jobs], chain(*jobs)
-        if not (most := self.spec.steps):
-            for key, values in zip(keys, chain(*self.extractor.extract(dialogues)), strict=True):
-                yield Outcome(key, Vector(values))
+        if not self.spec.steps:
+            yield from map(self._outcome, keys, chain(*self.extractor.extract(dialogues)))
             return
         vectors, tokens = zip(*self.extractor.extract_with_tokens(dialogues), strict=True)
-        for key, values, own in zip(keys, chain(*vectors), chain(*tokens), strict=True):
-            yield Outcome(key, with_steps(Vector(values), averaged_down([own], len(own), most)))
+        yield from map(self._outcome, keys, chain(*vectors), chain(*tokens))
+
+    def _outcome(self, key: str, values: np.ndarray, tokens: np.ndarray | None = None) -> Outcome:
+        if not np.isfinite(values).all():
+            return Outcome(key, not_finite())
+        if tokens is None or not self.spec.steps:
+            return Outcome(key, Vector(values))
+        return Outcome(key, with_steps(Vector(values), averaged_down([tokens], len(tokens), self.spec.steps)))
 
 
 class LiveRunner:
@@ -111,7 +122,7 @@ class LiveRunner:
         self.loaded, self.place = loaded, loaded.place
 
     def run(self, jobs: list[Any]) -> Outcomes:
-        return self.loaded.in_this_process(jobs)
+        return self.loaded.last_turns(jobs) if self.loaded.spec.reads_dialogues else self.loaded.in_this_process(jobs)
 
     def probe(self) -> np.ndarray | None:
         self.loaded.start(uses_cache=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,17 @@ from scmm.extractors.faces.following import CROP_VERSION
 from scmm.extractors.faces.options import FaceOptions
 from scmm.extractors.faces.speaker import SPEAKER_VERSION
 from scmm.extractors.faces.tracking import TRACK_VERSION, locate_speaking_weights
-from scmm.extractors.fitted import DialogueExtractor, FittedExtractor
+from scmm.extractors.fitted import DialogueExtractor, FittedExtractor, FittedOptions, Turn
 from scmm.extractors.inference import INT8_VERSION
 from scmm.extractors.media.span import DECODER_VERSIONS
 from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.artifacts import upgrades
+from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.named_files import named_files, portable, with_found_files
 from scmm.pipeline.config.plugins import imported_libraries, load_plugin, sibling_digests
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.extraction.precomputed import Precomputed, choose_precomputed
+from scmm.pipeline.extraction.wording import Wording
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest, library_versions, path_digest
 
@@ -41,6 +43,7 @@ class ExtractorSpec:
     options: Any  # pinned, with absolute paths
     plugin: Path | None = None
     weights: Path | None = None  # of a fitted extractor, once it is fitted
+    wording: Wording | None = None  # of what a text extractor is told after each turn, fitted on one fold
 
     @property
     def name(self) -> str:
@@ -64,7 +67,7 @@ class ExtractorSpec:
 
     @property
     def is_fitted(self) -> bool:
-        return issubclass(self.kind, FittedExtractor)
+        return issubclass(self.kind, FittedExtractor) and self.options.learns
 
     @property
     def is_in_int8(self) -> bool:
@@ -73,6 +76,15 @@ class ExtractorSpec:
     @property
     def reads_dialogues(self) -> bool:
         return issubclass(self.kind, DialogueExtractor)
+
+    def turn(self, row: Utterance) -> Turn:
+        """The row's text, as a text extractor reads it."""
+        return Turn(row.speaker if self.reads_dialogues else "", self.wording.text(row) if self.wording else row.text)
+
+    def for_corpus(self, manifest: Manifest) -> "ExtractorSpec":
+        if not isinstance(self.options, FittedOptions):
+            return self
+        return replace(self, options=self.options.for_tasks(list(map(manifest.task, self.options.tasks or ()))))
 
     @property
     def faces(self) -> FaceOptions | None:

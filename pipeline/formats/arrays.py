@@ -72,6 +72,20 @@ def from_npz(path: Path, key: str | None, modality: str, with_steps: bool = Fals
             yield name, vector if is_present else ()
 
 
+def named_values(path: Path) -> tuple[list[str], list[tuple[str, np.ndarray]]]:
+    """From an .npz with `ids`, `names` and `features`: those names, and each id with its values."""
+    with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        if lacking := [name for name in ("ids", "names", "features") if name not in arrays]:
+            raise ScmmError(f"{path} lacks {' and '.join(lacking)}. It needs the arrays ids, names and features.")
+        ids, names, values = _names(arrays["ids"].ravel()), _names(arrays["names"].ravel()), arrays["features"]
+    if values.shape != (len(ids), len(names)) or values.dtype.kind not in "iuf":
+        raise ScmmError(
+            f"{path}: features is {values.dtype} of the shape {values.shape}. "
+            f"It needs a number for each of the {len(ids):,} ids and {len(names)} names."
+        )
+    return names, list(zip(ids, values, strict=True))
+
+
 def unpadded(frames: np.ndarray, length: int | None = None) -> np.ndarray:
     """Without a `length`, the padding is the frames of zeros at either end."""
     filled = np.flatnonzero(frames.any(1))

@@ -1,6 +1,6 @@
 """A model folder at work on any rows, with the extractors that it was trained on. What it loads stays loaded."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.extractors.fitted import Turn
 from scmm.pipeline.artifacts.features import Features, StepSeries, read_features, write_features
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.model_folder import read_model
@@ -19,6 +20,7 @@ from scmm.pipeline.evaluation.robustness import Robustness, score_missing
 from scmm.pipeline.extraction.cluster import runner_for
 from scmm.pipeline.extraction.featurizer import Featurizer, featurize
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
+from scmm.pipeline.extraction.measurements import SOUND_COLUMNS, with_sound
 from scmm.pipeline.extraction.result import Extracted
 from scmm.pipeline.extraction.runners import LiveRunner, LocalRunner, Runner
 from scmm.pipeline.extraction.saving import restore_extractors
@@ -76,6 +78,8 @@ class Labeller:
         }
         # By modality, then by extractor, then by fold where it is fitted.
         self.specs = {name: [one.by_fold(self.folds) for one in saved] for name, saved in self.extractors.items()}
+        self.described = [name for spec in self.specs_of("text") if spec.wording for name in spec.wording.columns]
+        self.describes_sound = SOUND_COLUMNS[0] in self.described
         self.loaded: Callable[[ExtractorSpec], LocalRunner] = cache(LocalRunner)
         for run in self.model.runs:  # weights that do not fit are found before any other work
             self.model.load_network(run, "cpu")
@@ -92,8 +96,8 @@ class Labeller:
         return any(modality not in run.left_out for run in self.model.runs)
 
     def check_columns(self, given: Collection[str], advice: str) -> None:
-        for name in self.specs_of("text")[0].section.columns if "text" in self.specs else ():
-            if name not in given:
+        for name in (*self.specs_of("text")[0].section.columns, *self.described) if "text" in self.specs else ():
+            if name not in (*given, *SOUND_COLUMNS):
                 raise ScmmError(
                     f'The model reads the column "{name}" beside each text, and the input lacks it. {advice}. '
                     "Leave a value empty where it is unknown."
@@ -108,7 +112,7 @@ class Labeller:
         put_in_order(rows)
         scenes = [replace(row) for row in rows]
         cut_for(self.blueprint, scenes)
-        manifest = manifest_of(scenes, classes, root)
+        manifest = self.measured(manifest_of(scenes, classes, root), root)
         if self.blueprint.settings.centre_by:  # rows without a speaker are refused before any extraction
             speaker_groups(manifest, 0)
         problems = [Problem(row.id, *one) for row in rows for one in row.problems if one[0] in self.specs]
@@ -127,14 +131,22 @@ class Labeller:
             return Labelling(whole, predict(by_fold.__getitem__), present, problems, robustness)
 
     def featurize(
-        self, modality: str, manifest: Manifest, root: Path, live: bool = False, scratch: Path | None = None
+        self,
+        modality: str,
+        manifest: Manifest,
+        root: Path,
+        live: bool = False,
+        scratch: Path | None = None,
+        earlier: Mapping[ExtractorSpec, Sequence[Turn]] = {},
     ) -> tuple[dict[int, Features], list[Problem]]:
-        """Each fold's features, which differ only if an extractor is fitted. Steps wait in `scratch`, or in memory."""
+        """Each fold's features, which differ only if an extractor is fitted. Steps wait in `scratch`, or in memory.
 
-        def runner_of(spec: ExtractorSpec) -> Runner:
-            return LiveRunner(self.loaded(spec)) if live else runner_for(spec, self.loaded)
-
-        sources, by_fold = [[Featurizer(spec, runner_of, live) for spec in own] for own in self.specs[modality]], {}
+        A live manifest has one row, and `earlier` has the turns that an extractor reads before it.
+        """
+        runner_of, by_fold = partial(self._runner, live), {}
+        sources = [
+            [Featurizer(one, runner_of, live, earlier.get(one, ())) for one in own] for own in self.specs[modality]
+        ]
         with featurize(sources, manifest, lambda: root) as folds:
             self._check_widths(modality, folds[0])
             for saved, part in zip(self.extractors[modality], folds[0].parts, strict=True):
@@ -146,6 +158,15 @@ class Labeller:
                     file = scratch and scratch / f"{modality}{fold}.safetensors"
                     by_fold[fold] = replace(by_fold[fold], steps=_steps(extracted, width, file))
         return {fold: by_fold.get(fold, by_fold[0]) for fold in self.folds}, folds[0].problems
+
+    def measured(self, manifest: Manifest, root: Path, live: bool = False) -> Manifest:
+        """With the measurements of the sound that the text extractor is told of, if any."""
+        return (
+            with_sound(manifest, lambda: root, partial(self._runner, live), live) if self.describes_sound else manifest
+        )
+
+    def _runner(self, live: bool, spec: ExtractorSpec) -> Runner:
+        return LiveRunner(self.loaded(spec)) if live else runner_for(spec, self.loaded)
 
     def _check_widths(self, modality: str, extracted: Extracted) -> None:
         for what, width, trained in (

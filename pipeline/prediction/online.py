@@ -21,6 +21,7 @@ from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS, token_counts
 from scmm.pipeline.extraction.runners import LiveRunner
+from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.formats.tables import clean_cell
 from scmm.pipeline.prediction.answers import Ensemble, Prediction
 from scmm.pipeline.prediction.labeller import Labeller
@@ -38,7 +39,7 @@ class Conversation:
             raise ScmmError(f"{labeller.model.folder} looks at later utterances. Train it with train.causal: true.")
         self._labeller, self._modalities, self._count = labeller, tuple(labeller.specs), 0
         self._history: deque[tuple[Utterance, dict[str, Featurized]]] = deque(maxlen=settings.history + 1)
-        self._turns: list[Turn] = []  # for a text extractor that reads dialogues
+        self._turns: dict[ExtractorSpec, list[Turn]] = {}  # for each text extractor that reads dialogues
         for run in labeller.model.runs:  # all is loaded now, so that the first turn does not wait for it
             labeller.model.load_network(run, choose_device())
         with redirect_stdout(sys.stderr):
@@ -66,7 +67,7 @@ class Conversation:
 
         Its sound and picture come from the file `media`, between `start` and `end`. Or they come from a mono
         `waveform` of floats within ±1, and from RGB `frames` of uint8 sampled at the model's `video.fps`.
-        `columns` has the value of each of the model's `text.columns`.
+        `columns` has the value of each of the model's `text.columns`, and of those that it describes.
         """
         name, words = _cell(speaker), _cell(text)
         row = Utterance(f"utterance {self._count + 1}", "test", "", 0, name, words)
@@ -90,46 +91,50 @@ class Conversation:
         if self._labeller.blueprint.longest_dialogue == 1:  # the model has never met a context
             self._history.clear()
             self._turns.clear()
-        found = self._featurize_media(replace(row, clips=live)) | self._featurize_text(row)
+        (whole,) = self._labeller.measured(Manifest([replace(row, clips=live)], {}), Path(), live=True).utterances
+        found = self._featurize_media(whole) | self._featurize_text(whole)
         self._count += 1
         self._history.append((row, found))
         present = {name: found[name][0][0].present for name in self._modalities if self._labeller.reads(name)}
         return self._ensemble().answer(row, -1, present)
 
     def _sound(self, waveform: np.ndarray | None, rate: int) -> list[np.ndarray]:
-        if waveform is None or not np.size(waveform) or "audio" not in self._modalities:
+        if (
+            waveform is None
+            or not np.size(waveform)
+            or not ("audio" in self._modalities or self._labeller.describes_sound)
+        ):
             return []
         waveform = np.asarray(waveform)
         if waveform.ndim != 1 or waveform.dtype.kind != "f" or not np.isfinite(waveform).all() or rate <= 0:
             raise ScmmError("waveform must be one channel of finite floats within ±1, at a sample_rate above 0.")
         return [waveform.astype(np.float32)]
 
-    def _featurize(self, modality: str, rows: list[Utterance]) -> Featurized:
-        return self._labeller.featurize(modality, Manifest(rows, {}), Path(), live=True)
+    def _featurize(self, modality: str, row: Utterance) -> Featurized:
+        return self._labeller.featurize(modality, Manifest([row], {}), Path(), live=True, earlier=self._turns)
 
     def _featurize_media(self, row: Utterance) -> dict[str, Featurized]:
         found, audio = {}, self._labeller.specs_of("audio")
         with ThreadPoolExecutor(1) as helper:  # decoding the picture leaves a core idle
-            heard = helper.submit(self._featurize, "audio", [row]) if audio else None
+            heard = helper.submit(self._featurize, "audio", row) if audio else None
             if heard and any(spec.kind.uses_device for spec in audio):
                 heard.result()  # two networks must not run at once, since PyTorch's precision flags are global
             if "video" in self._modalities:
-                found["video"] = self._featurize("video", [row])
+                found["video"] = self._featurize("video", row)
         found |= {"audio": heard.result()} if heard else {}
         for problem in (problem for _, problems in found.values() for problem in problems):
             warnings.warn(f"The utterance is labelled without {problem.modality}: {problem.cause}.", stacklevel=3)
         return found
 
     def _featurize_text(self, row: Utterance) -> dict[str, Featurized]:
-        if not (text := self._labeller.specs_of("text")):
+        if "text" not in self._modalities:
             return {}
-        context = [Utterance("", "test", "", 0, *turn) for turn in self._turns if row.text]
-        found = self._featurize("text", [*context, row])
+        found = self._featurize("text", row)
         for problem in (problem for problem in found[1] if problem.modality == UNKNOWN_TOKENS):
             warnings.warn(f"In this utterance, {problem.cause}.", stacklevel=3)
-        if row.text and (readers := [self._labeller.loaded(spec) for spec in text if spec.reads_dialogues]):
-            turns = [*self._turns, Turn(row.speaker, row.text)]
-            self._turns = max((reader.extractor.still_needed(turns) for reader in readers), key=len)
+        for spec in (spec for own in self._labeller.specs["text"] for spec in own if row.text and spec.reads_dialogues):
+            turns = [*self._turns.get(spec, ()), spec.turn(row)]
+            self._turns[spec] = self._labeller.loaded(spec).extractor.still_needed(turns)
         return {"text": found}
 
     def _ensemble(self) -> Ensemble:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.extractors.llm.options import LlmOptions
 from scmm.pipeline.artifacts.features import StepSeries, write_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, read_manifest, read_problems, write_problems
@@ -17,8 +20,9 @@ from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_features
 from scmm.pipeline.extraction.cluster import runner_for
 from scmm.pipeline.extraction.faces import speaker_caveats
-from scmm.pipeline.extraction.featurizer import Featurizer, Source, featurize
+from scmm.pipeline.extraction.featurizer import Featurizer, Root, Source, featurize
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
+from scmm.pipeline.extraction.measurements import with_described
 from scmm.pipeline.extraction.result import Extracted, splits_past_limit
 from scmm.pipeline.extraction.saving import own_folder, save_extractors, save_no_extractor
 from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractors
@@ -52,7 +56,7 @@ def run(config: Config, folders: Folders, modality: str) -> None:
 
 def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest, saved: Path) -> list[Problem]:
     section, ids = config.section(modality), [row.id for row in manifest.utterances]
-    specs = choose_extractors(config, modality)
+    chosen = choose_extractors(config, modality)
     absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
 
     def check_unusable(lost: list[Problem]) -> None:
@@ -64,14 +68,20 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
         stack.callback(remove, inner := saved / "inner_folds")  # their weights are no part of the model
         sources: list[list[Source]] = []
-        for spec in specs:
+        specs: list[Any] = []  # each extractor's one, or one for each fold
+        for spec in chosen:  # a mistake in any is found before another is fitted
+            manifest, by_fold = (
+                _for_corpus(spec, manifest, root) if isinstance(spec, ExtractorSpec) else (manifest, [spec])
+            )
+            specs.append(by_fold)
+        for spec, by_fold in zip(chosen, specs, strict=True):
             if not isinstance(spec, ExtractorSpec):
                 sources.append([spec])
             elif spec.is_fitted:
-                fitter = Fitter(spec, manifest, root, check_unusable)
+                fitter = Fitter(by_fold, manifest, root, check_unusable)
                 sources.append(fitter.fit_all(own_folder(saved, spec.name, len(specs)), inner / spec.name))
             else:
-                sources.append([Featurizer(spec, runner_for)])
+                sources.append([Featurizer(one, runner_for) for one in by_fold])
         folds = stack.enter_context(featurize(sources, manifest, root))
         first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
         masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
@@ -89,12 +99,22 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         write_features(folders.features(modality), ids, first.present, first.width, blocks, steps, first.layout)
         save_extractors(saved, specs, first)
     if section.reads_corpus:
-        alone = specs[0] if len(specs) == 1 else None
+        alone = chosen[0] if len(chosen) == 1 else None
         label = alone.label if isinstance(alone, ExtractorSpec) else f"{modality} {' + '.join(section.extractors)}"
         say(f"{label}: {len(ids):,} rows of width {first.width}; {len({problem.id for problem in lost}):,} unusable.")
     if section.steps:
         _tell_of_steps(modality, first, section.steps)
     return problems
+
+
+def _for_corpus(spec: ExtractorSpec, manifest: Manifest, root: Root) -> tuple[Manifest, list[ExtractorSpec]]:
+    """What is described becomes part of each turn's text, so the extractor and its cache need not know of it."""
+    spec = spec.for_corpus(manifest)
+    if not (isinstance(spec.options, LlmOptions) and spec.options.describe):
+        return manifest, [spec]
+    manifest, wordings = with_described(spec.options.describe, manifest, root, runner_for)
+    plain = spec.options.model_copy(update={"describe": ()})
+    return manifest, [replace(spec, options=plain, wording=wording) for wording in wordings]
 
 
 def _steps(extracted: Extracted) -> Iterator[HalfSteps | None]:

@@ -54,8 +54,8 @@ def run(config: Config, folders: Folders) -> None:
 
 
 def needed_tasks(config: Config) -> tuple[str, ...]:
-    """Those of the model, and those that a fitted extractor learns from."""
-    learned = (task for name in config.modalities for block in config.fitted_blocks(name) for task in block.tasks)
+    """Those of the model, and those that an extractor learns from or is asked about."""
+    learned = (task for name in config.modalities for block in config.blocks_with_tasks(name) for task in block.tasks)
     return tuple(dict.fromkeys((*config.train.tasks, *learned)))
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from torch import Tensor
 
 from scmm.errors import ScmmError
-from scmm.models.catalog import MODELS
+from scmm.models.catalog import CATALOG, PASSTHROUGH
 from scmm.pipeline.artifacts.blueprint import Blueprint, relevance_links
 from scmm.pipeline.artifacts.features import read_features
 from scmm.pipeline.artifacts.folders import Folders
@@ -27,7 +27,7 @@ from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.checks import check_settings
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.regularisation import overconfidence
-from scmm.pipeline.training.runs import train_run
+from scmm.pipeline.training.runs import pass_on_run, train_run
 from scmm.pipeline.training.screening import train_screened
 
 Trained = tuple[Run, dict[str, Tensor]]
@@ -54,7 +54,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
     widths = {name: one.vectors.shape[1] for name, one in features.items()}
     for name in (name for name, one in features.items() if bool(one.steps) != bool(config.section(name).steps)):
         raise ScmmError(f"{folders.features(name)} was made with another {name}.steps. Run `dvc repro`.")
-    reads_steps_alone = config.model.name in MODELS and MODELS[config.model.name].needs_steps
+    reads_steps_alone = config.model.name in CATALOG and CATALOG[config.model.name].needs_steps
     blueprint = Blueprint(
         choose_model(config.model),
         settings,
@@ -70,6 +70,10 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
         columns_in_steps={name: one.appended for name, one in features.items() if one.appended and reads_steps_alone},
     )
     check_settings(settings, blueprint.tasks)
+    is_passthrough = config.model.name == PASSTHROUGH
+    for name, width in widths.items() if is_passthrough else ():
+        if width != len(config.section(name).extractors) * sum(task.width for task in blueprint.tasks):
+            raise ScmmError(f"{folders.features(name)} was made for another model.name. Run `dvc repro`.")
 
     @lru_cache(1)
     def dataset_of(fold: int) -> Dataset:
@@ -80,6 +84,9 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
     def train(fold: int, seed: int, tasks: tuple[str, ...], left_out: tuple[str, ...] | None) -> Trained:
         """`left_out` is None for a first seed, which settles it for the others."""
         where, dataset = f", fold {fold}" * (manifest.fold_count > 1), dataset_of(fold)
+        if is_passthrough:
+            say(f"Taking the extractor's own answers, with nothing to train: {', '.join(tasks)}, seed {seed}{where}.")
+            return (untrained := Run(fold, seed, tasks)), pass_on_run(blueprint, dataset, untrained)
         say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
         training = Run(fold, seed, tasks, _swaps(config, dataset, tasks), left_out or ())
         if left_out is None and _can_be_screened(config):
@@ -119,7 +126,7 @@ def _swaps(config: Config, dataset: Dataset, tasks: tuple[str, ...]) -> dict[str
     if len(config.modalities) > 1:
         swaps = {name: overconfidence(dataset, name, tasks) for name in fitted}
     else:
-        swaps = {"text": _TEXT_SWAP_ALONE} if fitted and "finetuned" in config.text.extractors else {}
+        swaps = {"text": _TEXT_SWAP_ALONE} if fitted and {"finetuned", "llm"} & {*config.text.extractors} else {}
     if config.train.text_swap is not None and "text" in config.modalities:
         swaps["text"] = config.train.text_swap
     for name in (name for name in fitted if swaps.get(name)):

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.catalog import MODALITIES
-from scmm.models.catalog import MODELS
+from scmm.models.catalog import CATALOG
 from scmm.options import Options
 from scmm.pipeline.config.loading import make_config, merged, read_yaml, validated
 from scmm.pipeline.config.schema import Config
@@ -188,7 +188,7 @@ def _kinds(config: Config) -> tuple[str, ...]:
 
 
 def _lacks_steps(settings: dict[str, Any]) -> bool:
-    entry = MODELS.get(settings["model"]["name"])
+    entry = CATALOG.get(settings["model"]["name"])
     in_use = (settings[modality] for modality in MODALITIES if settings[modality]["extractor"] != "none")
     return bool(entry and entry.needs_steps) and not any(section["steps"] for section in in_use)
 

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from scmm.errors import ScmmError
 from scmm.extractors.catalog import MODALITIES, built_in
-from scmm.models.catalog import MODELS
+from scmm.models.catalog import CATALOG
 from scmm.options import Options
 from scmm.pipeline.config.common import Seed
 from scmm.pipeline.config.loading import make_config, merged
@@ -141,7 +141,7 @@ def _probed_points(ranges: dict[str, Range]) -> Iterator[dict[str, Any]]:
 
 def _is_read(key: str, config: Config) -> bool:
     section, block, *_ = *key.split("."), ""
-    if section == "model" and block in (*MODELS, "plugin"):
+    if section == "model" and block in (*CATALOG, "plugin"):
         return block == config.model.name or (block, config.model.name) == ("scmm", "plugin")  # a subclass inherits it
     if section in MODALITIES and block in (*built_in(section), "precomputed", "plugin"):
         return block in config.section(section).extractors

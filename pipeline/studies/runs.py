@@ -25,7 +25,7 @@ def fitted_encoders(config: Config) -> dict[tuple[str, str], Any]:
         (modality, name): block
         for modality in config.modalities
         for name in config.section(modality).extractors
-        if isinstance(block := config.section(modality).block(name), FittedOptions)
+        if isinstance(block := config.section(modality).block(name), FittedOptions) and block.learns
     }
 
 

@@ -73,6 +73,10 @@ class Task(ABC):
 
     # Learning
 
+    @property
+    def width(self) -> int:
+        return len(self.classes) or 1
+
     @abstractmethod
     def head(self, width: int) -> "TaskHead": ...
 

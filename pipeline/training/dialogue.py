@@ -15,7 +15,7 @@ from scmm.models.heads import level_shares, soft_cross_entropy
 from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.training.dataset import BatchRows, Dataset, at_rows
-from scmm.pipeline.training.inference import infer
+from scmm.pipeline.training.inference import dev_logits
 from scmm.pipeline.training.losses import TaskLosses
 from scmm.pipeline.training.regularisation import drop_modalities, swap_vectors
 from scmm.pipeline.training.speaker_bias import speaker_biases
@@ -90,11 +90,7 @@ class DialogueTraining(Trainable):
         return terms | self._checked(own, terms)
 
     def dev_logits(self, module: Network) -> list[tuple[Any, np.ndarray, np.ndarray]]:
-        inference = infer(module, self.dataset, "dev")
-        return [
-            (self.dataset.tasks[task], logits, self.dataset.host_labels[task][inference.rows])
-            for task, logits in inference.logits.items()
-        ]
+        return dev_logits(module, self.dataset)
 
     def _checked(self, terms: Any, taken: dict[str, Tensor]) -> dict[str, Tensor]:
         method = f"{type(self.module.model).__name__}.loss_terms"

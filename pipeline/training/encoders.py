@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.extractors.finetuning.tuned import TunedOptions
 from scmm.extractors.fitted import Examples, Turn
 from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.manifest import Manifest, Problem
@@ -30,39 +31,48 @@ from scmm.pipeline.training.inner_folds import Dialogues, HeldOut, deal
 
 class Fitter:
     def __init__(
-        self, spec: ExtractorSpec, manifest: Manifest, root: Root, check_unusable: Callable[[list[Problem]], None]
+        self,
+        by_fold: list[ExtractorSpec],
+        manifest: Manifest,
+        root: Root,
+        check_unusable: Callable[[list[Problem]], None],
     ) -> None:
-        """`check_unusable` is told of the clips that cannot be read, before any training."""
-        self.spec, self.manifest, self.check_unusable = spec, manifest, check_unusable
+        """`by_fold` has one spec, or one a fold. `check_unusable` is told of unreadable clips before any training."""
+        self.by_fold, self.spec, self.manifest, self.check_unusable = by_fold, by_fold[0], manifest, check_unusable
         self.costs: list[dict[str, Any]] = []  # of the fits for one fold
         self.inputs: list[Any]  # each row's turn or its clip's key, or None
-        if spec.modality == "text":
-            self.clips, self.texts = None, Texts(spec, manifest)
-            self.inputs = [Turn(row.speaker, row.text) if row.text else None for row in manifest.utterances]
-        else:
-            self.clips = Clips(spec.modality, manifest, root)
-            self.inputs = self.clips.keys[0]
+        self.clips = None if self.spec.modality == "text" else Clips(self.spec.modality, manifest, root)
 
     def fit_all(self, folder: Path, scratch: Path) -> list[Source]:
         """A source of features for each fold. Their weights and cost go in `folder`, and inner folds' in `scratch`."""
         sources, costs = [], []
         for fold in range(self.manifest.fold_count):
-            self.costs = []
+            self._begin(fold)
             sources.append(self._fit_fold(fold, weights_folder(folder, fold), scratch))
             seconds = [cost["seconds"] for cost in self.costs]
             costs.append(self.costs[0] | {"seconds": None if None in seconds else round(sum(seconds), 2)})
         write_json(folder / "fits.json", costs)
         return sources
 
+    def _begin(self, fold: int) -> None:
+        self.spec, self.costs = self.by_fold[fold % len(self.by_fold)], []
+        if self.clips:
+            self.inputs = self.clips.keys[0]
+            return
+        self.texts = Texts(self.spec, self.manifest)
+        turns = zip(self.manifest.utterances, self.texts.turns, strict=True)
+        self.inputs = [Turn(row.speaker, turn.text) if row.text else None for row, turn in turns]
+
     def _fit_fold(self, fold: int, target: Path, scratch: Path) -> Source:
         spec, where = self.spec, f"the train split of fold {fold}"
         train, dev = (self._dialogues(fold, split) for split in ("train", "dev"))
-        if not (count := getattr(spec.options, "inner_folds", 0)):
+        if not (isinstance(spec.options, TunedOptions) and spec.options.gives_logits):
             self._fit_once(spec, train, dev, target, where)
             return self._featurizer(target)
-        dealt = deal(self.manifest.utterances, train, dev, count, f"{spec.modality}.{spec.name}.inner_folds")
-        plain = replace(spec, options=spec.options.model_copy(update={"inner_folds": 0}))  # it learns the same
-        self._fit_once(plain, train, dev, target, where)
+        count, key = spec.options.inner_folds, f"{spec.modality}.{spec.name}.inner_folds"
+        dealt = deal(self.manifest.utterances, train, dev, count, key) if count else []
+        plain = replace(spec, options=spec.options.model_copy(update={"inner_folds": 0, "answers": False}))
+        self._fit_once(plain, train, dev, target, where)  # it learns the same
         if not upgrades.has_heads(target):
             remove(target)
             self._fit_once(spec, train, dev, target, where)
@@ -72,7 +82,7 @@ class Fitter:
             weights = scratch / f"fold{fold}.{number}"
             self._fit_once(plain, rest, dev, weights, f"{where}, without inner fold {number} of {count}")
             inner.append((self._featurizer(weights), {row for dialogue in held for row in dialogue}))
-        return HeldOut(self._featurizer(target), inner)
+        return HeldOut(self._featurizer(target), inner) if inner else self._featurizer(target)
 
     def _featurizer(self, weights: Path) -> Featurizer:
         load = partial(FromFrozenStates, clips=self.clips)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from scmm.models.network import Network
+from scmm.pipeline.targets.task import Task
 from scmm.pipeline.training.dataset import Dataset
 
 _BATCH_SIZE = 32  # dialogues
@@ -54,3 +55,12 @@ def infer(network: Network, dataset: Dataset, split: str) -> Inference:
         gathered(vectors),
         {name: gathered(parts) for name, parts in weights.items()},
     )
+
+
+def dev_logits(network: Network, dataset: Dataset) -> list[tuple[Task, np.ndarray, np.ndarray]]:
+    """Each task, with its logits and its labels."""
+    inference = infer(network, dataset, "dev")
+    return [
+        (dataset.tasks[task], logits, dataset.host_labels[task][inference.rows])
+        for task, logits in inference.logits.items()
+    ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scmm.extractors.trainable import label_tensor
 from scmm.models.network import Network
+from scmm.models.passthrough import pass_on
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.runtime.console import say
@@ -17,9 +20,10 @@ from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove
 from scmm.pipeline.storage.hashing import code_digest, digest
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
+from scmm.pipeline.targets.selection import score_dev
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.dialogue import DialogueTraining
-from scmm.pipeline.training.inference import infer
+from scmm.pipeline.training.inference import dev_logits
 from scmm.pipeline.training.loop import Trainer
 
 
@@ -67,13 +71,32 @@ def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -
     del trainer.module.losses
     _calibrate(trainer.module, dataset, blueprint.settings.select_by, class_weights)
     outcome = {
-        "device": "cpu" if dataset.device == "cpu" else torch.cuda.get_device_name(dataset.device),
+        "device": _device_name(dataset),
         "parameters": sum(weight.numel() for weight in trainer.module.parameters()),
         "best_epoch": trainer.best_epoch,
         "history": trainer.history,
         "class_weights": class_weights,
     }
     return {"run": outcome, "weights": trainer.module.state_dict()}
+
+
+def pass_on_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Tensor]:
+    """As `train_run`, for the network that only hands on the extractors' answers."""
+    network, select_by = blueprint.build(run.tasks), blueprint.settings.select_by
+    *firsts, total = accumulate((task.width for task in blueprint.tasks), initial=0)
+    for name, first in zip(blueprint.settings.tasks, firsts, strict=True):
+        if name in run.tasks:
+            pass_on(network.heads.of(name), first, total, label_tensor(dataset.train_labels(name)))
+    _calibrate(network.to(dataset.device), dataset, select_by, {})
+    run.device, run.untrained_dev_score = (
+        _device_name(dataset),
+        score_dev(dev_logits(network, dataset), select_by).score,
+    )
+    return network.cpu().state_dict()
+
+
+def _device_name(dataset: Dataset) -> str:
+    return "cpu" if dataset.device == "cpu" else torch.cuda.get_device_name(dataset.device)
 
 
 def _calibrate(
@@ -83,10 +106,8 @@ def _calibrate(
 
     The temperature is for the logits without the class weights, and the thresholds for those with them.
     """
-    inference = infer(network, dataset, "dev")
-    for number, (name, logits) in enumerate(inference.logits.items()):
-        task, labels = dataset.tasks[name], dataset.host_labels[name][inference.rows]
-        logits, labels = logits[task.labelled(labels)], labels[task.labelled(labels)]
+    for number, (task, logits, labels) in enumerate(dev_logits(network, dataset)):
+        name, logits, labels = task.name, logits[task.labelled(labels)], labels[task.labelled(labels)]
         network.temperatures[number] = task.temperature(logits - np.log(class_weights.get(name, 1)), labels)
         outputs = task.outputs(logits / network.temperatures[number].item())
         thresholds = task.thresholds(outputs, labels, task.selection_measure(select_by))

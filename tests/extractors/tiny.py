@@ -67,3 +67,26 @@ def tokenizer(words, **settings):
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     return PreTrainedTokenizerFast(tokenizer_object=backend, **special, **settings)
+
+
+CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>assistant\n{# kept #}"
+
+
+def language_model(folder, kind="llama", chat=CHAT, **settings):
+    """It has a token a byte, so that a prompt's tokens are the same whether it is read whole or in parts."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+    alphabet = ["<s>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    backend = Tokenizer(models.BPE({piece: number for number, piece in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokens = PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>", eos_token="</s>", chat_template=chat)
+    tokens.save_pretrained(folder)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "vocab_size": len(alphabet)}
+    if kind not in ("gpt2", "bloom", "mamba"):
+        sizes |= {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": 16}
+    ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, initializer_range=0.2, **ids | sizes | settings)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder

@@ -25,6 +25,8 @@ def options_of(modality, name, folder, rows):
         return {"weights": tiny.wav2vec2(folder), "frozen_layers": 1, "epochs": 1}
     if name == "bilstm":  # versions of PyTorch draw their dropout differently
         return {"embedding": 8, "hidden": 8, "epochs": 2, "dropout": 0}
+    if name == "llm":
+        return {"weights": tiny.language_model(folder)}
     if name not in ("transformer", "finetuned"):
         return cheap_options(name, folder)
     words = sorted({word for row in rows for word in (row["speaker"], *row["text"].split())})
