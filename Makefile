@@ -7,12 +7,12 @@ PYTEST = OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= "$(V
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 ENVIRONMENTS ?= build
 
-.PHONY: run test check newest oldest gpu lint browser install params picture
+.PHONY: run test check newest oldest gpu lint browser latex install params picture
 
 run: install
 	"$(VENV)/bin/dvc" repro
 
-test: lint browser
+test: lint browser latex
 	$(PYTEST) -m "not smoke"
 
 check: lint
@@ -53,6 +53,11 @@ browser: install
 		|| { test "$$(id -u)" = 0 && test -f /etc/debian_version && apt-get update -qq \
 			&& apt-get install -qq chromium fonts-noto-cjk; } \
 		|| "$(VENV)/bin/playwright" install --only-shell chromium
+
+# A study's tables are compiled with pdfLaTeX: the system's, or Debian's in a container. Elsewhere those tests skip.
+latex:
+	command -v pdflatex || test "$$(id -u)" != 0 || test ! -f /etc/debian_version \
+		|| { apt-get update -qq && apt-get install -qq --no-install-recommends texlive-latex-base texlive-latex-recommended; }
 
 install: .venv/installed
 

@@ -62,7 +62,7 @@ def run_study(name: str, base: Config, search_trials: int | None = None) -> None
     for note in plan.notes:
         say(note)
     write_text(folder / "variants/.gitignore", "data/\nresults/\n")
-    write_text(folder / ".gitignore", "# It holds the corpus's text.\n/index.html\n")
+    write_text(folder / ".gitignore", "# These hold the corpus's text.\n/index.html\n/case_study.*\n")
     if plan.outside:  # first, so that no mistake in a file waits behind hours of training
         score_outside(plan, folder)
     if plan.study.search and plan.trials:
