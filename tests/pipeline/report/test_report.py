@@ -28,7 +28,8 @@ def test_the_report_in_a_browser(workspace, open_page):
     rows[12] |= {"text": HOSTILE, "speaker": "<b>关宏宇</b>"}
     rows[13] |= {"text": ""}
     rows[14] |= {"text": "I don’t know"}
-    workspace.table(rows).set({"train": {"tasks": ["emotion", "mood"], "seeds": [0, 1]}}).run(charts=True)
+    workspace.table(rows).set({"train": {"tasks": ["emotion", "mood"], "seeds": [0, 1], "class_weighting": 0.5}})
+    workspace.run(charts=True)
     page = open_page(workspace.folders.results / "report.html")
 
     lines = [line for line in workspace.predictions if (line["split"], line["seed"]) == ("test", "0")]
@@ -38,6 +39,7 @@ def test_the_report_in_a_browser(workspace, open_page):
     assert f"({100 * f1_score(labels, ['joy'] * len(labels), average='weighted'):.1f})" in shown
     assert page.locator(".confusion").count() == 2 and page.locator("#curves svg").count() == 2
     assert page.locator("#embeddings svg").first.locator("[clip-path] use").count() == 24
+    assert "Threshold" not in page.inner_text("body")  # which a weighted loss gives to single labels too
     assert "the text is empty" in page.locator("#problem-table").inner_text()
     assert all(
         word in page.inner_text("body") for word in ("biased", "learning_rate", "torch", "files.plugin", "multitask")

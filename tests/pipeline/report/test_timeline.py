@@ -118,9 +118,11 @@ def test_without_its_video_it_still_works_and_takes_another_file(hour, open_page
     axis, playhead = (page.locator(name).bounding_box() for name in ("#axis .track", "#playhead"))
     assert (playhead["x"] - axis["x"]) / axis["width"] == pytest.approx(0.502, abs=0.005)
     page.locator("#file").set_input_files(hour / "a b#1.webm")
-    expect(page.locator("#unplayable")).to_be_hidden()
+    page.wait_for_function("document.querySelector('video').readyState && !byId('unplayable').hidden")
+    assert "This file ends at 0:12" in page.inner_text("#unplayable")
     page.locator("li").nth(14).click()
     page.wait_for_function(f"{IS_PLAYING} && document.querySelector('video').currentTime > 7")
+    assert page.is_hidden("#unplayable")
 
 
 @pytest.mark.slow
