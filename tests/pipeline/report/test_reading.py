@@ -66,7 +66,7 @@ def test_captions_and_banners_are_of_this_run_and_in_the_tables_units(run, open_
     banner = page.locator(".caveat", has_text="On test, emotion").inner_text()
     own, baseline = re.match(r"([\d.]+) ± \S+\s\(([\d.]+)\)", page.inner_text("#score-table td")).groups()
     assert banner.endswith(f"the majority class (anger): its Weighted F1 is {own}%, against {baseline}%.")
-    assert "not checked" in page.inner_text("#unchecked") and "no label" not in page.inner_text("#embeddings")
+    assert "scmm audit" in page.inner_text("#unchecked") and "no label" not in page.inner_text("#embeddings")
 
 
 def test_learning_has_the_tasks_mean_on_train_and_dev_in_one_chart(run):

@@ -40,6 +40,7 @@ def test_the_report_in_a_browser(workspace, open_page):
     assert page.locator(".confusion").count() == 2 and page.locator("#curves svg").count() == 2
     assert page.locator("#embeddings svg").first.locator("[clip-path] use").count() == 24
     assert "Threshold" not in page.inner_text("body")  # which a weighted loss gives to single labels too
+    assert page.inner_text("#unchecked") == "The inputs' contents were not checked."
     assert "the text is empty" in page.locator("#problem-table").inner_text()
     assert all(
         word in page.inner_text("body") for word in ("biased", "learning_rate", "torch", "files.plugin", "multitask")
