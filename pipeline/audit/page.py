@@ -40,7 +40,8 @@ def write_audit_page(
         speaker_count=len(speakers),
         rows=[_data(one, to_corpus) for one in sorted(audited, key=_badness)],
     )
-    kept = {found.preview for one in audited for found in (one.sound, one.picture, one.repaired_sound) if found}
+    shown = ((one.sound, one.picture, one.repaired_sound, one.repaired_picture) for one in audited)
+    kept = {found.preview for some in shown for found in some if found}
     for file in (folder / PREVIEWS).glob("[0-9a-f]" * 32 + ".*"):
         if file.name not in kept:
             file.unlink()
@@ -67,7 +68,8 @@ def _data(one: Audited, to_corpus: Path) -> dict[str, Any]:
         "findings": {found.kind: found.detail for found in one.findings},
         "clip": _cut(row.clips, one.sound, one.picture, to_corpus),
         "repair": judgement.repair
-        and _cut(judgement.repair, one.repaired_sound, None, to_corpus) | {"words": judgement.heard_in_repair},
+        and _cut(judgement.repair, one.repaired_sound, one.repaired_picture, to_corpus)
+        | {"words": judgement.heard_in_repair},
     }
     return {name: value for name, value in data.items() if value}
 

@@ -27,6 +27,7 @@ class Audited:
     picture: Inspection | None
     findings: list[Finding]
     repaired_sound: Inspection | None
+    repaired_picture: Inspection | None = None
 
 
 def audit_corpus(
@@ -44,8 +45,9 @@ def audit_corpus(
     judgements = Judge(rows, sounds, Listener(recogniser, root), placed_by_hand(in_use)).judge_all()
     repaired = Manifest([replace(row, clips=one.repair) for row, one in zip(rows, judgements, strict=True)], {})
     repaired_sounds = inspect("audio", config.audio, repaired, root, previews, "sound of the repairs")
+    repaired_pictures = inspect("video", config.video, repaired, root, previews, "picture of the repairs")
     findings: list[list[Finding]] = [[] for _ in rows]
     for finding in find_all(manifest, sounds, pictures):
         findings[finding.row].append(finding)
-    columns = zip(rows, judgements, sounds, pictures, findings, repaired_sounds, strict=True)
+    columns = zip(rows, judgements, sounds, pictures, findings, repaired_sounds, repaired_pictures, strict=True)
     return manifest, [Audited(*one) for one in columns], proposed_lines(in_use, rows, judgements)

@@ -162,7 +162,7 @@ def test_a_preview_is_the_sound_that_the_extractor_gets_and_stale_ones_go(clips)
     previews = clips.root / "audit/previews"
     previews.mkdir(parents=True), (previews / f"{'0' * 32}.mp3").touch(), (previews / "mine.txt").touch()
     audit()
-    assert sorted(file.suffix for file in previews.iterdir()) == [".jpg"] * 10 + [".mp3"] * 11 + [".txt"]
+    assert sorted(file.suffix for file in previews.iterdir()) == [".jpg"] * 11 + [".mp3"] * 11 + [".txt"]
     lengths = [len(next(decode_sound(file, [Span()], 16_000))[1]) / 16_000 for file in previews.glob("*.mp3")]
     assert max(lengths) == pytest.approx(3.7, abs=0.1)
 

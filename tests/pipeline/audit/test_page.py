@@ -48,6 +48,9 @@ def test_the_page_shows_the_worst_first_and_filters_and_plays(clips, open_page):
     page.locator(".repair .listen").click()
     page.wait_for_function("document.querySelector('audio').currentTime > 0")
     assert page.evaluate("document.querySelector('audio').duration") == pytest.approx(1.6, abs=0.15)
+    page.locator(".repair img").scroll_into_view_if_needed()
+    page.wait_for_function("document.querySelector('.repair img').naturalWidth")
+    assert page.get_attribute(".repair img", "src") != page.get_attribute(".clip img", "src")
     assert page.inner_text(".repair .length") == "1.5 s"
     page.locator(".repair .watch").click()
     page.wait_for_function("document.querySelector('video').currentTime > 0 && !document.querySelector('audio')")
