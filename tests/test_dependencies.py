@@ -12,7 +12,12 @@ from packaging.utils import canonicalize_name
 
 CHECKOUT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-PACKAGE_OF_MODULE = {"cv2": "opencv-python-headless", "ruamel": "ruamel.yaml", "sklearn": "scikit-learn"}
+PACKAGE_OF_MODULE = {
+    "cv2": "opencv-python-headless",
+    "fontTools": "fonttools",
+    "ruamel": "ruamel.yaml",
+    "sklearn": "scikit-learn",
+}
 NOT_IMPORTED = {"dvc"}  # dvc runs as a command
 
 

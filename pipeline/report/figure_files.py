@@ -1,14 +1,17 @@
 """A chart as files that can go into a paper: SVG, PDF and its data."""
 
+import atexit
 import re
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import matplotlib
 import numpy as np
+from fontTools import subset
 from markupsafe import Markup
 from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.text import Text
@@ -21,6 +24,7 @@ from scmm.pipeline.storage.files import write_csv
 from scmm.pipeline.targets.charts import Chart
 
 _FONT = "DejaVu Sans"  # it comes with matplotlib
+_LATIN = frozenset([*map(chr, range(0x20, 0x7F)), *"−–…×±"])
 _FURTHER_FONTS = re.compile("Noto Sans|PingFang|Hiragino Sans|YaHei|WenQuanYi|Arial Unicode")
 
 
@@ -43,8 +47,11 @@ def save_figure(chart: Chart, path: Path) -> SavedFigure:
         else:
             inline = inline_svg(_saved(figure_of(chart), "svg"), chart.title, path.name)
         fonts, undrawn = _fonts_for(texts := figure.findobj(Text))
+        is_latin = all(_LATIN.issuperset(text.get_text()) for text in texts)
         for text in texts:
             text.set_fontfamily(fonts)
+            if is_latin:
+                text.get_fontproperties().set_file(_latin_font())
         # matplotlib can embed most other fonts only as Type 3.
         with matplotlib.rc_context({"pdf.fonttype": 3} if len(fonts) > 1 else {}):
             pdf_file.write_bytes(_saved(figure, "pdf", room))
@@ -67,6 +74,19 @@ def _fonts_for(texts: list[Text]) -> tuple[list[str], str]:
             fonts.append(name)
             lacking -= _letters_of(name)
     return fonts, "".join(map(chr, sorted(lacking)))
+
+
+@cache
+def _latin_font() -> Path:
+    """A small copy of the font. Cutting the whole one down anew for each PDF would be half of a figure's time."""
+    atexit.register((folder := TemporaryDirectory()).cleanup)
+    options = subset.Options(glyph_names=True, notdef_outline=True, layout_features=["kern"])
+    options.drop_tables += ["FFTM", "MATH"]
+    with subset.load_font(findfont(_FONT), options) as font:
+        (subsetter := subset.Subsetter(options)).populate(text="".join(_LATIN))
+        subsetter.subset(font)
+        font.save(path := Path(folder.name, "latin.ttf"))
+    return path
 
 
 @cache
