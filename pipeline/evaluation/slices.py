@@ -14,7 +14,7 @@ from scmm.errors import ScmmError, list_choices
 from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Utterance
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.evaluation.metrics import TaskScores, score_all, write_intervals
-from scmm.pipeline.evaluation.predictions import Predictions
+from scmm.pipeline.evaluation.predictions import Predictions, pooled
 from scmm.pipeline.formats.values import is_blank, parse_number
 from scmm.pipeline.targets.task import Task
 
@@ -64,12 +64,13 @@ def check_slices(by: Sequence[str], manifest: Manifest, where: str = "params.yam
 def score_slices(
     predictions: Sequence[Predictions], manifest: Manifest, by: Sequence[str], centre_by: str | None = None
 ) -> list[Slice]:
-    """A slice without labelled rows is left out, as is a fold from the mean of a slice that it lacks."""
+    """A slice without labelled rows is left out."""
     grouped: dict[tuple[str, Task], list[Predictions]] = {}
     for some in predictions if by else ():
         grouped.setdefault((some.split, some.task), []).append(_at(some, some.labelled))
     slices = []
-    for (_, task), networks in grouped.items():
+    for (_, task), by_fold in grouped.items():
+        networks = _folds_pooled(by_fold) if manifest.fold_count > 1 else by_fold
         scored = np.unique(np.concatenate([some.rows for some in networks]))
         for name in by:
             numbers = (slicing := slicing_of(name, task, manifest)).numbers
@@ -97,6 +98,15 @@ def slicing_of(name: str, task: Task, manifest: Manifest) -> Slicing:
     if name in ("id", "dialogue"):  # as they are everywhere else: neither numbers, nor the same in another case
         return _by_name(cells, str)
     return (name != "speaker" and _by_number(cells)) or _by_name(cells, normal_name)
+
+
+def _folds_pooled(networks: list[Predictions]) -> list[Predictions]:
+    """Or a fold with one row of a slice would count as much as a fold with all the others."""
+    by_seed = {seed: [some for some in networks if some.seed == seed] for seed in (one.seed for one in networks)}
+    return [
+        Predictions.decided(own[0].split, own[0].task, seed, 0, np.concatenate([one.rows for one in own]), *pooled(own))
+        for seed, own in by_seed.items()
+    ]
 
 
 def _at(some: Predictions, chosen: np.ndarray) -> Predictions:

@@ -168,7 +168,7 @@ def test_with_seeds_and_folds_the_file_has_scikit_learns_scores(workspace):
         networks = {}
         for one in workspace.predictions:
             if one["split"] == "test" and shifts.get(one["id"]) == line["value"]:
-                networks.setdefault((one["seed"], one["fold"]), []).append((one["label"], one["prediction"]))
+                networks.setdefault(one["seed"], []).append((one["label"], one["prediction"]))
         scores = [metrics.f1_score(*zip(*pairs, strict=True), average="weighted") for pairs in networks.values()]
         assert float(line["low"]) <= float(line["score"]) == pytest.approx(np.mean(scores), abs=1e-9)
         assert int(line["rows"]) == list(shifts.values()).count(line["value"])
