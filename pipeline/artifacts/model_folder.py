@@ -104,8 +104,8 @@ class SavedModel:
             for task, temperature in zip(run.tasks, self._temperatures(run), strict=True)
             if not 1 / MAX_TEMPERATURE < temperature < MAX_TEMPERATURE
         }
-        limits = f"The temperature reached its limit ({MAX_TEMPERATURE}, or 1/{MAX_TEMPERATURE})"
-        return [f"{limits} for {', '.join(capped)}, so those probabilities are not calibrated."] * bool(capped)
+        cause = f"their confidence on dev is off by a factor of {MAX_TEMPERATURE} or more, which is past correcting"
+        return [f"The probabilities of {', '.join(capped)} are not calibrated: {cause}."] * bool(capped)
 
     def _temperatures(self, run: Run) -> list[float]:
         with blaming(file := self.weights_file(run)), safe_open(require(file), "pt") as weights:
