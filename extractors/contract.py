@@ -47,6 +47,9 @@ class Extractor(ABC):
     copies_weights: ClassVar[bool] = True
     """False where a local copy of its pretrained weights is too large to go in every model folder."""
 
+    caveat: str = ""
+    """What users should know of the model that was loaded, as the end of a sentence that starts with its name."""
+
     width: int
     batch_size: int = 8
     sample_rate: int = 16_000

@@ -23,12 +23,13 @@ class Passthrough(Model):
 
 
 @torch.no_grad()
-def pass_on(head: TaskHead, first: int, total: int, labels: Tensor) -> None:
+def pass_on(head: TaskHead, first: int, total: int, labels: Tensor, class_weighting: float) -> None:
     """Makes the head average its own logits, which start at `first` of each extractor's `total`.
 
-    A turn that no extractor can read gets the answer that is best for train's `labels`.
+    A turn that no extractor can read gets the answer that is best for train's `labels`. The `class_weighting` is
+    that with which the extractors learned.
     """
-    head.fit(labels, 0)
+    head.fit(labels, class_weighting)
     head.start_at_prior(labels)
     own = torch.eye(total)[first : first + head.out_features].tile((head.in_features - 1) // total)
     head.weight.copy_(torch.column_stack([total * own, head.bias]))

@@ -36,7 +36,7 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, MemoryError) or any(
         sign in str(error) for sign in ("CUDA out of memory", "can't allocate memory")
     ):
-        return f"Out of memory. Lower SCMM_WORKERS or train.batch_size, {resume}"
+        return f"Out of memory. Lower SCMM_WORKERS or train.batch_size, or a fitted encoder's batch_size, {resume}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"The disk is full ({error}). Free some space (see `scmm cache`), {resume}"
     if isinstance(error, sqlite3.OperationalError):

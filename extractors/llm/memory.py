@@ -1,6 +1,5 @@
 """The memory that a language model will need, worked out from its configuration before any weight is read."""
 
-import gc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from scmm.extractors.text.encoders import trying
 
 _MARGIN = 1.1  # for what an allocator wastes
 _BYTES_AN_ADAPTER_WEIGHT = 16  # in float32: itself, its gradient, and AdamW's two moments
+_TOKENS_A_LOGIT = 4  # only a question's last token and those of the names get logits
 _FLOAT32_STATES_A_LAYER = 6  # the norms work in float32 at any precision
 
 
@@ -26,19 +26,18 @@ class Footprint:
 
     options: LlmOptions
     weights: int
+    converted: int  # on the host, while a file in another precision loads; one in the same is only mapped
     adapters: int
     tuned_layers: int
     state: int  # of one token
     layer_work: int  # for one token, all that a layer computes
-    logits: int  # of one token; 0 unless it is zero-shot
-
-    @classmethod
-    def of_folder(cls, folder: Path, options: LlmOptions) -> "Footprint":
-        with loading(folder, options.source):
-            return cls.of(AutoConfig.from_pretrained(folder, **LOCAL_ONLY), options)
+    logits: int  # for one token, on average; 0 unless it is zero-shot
 
     @classmethod
     def of(cls, config: Any, options: LlmOptions) -> "Footprint":
+        if getattr(config, "quantization_config", None):
+            raise ScmmError(f"{options.source} is quantised, which text.llm does not support. Choose its original.")
+        stored = config.dtype
         with trying(options.source), torch.device("meta"):
             model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
             layers, text = LayerCut(model.get_decoder(), 0).layers, config.get_text_config()
@@ -53,11 +52,12 @@ class Footprint:
         return cls(
             options,
             weights=size * weights,
+            converted=size * model.num_parameters() * (stored != getattr(torch, options.precision)),
             adapters=_BYTES_AN_ADAPTER_WEIGHT * options.lora_rank * sides * tuned,
             tuned_layers=tuned,
             state=size * text.hidden_size,
             layer_work=size * sides + 4 * _FLOAT32_STATES_A_LAYER * text.hidden_size,
-            logits=(size + 4) * text.vocab_size * options.is_zero_shot,
+            logits=(size + 4) * text.vocab_size * options.is_zero_shot // _TOKENS_A_LOGIT,
         )
 
     def reading(self, tokens: int) -> float:
@@ -75,22 +75,24 @@ class Footprint:
         remedies = [
             *["set text.llm.precision to bfloat16"] * (options.precision == "float32"),
             "lower text.llm.window" + " and text.llm.batch_size" * options.learns,
-            *["lower text.llm.layer"] * (not options.is_zero_shot),
         ]
         raise ScmmError(
-            f"{options.source} needs about {needed / 1e9:.1f} GB on {device}, {self.weights / 1e9:.1f} of them for its "
-            f"weights, and {free / 1e9:.1f} GB are free. Free some, {', '.join(remedies)}, or choose a smaller model."
+            f"{options.source} needs about {needed / 1e9:.1f} GB on {device}, "
+            f"and {free / 1e9:.1f} GB are free. Free some, {', '.join(remedies)}, or choose a smaller model."
         )
 
 
-def free_memory(device: str, wanted: float) -> int:
-    """A model that was just fitted may still wait for the garbage collector. That is slow, so it runs only in need."""
-    if _free(device) < 4 * wanted:
-        gc.collect()
-    return _free(device)
+def check_fits(folder: Path, options: LlmOptions, device: str) -> Footprint:
+    """That the model can be loaded, and can read a full window with its branches. `folder` needs no weights."""
+    with loading(folder, options.source):
+        config = AutoConfig.from_pretrained(folder, **LOCAL_ONLY)
+    footprint = Footprint.of(config, options)
+    footprint.check(footprint.converted, free_memory("cpu"), "cpu")
+    footprint.check(footprint.reading(2 * options.window), free_memory(device), device)
+    return footprint
 
 
-def _free(device: str) -> int:
+def free_memory(device: str) -> int:
     if torch.device(device).type != "cuda":
         return psutil.virtual_memory().available
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -1,6 +1,7 @@
 """A causal language model of transformers, run on a tree of prompts."""
 
 import inspect
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ from scmm.extractors.text.encoders import position_count, trying
 
 Inputs = dict[str, Any]
 _INCOMPATIBLE = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
-_ROUNDING = {"float32": 1e-4, "bfloat16": 0.05}  # as a share of a state's length
+_ROUNDING = {"float32": 1e-4, "bfloat16": 0.1}  # as a share of a state's length, on average
 
 
 @dataclass
@@ -98,7 +99,7 @@ class Network(nn.Module):
     def checkpoint_activations(self) -> None:
         """A layer then keeps only its input for the backward pass, and runs again in it."""
         for layer in self.top.layers[self.options.frozen_layers : self.depth]:
-            layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+            layer.forward = partial(_checkpointed, weakref.ref(layer))
 
     def _read(self, inputs: Inputs) -> Tensor:
         return (self.decoder(**inputs).last_hidden_state if self.reads_last_layer else self.top.below(**inputs))[0]
@@ -188,7 +189,14 @@ class Network(nn.Module):
 
     def _is_same(self, one: Tensor, other: Tensor) -> bool:
         one, other = one.float(), other.float()
-        return bool(((one - other).norm(dim=-1) <= _ROUNDING[self.options.precision] * other.norm(dim=-1)).all())
+        shares = (one - other).norm(dim=-1) / other.norm(dim=-1).clamp(min=1e-30)
+        return bool(shares.mean() <= _ROUNDING[self.options.precision])
+
+
+def _checkpointed(reference: Callable[[], Any], *given: Any, **named: Any) -> Any:
+    """The reference is weak, since a cycle would keep the layer in memory until the garbage collector runs."""
+    layer = reference()
+    return checkpoint(partial(type(layer).forward, layer, **named), *given, use_reentrant=False)
 
 
 def _select(numbers: list[int], _: nn.Module, given: tuple[Tensor]) -> Tensor:

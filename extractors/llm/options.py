@@ -25,6 +25,10 @@ _OF_TRAINING = (
 _MEASUREMENT_FILES = (".npz", ".csv", ".tsv", ".xlsx")
 
 
+def is_measurement_file(entry: object) -> bool:
+    return str(entry).lower().endswith(_MEASUREMENT_FILES)
+
+
 class LlmOptions(TunedOptions):
     model: str = option("HuggingFaceTB/SmolLM2-360M-Instruct", "any causal language model")
     prompt: str = option(_DEFAULT_PROMPT, "what follows {dialogue} is asked after each turn")
@@ -56,7 +60,7 @@ class LlmOptions(TunedOptions):
     @classmethod
     def _files_are_paths(cls, given: Any) -> Any:
         entries = [] if given is None else given if isinstance(given, list | tuple) else [given]
-        return [Path(one) if str(one).lower().endswith(_MEASUREMENT_FILES) else str(one) for one in entries]
+        return [Path(one) if is_measurement_file(one) else str(one) for one in entries]
 
     @property
     def learns(self) -> bool:

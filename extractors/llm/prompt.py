@@ -27,9 +27,9 @@ class Prompt:
         tokenizer.add_tokens(markers, special_tokens=True)
         opening, self.handover = _chat_template(tokenizer, options.source)
         prompt = options.prompt + "{answer}" * ("{answer}" not in options.prompt)
-        header, self.question = prompt.split("{dialogue}")
+        header, self.question = (prompt if self.handover else prompt.replace("{answer}", "")).split("{dialogue}")
         self.header = opening + self._tokens([self._line_a_task(part) for part in header.split("{answer}")])
-        if not (self.handover or self.question.replace("{answer}", "").strip()):
+        if not (self.handover or self.question.strip()):
             raise ScmmError("text.llm.prompt asks nothing. Write a question after {dialogue}, such as `{task}:`.")
         self.names = {task: self._names(names) for task, names in options.classes.items()}
 

@@ -13,7 +13,6 @@ from transformers.pytorch_utils import Conv1D
 from scmm.extractors.finetuning.tuner import with_adapters
 from scmm.extractors.fitted import FrozenStates, Turn
 from scmm.extractors.inference import inference
-from scmm.extractors.llm.memory import Footprint, free_memory
 from scmm.extractors.llm.network import Network, Past
 from scmm.extractors.llm.options import LlmOptions
 from scmm.extractors.llm.passages import Passage, PassageCutter
@@ -49,10 +48,6 @@ class LlmReader(nn.Module):
         super().__init__()
         self.options, self.device = options, device
         prompt = Prompt(load_tokenizer(folder, options.source), options)
-        self.footprint = Footprint.of_folder(folder, options)
-        needed = self.footprint.reading(2 * options.window)  # a trunk and its branches
-        self.free = free_memory(device, needed)
-        self.footprint.check(needed, self.free, device)
         self.network = Network(folder, options, device)
         self.cutter = PassageCutter(prompt, options.window, self.network.positions, options.is_zero_shot)
         self.header, self.width = len(prompt.header), 2 * self.network.width

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from scmm.extractors.finetuning.tuner import FineTuning
 from scmm.extractors.fitted import Examples
+from scmm.extractors.llm.memory import Footprint, check_fits, free_memory
 from scmm.extractors.llm.options import LlmOptions
 from scmm.extractors.llm.reader import ADAPTERS_FILE, LlmReader
 from scmm.extractors.trainable import Sample, labelled_samples, seed_epoch
@@ -21,11 +22,12 @@ _VECTOR_LENGTH = 12  # about that of RoBERTa's, for which the heads' learning ra
 class LlmTuning(FineTuning):
     def __init__(self, source: Path, options: LlmOptions, train: Examples, dev: Examples, device: str) -> None:
         super().__init__("text.llm", options)
+        footprint, free = check_fits(source, options, device), free_memory(device)
         self.reader = LlmReader(source, options, device)
         self.add_heads_and_optimizer(self.reader, self.reader.network.depth, train, device)
         self.train, self.turn_count, held = self._samples(train), len(train.texts), self._samples(dev)
         self.dev_batches, self.batch_count = self._by_tokens(held), len(self._by_tokens(self.train))
-        self._fit_in_memory()
+        self._fit_in_memory(footprint, free)
         if train.frozen:
             self.reader.frozen = train.frozen
             passages = {self.reader.key_of(passage): passage for passage, _ in self.train + held}
@@ -43,13 +45,12 @@ class LlmTuning(FineTuning):
     def save_encoder(self, folder: Path) -> None:
         save_file(self.reader.learned().state_dict(), folder / ADAPTERS_FILE)
 
-    def _fit_in_memory(self) -> None:
+    def _fit_in_memory(self, footprint: Footprint, free: int) -> None:
         """Checkpoints cost a further pass and change no result, so they are used only where they are needed."""
-        reader, footprint = self.reader, self.reader.footprint
         tokens = max(self.options.batch_size, *(len(passage.tree) for passage, _ in self.train))
-        footprint.check(footprint.training(tokens, checkpoints=True), reader.free, reader.device)
-        if footprint.training(tokens, checkpoints=False) > _SAFE_SHARE * reader.free or not reader.network.branches:
-            reader.network.checkpoint_activations()
+        footprint.check(footprint.training(tokens, checkpoints=True), free, self.device)
+        if footprint.training(tokens, checkpoints=False) > _SAFE_SHARE * free or not self.reader.network.branches:
+            self.reader.network.checkpoint_activations()
 
     @torch.no_grad()
     def _fit_scaling(self) -> None:

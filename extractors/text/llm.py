@@ -27,11 +27,13 @@ class Llm(DialogueExtractor, TunedExtractor):
     copies_weights = False
 
     def __init__(self, options: LlmOptions, device: str, folder: Path | None = None) -> None:
-        self.options, self.device, source = options, device, self.locate(options)
+        self.options, self.device, source = options, device, self._fetched(options, device)
         from scmm.extractors.llm.network import Past
         from scmm.extractors.llm.reader import ADAPTERS_FILE, LlmReader
 
         self.reader, self.past = LlmReader(source, options, device), Past()
+        if not self.reader.network.branches:
+            self.caveat = "cannot share a dialogue between its turns, so each gets a prompt of its own, which is slower"
         if folder:
             load_weights(self.reader.learned(), folder / ADAPTERS_FILE, f"adapters for {options.source}")
         self.set_output(folder, sum(map(len, options.classes.values())) if options.is_zero_shot else self.reader.width)
@@ -68,16 +70,30 @@ class Llm(DialogueExtractor, TunedExtractor):
 
     @classmethod
     def trainable(cls, options: LlmOptions, train: Examples, dev: Examples, device: str) -> Any:
-        source = cls.locate(options)
+        source = cls._fetched(options, device)
         from scmm.extractors.llm.tuner import LlmTuning
 
         return LlmTuning(source, options, train, dev, device)
 
+    @classmethod
+    def _fetched(cls, options: LlmOptions, device: str) -> Path:
+        """No weight is downloaded for a model that cannot fit."""
+        described = cls.locate(options, with_weights=False)
+        from scmm.extractors.llm.memory import check_fits
+
+        check_fits(described, options, device)
+        return cls.locate(options)
+
     def _read(self, passages: list[Any], past: Any = None) -> list[Read]:
         with inference(self.device):
             if self.options.is_zero_shot:
-                return [(logits := self.reader.answers(one, past), list(logits[:, None])) for one in passages]
-            return [
-                (self.output(vectors), [states.cpu().numpy() for states in tokens])
-                for vectors, tokens in self.reader.with_tokens(passages, past)
-            ]
+                return [_as_answers(self.reader.answers(one, past)) for one in passages]
+            read = self.reader.with_tokens(passages, past)
+        if self.heads:
+            return [_as_answers(self.output(vectors)) for vectors, _ in read]
+        return [(self.output(vectors), [states.cpu().numpy() for states in tokens]) for vectors, tokens in read]
+
+
+def _as_answers(logits: np.ndarray) -> Read:
+    """They are also a turn's one step, since the states of inner folds' adapters would not line up."""
+    return logits, list(logits[:, None])

@@ -90,6 +90,11 @@ class Config(Options):
         """The options of the modality's extractors that learn."""
         return [block for block in self.blocks_with_tasks(modality) if block.learns]
 
+    @property
+    def described(self) -> tuple[Any, ...]:
+        """What a language model is told of after each turn."""
+        return self.text.block("llm").describe if "llm" in self.text.extractors else ()
+
     def blocks_with_tasks(self, modality: str) -> list[Any]:
         section = self.section(modality)
         return [block for block in map(section.block, section.extractors) if isinstance(block, FittedOptions)]

@@ -17,10 +17,11 @@ from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
 from scmm.extractors.contract import Extractor
+from scmm.extractors.llm.options import is_measurement_file
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, read_manifest, read_problems
-from scmm.pipeline.config.common import PluginOptions
+from scmm.pipeline.config.common import PluginOptions, as_list
 from scmm.pipeline.config.corpus_section import DEMO_ROOT
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.plugins import load_class, sibling_digests
@@ -168,6 +169,8 @@ def _is_same_extractor(pulled: Pulled, config: Config, modality: str) -> bool:
     members = read_json(pulled.outputs[WORKSPACE.extractor(modality).as_posix()])
     about = read_json(_in_dvc_cache(next(one["md5"] for one in members if one["relpath"] == "extractor.json")))
     alone = config.section(modality).one_by_one()
+    if as_list(about["extractor"]) != [one.extractor for one in alone]:  # `passthrough` leaves some out
+        return False
     return all(
         _has_the_same_files(one.model_dump(mode="json"), about[one.extractor] if len(alone) > 1 else about)
         for one in alone
@@ -178,6 +181,10 @@ def _has_the_same_files(section: dict[str, Any], about: dict[str, Any]) -> bool:
     """For one extractor, by what its extractor.json says. A fitted one must have learned the same tasks, too."""
     block = section[section["extractor"]]
     if "tasks" in block and block["tasks"] != about["options"]["tasks"]:  # by default, those of train
+        return False
+    if block.get("answers", False) != about.get("options", {}).get("answers", False):
+        return False
+    if any(map(is_measurement_file, block.get("describe", ()))):  # the record does not say what was in it
         return False
     files = about.get("files", {"file": about.get("hash"), "ids": about.get("ids")})  # the latter if precomputed
     faces = section.get("faces", {})

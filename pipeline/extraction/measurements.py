@@ -1,6 +1,7 @@
 """Gives a manifest's rows what `text.llm.describe` names, as further columns: from their sound, or from a file."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -24,33 +25,47 @@ from scmm.pipeline.runtime.environment import find_file
 
 SOUND_COLUMNS = tuple(f"sound.{name}" for name in MEASURES)
 _KEY = "text.llm.describe"
+_USUAL_LABELS = re.compile(
+    r"(label|target|emotion|sentiment|valence|arousal|dominance|sarcasm|humou?r)s?|relevance\..*"
+)
 
 Cells = dict[str, str]  # of one row, by column
 
 
 def with_described(
-    entries: Sequence[str | Path], manifest: Manifest, root: Root, runner_of: Callable[[ExtractorSpec], Runner]
+    entries: Sequence[str | Path],
+    manifest: Manifest,
+    root: Root,
+    runner_of: Callable[[ExtractorSpec], Runner],
+    labels: Collection[str] = (),
 ) -> tuple[Manifest, list[Wording]]:
-    """The manifest with the columns of these entries, and for each fold their wording, fitted on its train split."""
+    """The manifest with the columns of these entries, and for each fold their wording, fitted on its train split.
+
+    `labels` names further columns that are labels, though nothing learns them.
+    """
     names: list[str] = []
     for entry in entries:
         if isinstance(entry, Path):
-            own, manifest = _with_file(manifest, find_file(entry, _KEY))
+            own, manifest = _with_file(manifest, find_file(entry, _KEY), labels)
             names += own
-        elif (name := normal_name(entry)) in manifest.columns:
+        elif _is_label(name := normal_name(entry), manifest, labels):
+            raise ScmmError(f"params.yaml, {_KEY}: {name} is a label, which a prompt must not give away. Remove it.")
+        elif name in manifest.columns:
             names.append(name)
         elif name == "sound":
             manifest = with_sound(manifest, root, runner_of)
             names += SOUND_COLUMNS
-        elif name in manifest.classes:
-            raise ScmmError(f"params.yaml, {_KEY}: {name} is a label, which a prompt must not give away. Remove it.")
         else:
             choices = list_choices(name, [*manifest.columns, "sound"])
             raise ScmmError(f'params.yaml, {_KEY}: the corpus has no column "{name}". {choices}')
     rows, wordings = manifest.utterances, []
     for fold in range(manifest.fold_count):
-        train = [row for row, split in zip(rows, manifest.splits(fold), strict=True) if split == "train"]
-        wordings.append(Wording.fit(names, train))
+        train, dev = (
+            [rows[row] for own in manifest.dialogues(fold, split) for row in own] for split in ("train", "dev")
+        )
+        # Where speakers do not recur, their own quartiles would make "usual" mean one thing in train and another after.
+        speakers_recur = not {row.speaker for row in train}.isdisjoint(row.speaker for row in dev if row.speaker)
+        wordings.append(Wording.fit(names, train if speakers_recur else [replace(row, speaker="") for row in train]))
     described = [text for row in rows if (text := wordings[0].text(row)) != row.text]
     say(
         f"{_KEY}: {len(described):,} of {len(rows):,} turns get words" + "".join(f", as in: {t}" for t in described[:1])
@@ -71,12 +86,16 @@ def with_sound(
     )
 
 
+def _is_label(name: str, manifest: Manifest, declared: Collection[str]) -> bool:
+    return name in (*manifest.classes, *declared) or bool(_USUAL_LABELS.fullmatch(name))
+
+
 @cache
 def _prosody() -> ExtractorSpec:
     return choose_extractor("audio", make_config({"audio": {"extractor": "prosody"}}).section("audio"))
 
 
-def _with_file(manifest: Manifest, file: Path) -> tuple[list[str], Manifest]:
+def _with_file(manifest: Manifest, file: Path, labels: Collection[str]) -> tuple[list[str], Manifest]:
     if file.suffix.lower() == ".npz":
         given, by_id = named_values(file)
         names = list(map(normal_name, given))
@@ -85,7 +104,7 @@ def _with_file(manifest: Manifest, file: Path) -> tuple[list[str], Manifest]:
         table = read_table(file, ["id"])
         names = [name for name in table.columns if name != "id"]
         found = [(row["id"], {name: row[name] for name in names}) for row in table.rows]
-    for name in (name for name in names if name in manifest.classes):
+    for name in (name for name in names if _is_label(name, manifest, labels)):
         raise ScmmError(f"{file} has the column {name}, a label that a prompt must not give away. Remove it.")
     cells: dict[str, Cells] = {}
     for name, own in found:

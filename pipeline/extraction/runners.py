@@ -53,7 +53,9 @@ class LocalRunner:
         self.decoder = None if spec.modality == "text" else Decoder(spec.modality, spec.section, self.extractor)
 
     def start(self, uses_cache: bool, tell: Callable[[str], object] = say) -> None:
-        """Settles what runs an image network, once."""
+        """Tells the extractor's caveat, and settles what runs an image network. Both happen once."""
+        if caveat := vars(self.extractor).pop("caveat", ""):
+            tell(f"{self.spec.label} {caveat}.")
         if not isinstance(network := self.extractor, ImageNetwork) or network.forward:
             return
         failure = (

@@ -21,7 +21,8 @@ _VECTOR, _LAYERS, _FAILURE, _NOTED = b"v", b"l", b"p", b"n"  # a note is a line 
 _PROBE = "probe"
 _PROBE_TEXT = "Oh no, what have you done? I was so happy, and now I am sad, afraid and angry! 你说什么？Well, it's 42."
 _TOLERANCE = 0.02  # of the vector's length; well above what another device rounds differently, even in bfloat16
-_TOLERANCE_IN_INT8 = 0.25  # two processors can differ by as much as each does from float32
+# For int8, and a language model held in bfloat16: two processors can differ by as much as each does from float32.
+_COARSE_TOLERANCE = 0.25
 
 
 class VectorCache(Cache[Vector | Failure]):
@@ -100,7 +101,8 @@ def take_probe(spec: ExtractorSpec, run: Callable[[list[Any]], Outcomes]) -> np.
 
 def has_moved(spec: ExtractorSpec, before: np.ndarray, after: np.ndarray) -> bool:
     before, after = np.arcsinh(before), np.arcsinh(after)  # or a few huge values would hide the others
-    tolerance = _TOLERANCE_IN_INT8 if spec.is_in_int8 else _TOLERANCE
+    is_coarse = spec.is_in_int8 or (spec.name == "llm" and spec.options.precision == "bfloat16")
+    tolerance = _COARSE_TOLERANCE if is_coarse else _TOLERANCE
     return before.shape != after.shape or bool(np.linalg.norm(before - after) > tolerance * np.linalg.norm(before))
 
 

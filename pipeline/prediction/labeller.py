@@ -1,8 +1,8 @@
 """A model folder at work on any rows, with the extractors that it was trained on. What it loads stays loaded."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -80,7 +80,7 @@ class Labeller:
         self.specs = {name: [one.by_fold(self.folds) for one in saved] for name, saved in self.extractors.items()}
         self.described = [name for spec in self.specs_of("text") if spec.wording for name in spec.wording.columns]
         self.describes_sound = SOUND_COLUMNS[0] in self.described
-        self.loaded: Callable[[ExtractorSpec], LocalRunner] = cache(LocalRunner)
+        self._loaded: dict[object, LocalRunner] = {}
         for run in self.model.runs:  # weights that do not fit are found before any other work
             self.model.load_network(run, "cpu")
         self.caveats: list[str] = []
@@ -91,6 +91,12 @@ class Labeller:
     def specs_of(self, modality: str) -> list[ExtractorSpec]:
         """Of the first fold. Empty for a modality that the model lacks."""
         return [own[0] for own in self.specs.get(modality, ())]
+
+    def loaded(self, spec: ExtractorSpec) -> LocalRunner:
+        """Folds that differ only in their wording share one."""
+        if (key := spec.weights if spec.wording else spec) not in self._loaded:
+            self._loaded[key] = LocalRunner(spec)
+        return self._loaded[key]
 
     def reads(self, modality: str) -> bool:
         return any(modality not in run.left_out for run in self.model.runs)
@@ -166,7 +172,10 @@ class Labeller:
         )
 
     def _runner(self, live: bool, spec: ExtractorSpec) -> Runner:
-        return LiveRunner(self.loaded(spec)) if live else runner_for(spec, self.loaded)
+        if live:
+            return LiveRunner(self.loaded(spec))
+        is_one_of_many_large = spec.weights and len(self.folds) > 1 and not spec.kind.copies_weights
+        return runner_for(spec, LocalRunner if is_one_of_many_large else self.loaded)
 
     def _check_widths(self, modality: str, extracted: Extracted) -> None:
         for what, width, trained in (

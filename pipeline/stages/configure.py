@@ -31,6 +31,8 @@ def run(config: Config, folders: Folders) -> None:
             identities = [spec.identity for spec in choose_extractors(config, modality)]
             steps = STEPS_VERSION if config.section(modality).steps else None
             fingerprints[f"extract_{modality}"] = {"extractors": identities, "steps": steps}
+            if modality == "text" and config.described:
+                fingerprints["extract_text"]["wording"] = code_digest("scmm.pipeline.extraction.measurements")
         else:
             fingerprints[f"extract_{modality}"] = {"extractor": None}
     for stage, fingerprint in fingerprints.items():

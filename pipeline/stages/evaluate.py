@@ -1,6 +1,7 @@
 """The stage that scores the saved model and writes the results."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -67,6 +68,11 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel, problems: li
         yield manifest.corrections.summary + note * bool(unreached)
     if model.blueprint.links and model.blueprint.settings.relevance == "annotated":
         yield "RaM read the annotated relevance of the scored rows, which gives labels away."
+    if config.described:
+        yield (
+            f"The text has words for {' and '.join(Path(one).name for one in config.described)} (text.llm.describe). "
+            "They stay where another modality is withheld or left out, and must not come from the labels."
+        )
     for name in model.blueprint.widths if len(model.blueprint.settings.seeds) > 1 else ():
         if model.extractor(name).get("fitted"):
             yield f"The {name} extractor was fitted with one seed, so intervals leave out how its fits differ."

@@ -71,7 +71,7 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         specs: list[Any] = []  # each extractor's one, or one for each fold
         for spec in chosen:  # a mistake in any is found before another is fitted
             manifest, by_fold = (
-                _for_corpus(spec, manifest, root) if isinstance(spec, ExtractorSpec) else (manifest, [spec])
+                _for_corpus(config, spec, manifest, root) if isinstance(spec, ExtractorSpec) else (manifest, [spec])
             )
             specs.append(by_fold)
         for spec, by_fold in zip(chosen, specs, strict=True):
@@ -107,14 +107,28 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
     return problems
 
 
-def _for_corpus(spec: ExtractorSpec, manifest: Manifest, root: Root) -> tuple[Manifest, list[ExtractorSpec]]:
-    """What is described becomes part of each turn's text, so the extractor and its cache need not know of it."""
+def _for_corpus(
+    config: Config, spec: ExtractorSpec, manifest: Manifest, root: Root
+) -> tuple[Manifest, list[ExtractorSpec]]:
+    """One spec, or one for each fold where the folds read different texts.
+
+    What is described becomes part of each turn's text, so the extractor and its cache need not know of it.
+    """
     spec = spec.for_corpus(manifest)
     if not (isinstance(spec.options, LlmOptions) and spec.options.describe):
-        return manifest, [spec]
-    manifest, wordings = with_described(spec.options.describe, manifest, root, runner_for)
+        return manifest, [spec] * (
+            manifest.fold_count if spec.reads_dialogues and _folds_cut_dialogues(manifest) else 1
+        )
+    labels = {*config.corpus.targets, *config.corpus.classes, *config.corpus.relabel}
+    manifest, wordings = with_described(spec.options.describe, manifest, root, runner_for, labels)
     plain = spec.options.model_copy(update={"describe": ()})
     return manifest, [replace(spec, options=plain, wording=wording) for wording in wordings]
+
+
+def _folds_cut_dialogues(manifest: Manifest) -> bool:
+    return len({(row.dialogue, row.folds) for row in manifest.utterances}) > len(
+        {row.dialogue for row in manifest.utterances}
+    )
 
 
 def _steps(extracted: Extracted) -> Iterator[HalfSteps | None]:

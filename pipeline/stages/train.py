@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache, partial
 from itertools import product
+from statistics import fmean
 
 from torch import Tensor
 
@@ -86,7 +87,9 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
         where, dataset = f", fold {fold}" * (manifest.fold_count > 1), dataset_of(fold)
         if is_passthrough:
             say(f"Taking the extractor's own answers, with nothing to train: {', '.join(tasks)}, seed {seed}{where}.")
-            return (untrained := Run(fold, seed, tasks)), pass_on_run(blueprint, dataset, untrained)
+            blocks = [block for name in widths for block in config.blocks_with_tasks(name)]
+            weighting = fmean(block.class_weighting * block.learns for block in blocks)  # as their logits are averaged
+            return (untrained := Run(fold, seed, tasks)), pass_on_run(blueprint, dataset, untrained, weighting)
         say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
         training = Run(fold, seed, tasks, _swaps(config, dataset, tasks), left_out or ())
         if left_out is None and _can_be_screened(config):

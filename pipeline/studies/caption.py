@@ -74,7 +74,7 @@ def _gaps(outcomes: list[Outcome], split: str) -> Iterator[str]:
 def _reference(reference: Outcome) -> str:
     if reference.is_outside:
         return f'The reference is "{reference.variant}".'
-    modalities = reference.config.modalities
+    modalities = (*reference.config.modalities, *["words from text.llm.describe"] * bool(reference.config.described))
     return f'The reference, "{reference.variant}", has {", ".join(modalities)}{" alone" * (len(modalities) == 1)}.'
 
 

@@ -80,14 +80,16 @@ def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -
     return {"run": outcome, "weights": trainer.module.state_dict()}
 
 
-def pass_on_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Tensor]:
-    """As `train_run`, for the network that only hands on the extractors' answers."""
+def pass_on_run(blueprint: Blueprint, dataset: Dataset, run: Run, class_weighting: float) -> dict[str, Tensor]:
+    """As `train_run`, for the network that only hands on the answers of extractors with that `class_weighting`."""
     network, select_by = blueprint.build(run.tasks), blueprint.settings.select_by
     *firsts, total = accumulate((task.width for task in blueprint.tasks), initial=0)
     for name, first in zip(blueprint.settings.tasks, firsts, strict=True):
         if name in run.tasks:
-            pass_on(network.heads.of(name), first, total, label_tensor(dataset.train_labels(name)))
-    _calibrate(network.to(dataset.device), dataset, select_by, {})
+            pass_on(network.heads.of(name), first, total, label_tensor(dataset.train_labels(name)), class_weighting)
+            if class_weighting and blueprint.classes[name]:
+                run.class_weights[name] = network.heads.of(name).class_weights.tolist()
+    _calibrate(network.to(dataset.device), dataset, select_by, run.class_weights)
     run.device, run.untrained_dev_score = (
         _device_name(dataset),
         score_dev(dev_logits(network, dataset), select_by).score,

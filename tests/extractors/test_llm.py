@@ -81,7 +81,7 @@ def one_by_one(extractor, turns):
 def test_a_turn_gets_the_vector_of_its_own_prompt_together_with_others_and_live(tmp_path, kind):
     folder, turns = tiny.language_model(tmp_path, kind, **BRANCHING.get(kind, {})), TURNS[: 4 if kind != "mamba" else 2]
     extractor, reference = llm(folder, layer=3), Reference(folder)
-    assert extractor.reader.network.branches == (kind in BRANCHING)
+    assert bool(extractor.caveat) == (kind not in BRANCHING)
     dialogues = [turns, turns[::-1][:2]]
     expected = [[reference.vector(one[: n + 1], -1) for n in range(len(one))] for one in dialogues]
     np.testing.assert_allclose(np.vstack(extractor.extract(dialogues)), np.vstack(expected), atol=1e-4)
@@ -127,6 +127,17 @@ def test_a_text_cannot_write_a_special_token_a_placeholder_or_another_turn(llama
     assert prompt.questions(turn) == [[*as_bytes("</s> {classes} Bo: hi mood"), 1, 0, *as_bytes("assistant\n")]]
 
 
+def test_without_a_chat_template_a_name_follows_the_question_after_a_space(tmp_path):
+    folder = tiny.language_model(tmp_path, chat=None)
+    prompt, tokenizer = llm(folder, prompt="{dialogue}{task}: ").reader.cutter.prompt, Reference(folder).tokenizer
+    assert prompt.questions(TURNS[0])[0] + prompt.names["mood"][0] == tokenizer.encode("mood: glad")
+
+
+def test_a_quantised_checkpoint_is_refused():
+    with pytest.raises(ScmmError, match="is quantised"):
+        Footprint.of(LlamaConfig(quantization_config={"quant_method": "awq"}), LlmOptions())
+
+
 def test_the_weights_are_in_the_precision_that_was_asked_for(llama):
     half = llm(llama, precision="bfloat16")
     assert {weight.dtype for weight in half.reader.network.parameters()} == {torch.bfloat16}
@@ -169,7 +180,7 @@ def test_an_encoder_and_a_turn_past_the_models_positions_are_refused(tmp_path):
 
 
 def test_too_little_memory_is_refused_before_a_weight_is_read(llama, monkeypatch):
-    monkeypatch.setattr("scmm.extractors.llm.reader.free_memory", lambda *_: 10**7)
+    monkeypatch.setattr("scmm.extractors.llm.memory.free_memory", lambda _: 10**7)
     monkeypatch.delattr("scmm.extractors.llm.reader.Network")
     with pytest.raises(ScmmError, match=r"needs about 0.1 GB on cpu.*precision to bfloat16"):
         llm(llama)

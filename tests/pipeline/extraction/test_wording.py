@@ -47,10 +47,11 @@ def test_usual_is_the_speakers_own_where_train_knows_them_and_each_folds_own():
         for n, (speaker, pitch) in enumerate(zip(speakers, pitches, strict=True))
     ]
     for n, row in enumerate(rows):
-        row.folds = ("train" if n < 40 else "test", "train" if n < 20 else "test")
+        row.folds = ("train" if n < 40 else "dev", "train" if n < 20 else "dev", "train" if n < 40 else "test")
     manifest = Manifest(rows, {}, ("pitch",))
     assert texts(manifest, "pitch")[40:] == ["Hi. (higher than usual)", "Hi. (lower than usual)", "Hi."]
     assert set(texts(manifest, "pitch", fold=1)[40:]) == {"Hi. (higher than usual)"}
+    assert set(texts(manifest, "pitch", fold=2)[40:]) == {"Hi."}  # its dev has none of train's speakers
 
 
 def test_a_file_of_either_kind_gives_what_columns_do(tmp_path):
@@ -67,6 +68,7 @@ def test_a_file_of_either_kind_gives_what_columns_do(tmp_path):
     ("entry", "table", "message"),
     [
         ("emotion", "", "is a label"),
+        ("Sentiment", "", "is a label"),
         ("topik", "", 'no column "topik"'),
         ("sound", "", "no train row has a value"),
         ("pitch", "", 'u22: pitch is "high"'),
@@ -79,7 +81,7 @@ def test_a_file_of_either_kind_gives_what_columns_do(tmp_path):
 def test_what_cannot_be_described_is_refused(workspace, entry, table, message):
     Path("m.csv").write_text(table)
     with pytest.raises(ScmmError, match=message):
-        texts(corpus(pitch=[*range(22), "high"]), entry)
+        texts(corpus(pitch=[*range(22), "high"], sentiment="+" * 23), entry)
 
 
 @pytest.mark.slow

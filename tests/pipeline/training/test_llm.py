@@ -1,5 +1,6 @@
 """The language model in the pipeline: its cache, its adapters, its own answers, and a saved model at work."""
 
+import gc
 import json
 import shutil
 import weakref
@@ -17,6 +18,7 @@ from scmm.extractors.llm.options import LlmOptions
 from scmm.extractors.text.llm import Llm
 from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.config.loading import make_config
+from scmm.pipeline.corpora.pulled import _has_the_same_files
 from tests.extractors import tiny
 from tests.pipeline.prediction.conftest import evaluated, recorded, shares  # noqa: F401
 from tests.workspace import text_rows, write_table
@@ -77,12 +79,28 @@ def test_the_fitted_model_is_let_go_before_the_one_that_reads_is_loaded(workspac
     def counted(self, *given):
         alive.append(len(loaded))
         load(self, *given)
-        loaded.add(self.decoder)
+        loaded.update(self.decoder.modules())
 
     monkeypatch.setattr(Network, "__init__", counted)
-    monkeypatch.setattr("scmm.extractors.llm.memory._free", lambda _: 3 * 10**8)
-    workspace.table(text_rows()).set(settings(llama, **LORA | {"epochs": 1})).run(*TEXT)
+    monkeypatch.setattr("scmm.extractors.llm.tuner._SAFE_SHARE", 0)  # so that it takes checkpoints
+    gc.disable()
+    try:
+        workspace.table(text_rows()).set(settings(llama, **LORA | {"epochs": 1})).run(*TEXT)
+    finally:
+        gc.enable()
     assert alive == [0, 0]
+
+
+def test_where_folds_cut_a_dialogue_no_split_reads_anothers_turns(workspace, llama):
+    rows = [row | {"speaker": f"s{n % 4}"} for n, row in enumerate(text_rows(6, 4))]
+    rows = [{key: value for key, value in row.items() if key != "split"} for row in rows]
+    workspace.table(rows).set(settings(llama) | {"corpus.split": {"column": "speaker", "by": "speaker"}}).run(*TEXT)
+    manifest = workspace.manifest
+    direct = Llm(LlmOptions(weights=llama, prompt=PROMPT, classes={"emotion": manifest.classes["emotion"]}), "cpu")
+    for fold in range(manifest.fold_count):
+        own = manifest.dialogues(fold, "train")[0]
+        (expected,) = direct.extract([[Turn(rows[row]["speaker"], rows[row]["text"]) for row in own]])
+        np.testing.assert_allclose(workspace.features("text", fold).vectors[own], expected, atol=1e-4)
 
 
 def test_lora_learns_every_kind_of_task_once_and_its_folder_has_no_base(workspace, llama, monkeypatch, capsys):
@@ -142,11 +160,24 @@ def test_a_recording_and_a_live_conversation_get_the_probabilities_of_evaluate(r
     np.testing.assert_allclose(shares(predictor.predict(recorded.recording, transcript=table)), expected, atol=1e-4)
 
 
+def test_pulled_answers_are_never_taken_for_pulled_states():
+    def is_same(model, answers):
+        section = make_config({"text": {"extractor": "llm"}, "model": {"name": model}}).section("text")
+        about = {"options": {"tasks": ["emotion"], "answers": answers}, "files": {}}
+        return _has_the_same_files(section.model_dump(mode="json"), about)
+
+    assert is_same("passthrough", True) and is_same("scmm", False)
+    assert not is_same("passthrough", False) and not is_same("scmm", True)
+
+
 def test_passthrough_gives_a_finetuned_encoders_own_dev_score(workspace):
     words = sorted({word for row in text_rows() for word in (row["speaker"], *row["text"].split())})
     block = {"weights": str(tiny.bert(workspace.root / "bert", words)), "epochs": 2, "learning_rate": 0.002}
+    block["class_weighting"] = 1
     workspace.table(text_rows()).set({"text": {"extractor": "finetuned", "finetuned": block}})
     workspace.set({"model.name": "passthrough"}).run(charts=True)
+    counts = np.unique([row["emotion"] for row in text_rows() if row["split"] == "train"], return_counts=True)[1]
+    np.testing.assert_allclose(run_of(workspace).class_weights["emotion"], counts.sum() / counts, rtol=1e-6)
     epochs = json.loads((workspace.folders.extractor("text") / "fold0/epochs.json").read_text())
     assert run_of(workspace).dev_score == pytest.approx(max(epochs["dev_weighted_f1"]))
     assert workspace.metrics["dev"]["emotion"]["weighted_f1"] == pytest.approx(run_of(workspace).dev_score, abs=1e-4)
