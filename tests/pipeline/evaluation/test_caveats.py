@@ -60,4 +60,4 @@ def test_a_model_no_better_than_the_majority_class_is_pointed_out(workspace, cap
 def test_a_temperature_at_its_limit_is_pointed_out(workspace, monkeypatch, temperature, is_capped):
     monkeypatch.setattr(SingleLabel, "temperature", lambda *_: temperature)
     workspace.table(text_rows()).set({"model.name": "linear"}).run()
-    assert ("for emotion, so those probabilities are not calibrated" in caveats(workspace.folders.results)) == is_capped
+    assert ("probabilities of emotion are not calibrated" in caveats(workspace.folders.results)) == is_capped
