@@ -95,7 +95,12 @@ def path_weights(predictions: Predictions) -> list[Shares]:
         modules[module][path] = [weights.mean(), *np.quantile(weights, [0.05, 0.95])]
     return [
         Shares(
-            f"Path weights: {module}", "Weight (%)", "", list(paths), *100 * np.array(list(paths.values())).T, note=note
+            f"{'Layer' if 'layer 0' in paths else 'Path'} weights: {module}",
+            "Weight (%)",
+            "",
+            list(paths),
+            *100 * np.array(list(paths.values())).T,
+            note=note,
         )
         for module, paths in modules.items()
     ]

@@ -42,7 +42,7 @@ def test_layers_are_stored_mixed_and_reported(recorded, cache, capsys):
     for modality, extractor in (("audio", "whisper"), ("text", "transformer")):
         weights = mixes[modality].weights()[extractor].detach().numpy()
         assert np.ptp(weights) > 0.01
-        np.testing.assert_allclose(charts[f"{modality}.{extractor}"].means, 100 * weights, rtol=1e-4)
+        np.testing.assert_allclose(charts[f"Layer weights: {modality}.{extractor}"].means, 100 * weights, rtol=1e-4)
 
     stored = {name: recorded.folders.features(name).read_bytes() for name in ("text", "audio")}
     with patch(
