@@ -22,7 +22,7 @@ text:
   columns: []                   # further columns to embed and append, such as [topic, profile]
   bilstm: {tasks: null, seed: 0, embedding: 128, hidden: 128, dropout: 0.5, learning_rate: 0.002, epochs: 20}
   finetuned: {model: FacebookAI/roberta-base, revision: null, weights: null, tasks: null, seed: 0, epochs: 5, select_by: weighted_f1, batch_size: 4, learning_rate: 4e-05, layer_decay: 1.0, frozen_layers: 0, lora_rank: 0, class_weighting: 0.0, inner_folds: 0, precision: float32, context: all, speakers: true, window: 512, cache_frozen: false}
-  llm: {model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: null, weights: null, tasks: null, seed: 0, epochs: 3, select_by: weighted_f1, batch_size: 1024, learning_rate: 0.0002, layer_decay: 1.0, frozen_layers: 0, lora_rank: 0, class_weighting: 0.0, inner_folds: 0, precision: float32, prompt: "Read the conversation, and judge its last line.\nThe {task} is {classes}.\n{dialogue}{answer}{speaker}'s {task}:", describe: [], layer: null, window: 2048}
+  llm: {model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: null, weights: null, tasks: null, seed: 0, epochs: 3, select_by: weighted_f1, batch_size: 1024, learning_rate: 0.0002, layer_decay: 1.0, frozen_layers: 0, lora_rank: 0, class_weighting: 0.0, inner_folds: 0, precision: float32, prompt: null, describe: [], layer: null, window: 2048}
   transformer: {model: FacebookAI/roberta-base, revision: null, weights: null, layer: -1, pooling: mean, precision: float32}
   precomputed: {file: null, key: null, ids: null}  # vectors from a file, joined by id
   plugin: {file: null, name: null, options: {}}  # your own scmm.Extractor

@@ -31,7 +31,7 @@ def is_measurement_file(entry: object) -> bool:
 
 class LlmOptions(TunedOptions):
     model: str = option("HuggingFaceTB/SmolLM2-360M-Instruct", "any causal language model")
-    prompt: str = option(_DEFAULT_PROMPT, "what follows {dialogue} is asked after each turn")
+    prompt: str | None = option(None, "what follows {dialogue} is asked after each turn; null: that of docs/llm.md")
     describe: tuple[str | Path, ...] = option((), "put into words after a turn: columns, sound, or a file of measures")
     layer: int | None = option(None, "whose states are read; null: 70% of the way up, or with LoRA the last", ge=1)
     window: int = option(2048, "the most tokens in a turn's prompt", ge=16)
@@ -46,8 +46,8 @@ class LlmOptions(TunedOptions):
 
     @field_validator("prompt")
     @classmethod
-    def _has_its_placeholders(cls, prompt: str) -> str:
-        names = PLACEHOLDER.findall(prompt)
+    def _has_its_placeholders(cls, prompt: str | None) -> str | None:
+        names = PLACEHOLDER.findall(_DEFAULT_PROMPT if prompt is None else prompt)
         for name in (name for name in names if name not in _PLACEHOLDERS):
             raise ValueError(f"there is no placeholder {{{name}}}. {list_choices(name, _PLACEHOLDERS)}")
         if names.count("dialogue") != 1 or names.count("answer") > 1:
@@ -61,6 +61,11 @@ class LlmOptions(TunedOptions):
     def _files_are_paths(cls, given: Any) -> Any:
         entries = [] if given is None else given if isinstance(given, list | tuple) else [given]
         return [Path(one) if is_measurement_file(one) else str(one) for one in entries]
+
+    @property
+    def template(self) -> str:
+        """The default is not in params.yaml, where its lines would break every row of `dvc exp show`."""
+        return self.prompt or _DEFAULT_PROMPT
 
     @property
     def learns(self) -> bool:

@@ -26,7 +26,7 @@ class Prompt:
         markers = [one.content for one in added if not one.special and _LOOKS_SPECIAL.fullmatch(one.content)]
         tokenizer.add_tokens(markers, special_tokens=True)
         opening, self.handover = _chat_template(tokenizer, options.source)
-        prompt = options.prompt + "{answer}" * ("{answer}" not in options.prompt)
+        prompt = options.template + "{answer}" * ("{answer}" not in options.template)
         header, self.question = (prompt if self.handover else prompt.replace("{answer}", "")).split("{dialogue}")
         self.header = opening + self._tokens([self._line_a_task(part) for part in header.split("{answer}")])
         if not (self.handover or self.question.strip()):

@@ -41,6 +41,7 @@ class Llm(DialogueExtractor, TunedExtractor):
     @classmethod
     def pin(cls, options: Any) -> Any:
         """Frozen, it forgets the keys of training, which then do not count for the cache."""
+        options = options.model_copy(update={"prompt": options.template})
         return super().pin(options if options.learns else options.without_training())
 
     def extract(self, batch: list[list[Turn]]) -> list[np.ndarray]:
