@@ -18,7 +18,7 @@ from scmm.extractors.finetuning.text_tuner import TextTuning
 from scmm.extractors.finetuning.tuner import FineTuning
 from scmm.extractors.fitted import Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
-from scmm.pipeline.artifacts.manifest import Utterance
+from scmm.pipeline.artifacts.manifest import Manifest, Utterance
 from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.prediction.labeller import Labeller
 from scmm.pipeline.stages import STAGES
@@ -177,7 +177,7 @@ def test_sound_learns_every_kind_and_a_saved_model_gives_the_stages_vectors(work
     assert np.abs(staged.vectors[:, 3] - manifest.labels("pitch"))[unseen].mean() < 600  # a constant is off by 1,000
     assert "audio extractor was fitted" in (workspace.folders.results / "report.html").read_text()
     labeller, root = Labeller(model), workspace.root / "corpus"
-    live = labeller.featurize("audio", manifest, root, "live")[0][0]
+    live = labeller.featurize("audio", Manifest(manifest.utterances[-1:], {}), root, live=True)[0][0]
     np.testing.assert_allclose(live.vectors[0], staged.vectors[-1], rtol=1e-3, atol=1e-3)
     np.testing.assert_allclose(live.steps.values, steps_by_row(staged)[-1], rtol=2e-3, atol=2e-3)
     shutil.rmtree(cache)
