@@ -35,10 +35,9 @@ def learning_curves(model: SavedModel) -> tuple[list[Curves], list[Curves]]:
         name, (labels, scale) = run_name(model, run), _dev_score(model, run)
         curve = partial(Curve, number=number, kept_epoch=run.best_epoch)
         whole[labels].append(curve(name, values=[scale * epoch["dev_score"] for epoch in run.history]))
-        whole[_loss_labels(run)] += [
-            curve(f"{name}, train", values=_task_loss(model, run), is_dotted=True),
-            curve(f"{name}, dev", values=[epoch["dev_loss"] for epoch in run.history]),
-        ]
+        if run.loss_terms:  # without them, the tasks' part of the train loss is unknown
+            whole[_loss_labels(run)].append(curve(f"{name}, train", values=_task_loss(model, run), is_dotted=True))
+        whole[_loss_labels(run)].append(curve(f"{name}, dev", values=[epoch["dev_loss"] for epoch in run.history]))
         for term, values in run.loss_terms.items() if len(run.loss_terms) > 1 else ():
             terms[_Labels(f"Train loss: the term {term}", "Loss")].append(curve(name, values=values))
 
