@@ -56,7 +56,7 @@ def test_the_detectors_content_is_in_the_key_and_its_path_is_not(tmp_path):
     first, moved, other = (choice(detector="yunet", weights=tmp_path / name) for name in "abc")
     assert first.identity == moved.identity != other.identity
     assert choice(weights=tmp_path / "absent").identity == choice().identity != choice(detector="yunet").identity
-    save_extractors(tmp_path / "saved", [first], SimpleNamespace(parts=[SimpleNamespace(width=6, probe=None)]))
+    save_extractors(tmp_path / "saved", [[first]], SimpleNamespace(parts=[SimpleNamespace(width=6, probe=None)]))
     about = (tmp_path / "saved/extractor.json").read_text()
     assert (tmp_path / "saved" / json.loads(about)["copies"]["faces"]).read_text() == "one"
     assert str(tmp_path) not in about
