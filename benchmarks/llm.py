@@ -7,8 +7,6 @@ little padding, and stop at the same layer. `--memory` compares the sum for a st
 import argparse
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +19,7 @@ from transformers import LlamaConfig
 from benchmarks.measuring import CHECKOUT
 from scmm.extractors.fitted import Turn
 from scmm.extractors.inference import inference
-from scmm.extractors.llm.memory import Footprint
+from scmm.extractors.llm.memory import Footprint, check_fits
 from scmm.extractors.llm.options import LlmOptions
 from scmm.extractors.llm.reader import tokens_at_once
 from scmm.extractors.llm.tree import Tree
@@ -63,8 +61,9 @@ def read_separately(llm: Llm, prompts: list[Prompt]) -> np.ndarray:
             count = max(1, 2 * tokens_at_once(llm.device) // len(prompts[waiting[0]][0]))
             batch, waiting = waiting[:count], waiting[count:]
             tokens = pad_sequence([torch.tensor(prompts[number][0]) for number in batch], batch_first=True)
-            found = llm.reader.network.top.below(input_ids=tokens.to(llm.device), use_cache=False).float().cpu()
-            for number, states in zip(batch, found, strict=True):
+            network, inputs = llm.reader.network, {"input_ids": tokens.to(llm.device), "use_cache": False}
+            found = network.decoder(**inputs)[0] if network.reads_last_layer else network.top.below(**inputs)
+            for number, states in zip(batch, found.float().cpu(), strict=True):
                 own, line = prompts[number]
                 vectors[number] = torch.cat([states[line].mean(0), states[len(own) - 1]]).numpy()
             bar.update(len(batch))
@@ -104,14 +103,14 @@ def peak_of_a_step(model: str, precision: str, tokens: int, checkpoints: bool, d
     kind = "CPU" if device == "cpu" else "CUDA"
     changes = [one for one in profile.profiler.kineto_results.events() if one.name() == "[memory]"]
     sizes = [one.nbytes() for one in sorted(changes, key=lambda one: one.start_ns()) if one.device_type().name == kind]
-    return reader.footprint.training(tokens, checkpoints), held + int(np.cumsum(sizes).max())
+    footprint = check_fits(Llm.locate(reader.options), reader.options, device)
+    return footprint.training(tokens, checkpoints), held + int(np.cumsum(sizes).max())
 
 
 def compare_memory(precision: str, tokens: int, device: str) -> None:
     lines = []
     for model, checkpoints in ((model, checkpoints) for model in SIZES for checkpoints in (False, True)):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            sizes = process.submit(peak_of_a_step, model, precision, tokens, checkpoints, device).result()
+        sizes = peak_of_a_step(model, precision, tokens, checkpoints, device)
         lines.append([model, tokens, checkpoints, *np.divide(sizes, 1e9)])
     footprint = Footprint.of(LlamaConfig(), LlmOptions(precision=precision, lora_rank=16))
     for count, checkpoints in ((count, checkpoints) for count in (1_024, 4_096) for checkpoints in (False, True)):
@@ -123,6 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", nargs="?", type=Path, default=CHECKOUT / "../shared/data/meld-labels/dev_sent_emo.csv")
     parser.add_argument("--model", default=SIZES[0])
+    parser.add_argument("--layer", type=int, help="a low one is quicker, and both ways stop at it")
     parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--memory", type=int, metavar="TOKENS", help="of one step")
     options, device = parser.parse_args(), choose_device()
@@ -131,7 +131,8 @@ def main() -> None:
     elif not options.table.is_file():
         parser.error(f"{options.table} is not a file. Name MELD's dev_sent_emo.csv.")
     else:
-        compare_speed(load(device, model=options.model, precision=options.precision), read_dialogues(options.table))
+        llm = load(device, model=options.model, precision=options.precision, layer=options.layer)
+        compare_speed(llm, read_dialogues(options.table))
 
 
 if __name__ == "__main__":
