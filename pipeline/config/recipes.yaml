@@ -17,12 +17,12 @@ meld:
     - IS10 keeps its 1,582 values, where the paper has 300.
     - DenseNet-121 has ImageNet's weights and sees whole frames. The paper does not name its weights.
 
-meld-best:
+meld-roberta:
   summary: SCMM on MELD's text, with RoBERTa-large's top layers fine-tuned on whole dialogues
   settings:
     corpus: {format: meld, root: data/MELD}
     text.extractor: finetuned
-    text.finetuned:
+    text.finetuned: &roberta
       {model: FacebookAI/roberta-large, epochs: 3, batch_size: 2, learning_rate: 6e-5, layer_decay: 0.95,
        frozen_layers: 16, cache_frozen: true}
     audio.extractor: none
@@ -46,7 +46,20 @@ meld-llm:
   departures:
     - It reads text alone, so the folder needs only MELD's three tables.
     - The turns stand in the model's own message, which takes a fifth fewer tokens than the default prompt.
-    - On hardware that has bfloat16, text.llm.precision=bfloat16 halves the time.
+    - On hardware that has bfloat16, text.llm.precision=bfloat16 saves time.
+
+meld-best:
+  summary: The encoders of meld-roberta and meld-llm on MELD's text, with their own answers averaged
+  settings:
+    corpus: {format: meld, root: data/MELD}
+    text: {extractor: [finetuned, llm], finetuned: *roberta, llm: *small_llm}
+    audio.extractor: none
+    video.extractor: none
+    model.name: passthrough
+  departures:
+    - No dialogue model is trained, since SCMM on these encoders' vectors scored lower on dev.
+    - It reads text alone, so the folder needs only MELD's three tables.
+    - On hardware that has bfloat16, text.finetuned.precision and text.llm.precision can be set to it to save time.
 
 meld-llm-7b:
   summary: "Unmeasured: a language model of 7 billion weights on MELD's text, tuned through LoRA on one GPU"

@@ -223,7 +223,7 @@ def test_fine_tuned_text_has_a_fixed_swap_alone_and_a_measured_one_beside_sound(
 
     monkeypatch.setattr("scmm.pipeline.stages.train.overconfidence", lambda *_: 0.6)
     block = text(workspace, bert).set({"model.name": "linear"}).settings["text"]
-    assert recipes()["meld-best"].config.train.text_swap is None and swaps() == {"text": 0.3}
+    assert recipes()["meld-roberta"].config.train.text_swap is None and swaps() == {"text": 0.3}
     sound(workspace, whisper).set({"text": block, "audio.extractor": "plugin"})
     assert swaps() == {"text": 0.6}
 
