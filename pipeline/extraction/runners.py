@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any, Protocol
 
 import numpy as np
@@ -104,10 +104,10 @@ class LocalRunner:
     def _read_dialogues(self, jobs: list[TextJob]) -> Iterator[Outcome]:
         dialogues, keys = [list(job.values()) for job in jobs], chain(*jobs)
         if not self.spec.steps:
-            yield from map(self._outcome, keys, chain(*self.extractor.extract(dialogues)))
+            yield from starmap(self._outcome, zip(keys, chain(*self.extractor.extract(dialogues)), strict=True))
             return
         vectors, tokens = zip(*self.extractor.extract_with_tokens(dialogues), strict=True)
-        yield from map(self._outcome, keys, chain(*vectors), chain(*tokens))
+        yield from starmap(self._outcome, zip(keys, chain(*vectors), chain(*tokens), strict=True))
 
     def _outcome(self, key: str, values: np.ndarray, tokens: np.ndarray | None = None) -> Outcome:
         if not np.isfinite(values).all():

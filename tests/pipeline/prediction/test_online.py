@@ -32,7 +32,7 @@ def test_online_equals_offline_and_no_later_utterance_changes_either(causal):
         for row in causal.turns
     ]
     np.testing.assert_allclose(shares(found), expected, atol=1e-5)
-    assert len(conversation._history) == 4 and len(conversation._turns) < 6
+    assert len(conversation._history) == 4 and all(len(turns) < 6 for turns in conversation._turns.values())
 
     table = causal.root / "corpus/utterances.csv"
     row = causal.turns[6]
