@@ -87,6 +87,9 @@ class DialogueExtractor(FittedExtractor, TokenExtractor):
     reads_ahead: ClassVar[bool] = True
     """False if no vector ever depends on a later turn."""
 
+    def extract(self, batch: list[list[Turn]]) -> list[np.ndarray]:
+        return [vectors for vectors, _ in self.extract_with_tokens(batch)]
+
     def extract_last(self, turns: list[Turn]) -> tuple[np.ndarray, list[np.ndarray]]:
         """As `extract_with_tokens`, for the last turn of a live dialogue alone."""
         ((vectors, tokens),) = self.extract_with_tokens([turns])

@@ -46,9 +46,6 @@ class Finetuned(DialogueExtractor, TunedExtractor, PretrainedText):
         self.reader = DialogueReader(folder, options, device)
         self.set_output(folder, self.reader.width)
 
-    def extract(self, batch: list[list[Turn]]) -> list[np.ndarray]:
-        return [vectors for vectors, _ in self.extract_with_tokens(batch)]
-
     def extract_with_tokens(self, batch: list[list[Turn]]) -> list[tuple[np.ndarray, list[np.ndarray]]]:
         """Always in float32."""
         windows, results = list(map(self.reader.windows, batch)), []

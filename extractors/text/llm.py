@@ -44,9 +44,6 @@ class Llm(DialogueExtractor, TunedExtractor):
         options = options.model_copy(update={"prompt": options.template})
         return super().pin(options if options.learns else options.without_training())
 
-    def extract(self, batch: list[list[Turn]]) -> list[np.ndarray]:
-        return [vectors for vectors, _ in self.extract_with_tokens(batch)]
-
     def extract_with_tokens(self, batch: list[list[Turn]]) -> list[Read]:
         passages = list(map(self.reader.passages, batch))
         read, results = iter(self._read(list(chain(*passages)))), []

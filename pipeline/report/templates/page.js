@@ -34,6 +34,16 @@ function centreIn(pane, part) {
   pane.scrollTop += top - pane.getBoundingClientRect().top - Math.max(0, pane.clientHeight - height) / 2;
 }
 
+/** Takes dialogues from `waiting`, and draws them before the button until about so many turns are added. */
+function drawWaiting(waiting, drawn, button, turns = 300) {
+  while (waiting.length && turns > 0) {
+    const section = drawn(waiting.shift());
+    turns -= section.querySelectorAll("tr").length;
+    button.before(section);
+  }
+  button.hidden = !waiting.length;
+}
+
 /** The button shows more when it is pressed, and as soon as it comes near the view. */
 function offerMore(button, showMore, root = null) {
   button.addEventListener("click", () => showMore());

@@ -1,4 +1,3 @@
-const TURNS_AT_ONCE = 300;
 const [form, list, more, chosenCell] = ["filters", "dialogue-list", "more", "chosen-cell"].map(byId);
 const cells = new Map([...document.querySelectorAll("td > [data-cell]")].map((one) => [one.dataset.cell, one]));
 /** A turn is its id, speaker and text, and then for each task its answer, another label, a verdict and its cells. */
@@ -57,13 +56,8 @@ function stepBy(change) {
   showCount();
 }
 
-function showMore(turns = TURNS_AT_ONCE) {
-  while (waiting.length && turns > 0) {
-    const section = drawnDialogue(waiting.shift());
-    turns -= section.querySelectorAll("tr").length;
-    more.before(section);
-  }
-  more.hidden = !waiting.length;
+function showMore(turns) {
+  drawWaiting(waiting, drawnDialogue, more, turns);
 }
 
 function drawnDialogue({ name, turns, more }) {

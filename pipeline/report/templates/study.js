@@ -1,4 +1,3 @@
-const TURNS_AT_ONCE = 300;
 const [form, list, more] = ["filters", "dialogue-list", "more"].map(byId);
 const allTurns = data.dialogues.flatMap(({ turns }) => turns);
 let waiting = [];
@@ -46,13 +45,8 @@ function show(filters) {
   return found.length;
 }
 
-function showMore(turns = TURNS_AT_ONCE) {
-  while (waiting.length && turns > 0) {
-    const section = drawnDialogue(waiting.shift());
-    turns -= section.querySelectorAll("tr").length;
-    more.before(section);
-  }
-  more.hidden = !waiting.length;
+function showMore(turns) {
+  drawWaiting(waiting, drawnDialogue, more, turns);
 }
 
 function drawnAnswer({ text, isWrong, seeds, ofSeeds }) {
