@@ -64,6 +64,8 @@ class Model(nn.Module, ABC):
     uses_context: ClassVar[bool] = True
     """False if an utterance's vector depends on no other utterance. `train.causal` then has nothing to hide."""
     width: int
+    epoch: int = 0
+    """The epoch in training, from 1. A saved model has the one that was kept."""
 
     def __init__(self, options: Any, widths: dict[str, int]) -> None:
         """`widths` is a `Widths`. Set `self.width`."""
@@ -73,6 +75,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: Batch) -> Encoding:
         """An utterance's vector must depend neither on padding nor on the other dialogues."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """As a PyTorch optimizer takes them. A weight that is in none has `train.learning_rate`."""
+        return []
 
     def loss_terms(self, batch: Batch, encoding: Encoding, labels: Tensor) -> dict[str, Tensor]:
         """Added to the tasks' losses, and logged by name. `labels` is B × T: a class by the first task, or -1.
