@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from scmm.options import Options as BaseOptions
 
+FIRST_NEW_ROW = 1_000_000_000  # past the end of any table, so that a look-up of new input in one fails
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -34,17 +36,32 @@ class Batch:
     """For the same modalities, B × T: how many of the S steps the utterance has. 0 where it is absent."""
     labels: dict[str, Tensor] = field(default_factory=dict)
     """By task, and only for a loss: B × T classes or -1, B × T values or NaN, or B × T × labels of 0, 1 or NaN."""
+    rows: Tensor = field(default_factory=lambda: torch.empty(0, 0, dtype=torch.int64))
+    """B × T: the utterance's row in the workspace's table, or -1 on padding.
+
+    The input of `predict`, `score` and online use is not in that table, and is numbered from 1,000,000,000.
+    """
+    # Raw input: B lists of T, for the modalities in `Model.reads`. The others' lists are empty.
+    text: list[list[str]] = field(default_factory=list)
+    """Empty where `present["text"]` is False."""
+    waveforms: list[list[Tensor | None]] = field(default_factory=list)
+    """Mono float32 samples within ±1, at `Model.sample_rate`. None where `present["audio"]` is False."""
+    frames: list[list[Tensor | None]] = field(default_factory=list)
+    """Frames × `Model.frame_size` × `Model.frame_size` × RGB, in uint8. None where `present["video"]` is False."""
 
     def concatenated(self) -> Tensor:
         """B × T × the sum of the widths."""
+        if not self.features:
+            return torch.zeros(*self.valid.shape, 0, device=self.valid.device)
         return torch.cat(list(self.features.values()), dim=-1)
 
 
 class Widths(dict[str, int]):
-    """By modality in use, in the order text, audio, video: the width of `Batch.features`."""
+    """By modality with an extractor, in the order text, audio, video: the width of `Batch.features`."""
 
     def __init__(self, pooled: Mapping[str, int], steps: Mapping[str, int] | None = None) -> None:
         super().__init__(pooled)
+        self.classes: dict[str, tuple[str, ...]] = {}  # on their way to `Model.classes`
         self.steps = dict(steps or {})
         """By modality that keeps steps: the width of `Batch.steps`."""
 
@@ -63,7 +80,13 @@ class Model(nn.Module, ABC):
     Options: ClassVar[type[BaseOptions]] = BaseOptions
     uses_context: ClassVar[bool] = True
     """False if an utterance's vector depends on no other utterance. `train.causal` then has nothing to hide."""
+    reads: ClassVar[tuple[str, ...]] = ()
+    """Of text, audio and video, those that it gets raw: as `Batch.text`, `Batch.waveforms` and `Batch.frames`."""
+    sample_rate: ClassVar[int] = 16_000
+    frame_size: ClassVar[int] = 224
     width: int
+    classes: dict[str, tuple[str, ...]]
+    """By task, in the order of their numbers in the labels. A continuous task has none."""
     epoch: int = 0
     """The epoch in training, from 1. A saved model has the one that was kept."""
 
@@ -71,6 +94,7 @@ class Model(nn.Module, ABC):
         """`widths` is a `Widths`. Set `self.width`."""
         super().__init__()
         self.options = options
+        self.classes = dict(widths.classes) if isinstance(widths, Widths) else {}
 
     @abstractmethod
     def forward(self, batch: Batch) -> Encoding:

@@ -57,6 +57,7 @@ class Blueprint:
         seen, attended, columns = self._after_mixing()
         seen.update({name: seen.steps[name] + appended for name, appended in attended.items()})
         seen.steps.update({name: seen.steps[name] + appended for name, appended in columns.items()})
+        seen.classes = {task: self.classes[task] for task in tasks}
         model = self.model.kind(self.model.options, seen)
         if not isinstance(getattr(model, "width", None), int):
             raise ScmmError(f"{type(model).__name__} must set `width` to the length of its vectors.")

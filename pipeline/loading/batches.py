@@ -1,7 +1,7 @@
 """A PyTorch DataLoader of dialogues, for a training loop of the user's own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -18,9 +18,6 @@ from scmm.pipeline.training.dataset import BatchRows, Dataset, Dialogues, padded
 
 @dataclass(frozen=True)
 class LoadedBatch(Batch):
-    rows: Tensor = field(kw_only=True)
-    """B × T: the utterance's row in the table, or -1 on padding."""
-
     def to(self, *where: Any, **how: Any) -> Self:
         """As `Tensor.to`, for a device."""
         return self._with(lambda tensor: tensor.to(*where, **how))
@@ -54,7 +51,7 @@ class _Collator:
             name: self.step_standardisers[name](one, step_mask(raw.lengths[name], one.shape[2]))
             for name, one in raw.steps.items()
         }
-        return LoadedBatch(**vars(replace(raw, features=features, steps=steps, labels=labels)), rows=rows)
+        return LoadedBatch(**vars(replace(raw, features=features, steps=steps, labels=labels)))
 
 
 def dialogue_loader(

@@ -138,6 +138,7 @@ class Dataset:
             speaker_count=int(self.host_speakers[where.host[where.host >= 0]].max()) + 1,
             steps=OnDemand(self.steps, lambda name: self.read_steps(name, where.host)),
             lengths={name: lengths[rows] * valid for name, lengths in self.lengths.items()},
+            rows=where.device,
         )
         labels = {task: at_rows(values, where) for task, values in self.labels.items()}
         relevance = {name: at_rows(values, where) for name, values in self.relevance.items()}
