@@ -4,7 +4,7 @@ import glob
 import json
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar
@@ -71,13 +71,13 @@ class HubExtractor(Extractor):
         repository = cls.repository(options)
         revision = f" --revision {options.revision}" if options.revision else ""
         return ScmmError(
-            f"Cannot get {repository} from Hugging Face: {_explain(error, repository)} "
+            f"Cannot get {repository} from Hugging Face: {explain_refusal(error, repository)} "
             f"Or run `hf download {repository}{revision} --local-dir DIR` "
             f"on another machine, copy DIR here, and set {cls.name}.weights in params.yaml to it."
         )
 
 
-def _explain(error: Exception, repository: str) -> str:
+def explain_refusal(error: Exception, repository: str) -> str:
     """The cause, and what to do."""
     from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, RepositoryNotFoundError
 
@@ -114,17 +114,25 @@ def _commit_of(repository: str, revision: str | None) -> str:
         return Path(hf_hub_download(repository, "modules.json", revision=revision)).parent.name
 
 
-def _snapshot(repository: str, commit: str, with_weights: bool) -> Path:
-    from huggingface_hub import snapshot_download
+@cache
+def late_bar() -> Any:
     from huggingface_hub.utils.tqdm import tqdm
 
     class LateBar(tqdm):
-        """Weights that are already here show no bar."""
+        """Files that are small or already here show no bar."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"delay": 2})
 
-    fetch = partial(snapshot_download, repository, revision=commit, ignore_patterns=_OTHER_RUNTIMES, tqdm_class=LateBar)
+    return LateBar
+
+
+def _snapshot(repository: str, commit: str, with_weights: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    fetch = partial(
+        snapshot_download, repository, revision=commit, ignore_patterns=_OTHER_RUNTIMES, tqdm_class=late_bar()
+    )
     root = Path(fetch(allow_patterns=_SMALL_FILES))
     for folder in dict.fromkeys([root, *_module_folders(root)]) if with_weights else ():
         for checkpoint in _checkpoints(folder):

@@ -11,12 +11,17 @@ from safetensors import SafetensorError
 from scmm.errors import ScmmError
 from scmm.pipeline.storage.files import damaged
 from scmm.pipeline.storage.hashing import digest
-from scmm.pipeline.storage.walking import walk
+
+CARD = "README.md"
 
 
 def with_checksums(about: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The content of model.json, with the SHA-256 of every other file and a checksum of its own."""
-    return sealed(about | {"sha256": {file.relative_to(folder).as_posix(): _sha256(file) for file in walk(folder)}})
+    """The content of model.json, with a checksum of its own, and the SHA-256 of every other file but the card.
+
+    The card is its author's to edit. A hidden file counts, since an option may name one.
+    """
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file() and file != folder / CARD)
+    return sealed(about | {"sha256": {file.relative_to(folder).as_posix(): sha256_of(file) for file in files}})
 
 
 def sealed(about: dict[str, Any]) -> dict[str, Any]:
@@ -26,7 +31,7 @@ def sealed(about: dict[str, Any]) -> dict[str, Any]:
 def check_whole(folder: Path, about: dict[str, Any]) -> None:
     check_checksum(folder / "model.json", about)
     for name, checksum in about["sha256"].items():
-        check_file(folder / name, checksum, _sha256)
+        check_file(folder / name, checksum, sha256_of)
 
 
 def check_checksum(path: Path, about: dict[str, Any]) -> None:
@@ -54,6 +59,6 @@ def must_exist(path: Path) -> Path:
     return path
 
 
-def _sha256(file: Path) -> str:
+def sha256_of(file: Path) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         "predict", help="label a recording, a folder of clips or a table with a trained model"
     )
     predict.add_argument("media", metavar="MEDIA", type=_path)
-    predict.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
+    _add_model_options(predict, "such as data/model")
     predict.add_argument("--transcript", metavar="FILE", type=_path, help=".srt, .vtt or a table; default: Whisper's")
     predict.add_argument("--output", metavar="FILE", type=_path, help=".csv, .json, .srt, .vtt, .html or .rttm")
     predict.add_argument(
@@ -82,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
 
     score = commands.add_parser("score", help="score a trained model on another labelled corpus")
     score.add_argument("corpus", metavar="CORPUS", type=_path, help="its test split, or all of it if it has no split")
-    score.add_argument("--model", metavar="DIR", type=_path, required=True, help="such as data/model")
+    _add_model_options(score, "such as data/model")
     score.add_argument("--params", metavar="FILE", type=_path, help="a YAML file whose section corpus maps its tables")
     score.add_argument("--format", help="as corpus.format; default: that of --params, or table")
     score.add_argument("--task", action="append", default=[], help="may be repeated; default: all of the model's")
@@ -98,12 +98,19 @@ def _parser() -> argparse.ArgumentParser:
     cache.add_argument("--prune-to", metavar="SIZE", help="remove the least recently used, down to 20GB, say, or 0")
 
     download = commands.add_parser("download", help="fetch pretrained weights, for machines that are offline")
-    download.add_argument("--model", metavar="DIR", type=_path, help="also those that this model folder needs")
+    _add_model_options(download, "also those that this model folder needs", required=False)
     download.add_argument("--whisper", metavar="MODEL", help=_WHISPER)
 
     stage = commands.add_parser("stage", help="run one stage, as dvc.yaml does")
     stage.add_argument("name", choices=STAGES)
     return parser
+
+
+def _add_model_options(command: argparse.ArgumentParser, purpose: str, required: bool = True) -> None:
+    command.add_argument(
+        "--model", metavar="DIR", type=_path, required=required, help=f"{purpose}; or hf://USER/NAME[@REVISION]"
+    )
+    command.add_argument("--trust-code", action="store_true", help="let a downloaded model run its plugins")
 
 
 def _add_whisper_options(command: argparse.ArgumentParser) -> None:

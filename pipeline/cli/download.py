@@ -20,7 +20,7 @@ def run(options: Namespace) -> None:
     model, whisper = options.model, options.whisper
     recogniser = full_name(whisper or DEFAULT_MODEL)
     config = load_config() if Path("params.yaml").exists() or not (model or whisper) else None
-    for spec in [*(_chosen_in(config) if config else ()), *(_saved_in(model) if model else ())]:
+    for spec in [*(_chosen_in(config) if config else ()), *(_saved_in(model, options.trust_code) if model else ())]:
         spec.download()
         say(f"{spec.label}: ready.")
     if config and (faces := faces_of(with_face_files(config.video))):  # the audit crops faces with no extractor, too
@@ -40,7 +40,8 @@ def _chosen_in(config: Config) -> Iterator[ExtractorSpec]:
                 yield choose_extractor(modality, section)
 
 
-def _saved_in(model: Path) -> list[ExtractorSpec]:
+def _saved_in(model: Path, trust_code: bool) -> list[ExtractorSpec]:
+    from scmm.pipeline.artifacts.published import locate_model
     from scmm.pipeline.prediction.labeller import Labeller
 
-    return [saved.spec for own in Labeller(model).extractors.values() for saved in own]
+    return [saved.spec for own in Labeller(locate_model(model, trust_code)).extractors.values() for saved in own]

@@ -14,7 +14,8 @@ def run(options: Namespace) -> None:
 
     columns = read_corpus_section(options.params).columns if options.params else None
     speech = {name: given for name in ("whisper", "language", "speakers") if (given := getattr(options, name))}
-    predictions = Predictor(options.model).predict(options.media, options.transcript, columns=columns, **speech)
+    predictor = Predictor(options.model, trust_code=options.trust_code)
+    predictions = predictor.predict(options.media, options.transcript, columns=columns, **speech)
     if options.output:
         write_output(options.output, predictions, options.media.parent if is_table(options.media) else options.media)
         print(f"{len(predictions):,} utterances are in {options.output}.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.trainable import label_tensor
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.artifacts.published import locate_model
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.config.corpus_file import read_corpus_section
 from scmm.pipeline.config.corpus_section import CorpusSection
@@ -42,7 +43,7 @@ def run(options: Namespace) -> None:
         raise ScmmError(f"{root} does not exist.")
     if root.is_file() and not root.name.lower().endswith(ARCHIVE_SUFFIXES):
         raise ScmmError(f"{root} is a file. Name the corpus's folder, or its .tar.gz.")
-    labeller = Labeller(options.model)
+    labeller = Labeller(locate_model(options.model, options.trust_code))
     known = labeller.blueprint.classes
     for task in (task for task in tasks if normal_name(task) not in known):
         raise ScmmError(f'The model has no task "{task}". {list_choices(task, known)}')

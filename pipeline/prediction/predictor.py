@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
+from scmm.pipeline.artifacts.published import is_on_hub, locate_model
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
 from scmm.pipeline.prediction.answers import Ensemble, Prediction
 from scmm.pipeline.prediction.diarization import Diarizer
@@ -25,20 +26,24 @@ from scmm.pipeline.training.centring import centring_caveats
 class Predictor:
     """Labels new media with the very extractors, preprocessing and statistics that trained a model folder.
 
+    `model` is a folder, or hf://USER/NAME[@REVISION]. A downloaded one runs its plugins only with `trust_code`.
     It loads each extractor when it is first needed, and keeps it for later calls.
     """
 
-    def __init__(self, model: str | os.PathLike[str]) -> None:
-        self._folder, self._transcriber = Path(model).expanduser().absolute(), lru_cache(1)(Transcriber)
-        self._voices = VoiceReader()
+    def __init__(self, model: str | os.PathLike[str], *, trust_code: bool = False) -> None:
+        model = model if is_on_hub(model) else Path(model).expanduser().absolute()
+        self._locate = partial(locate_model, model, trust_code)
+        self._transcriber, self._voices = lru_cache(1)(Transcriber), VoiceReader()
+        self._load()
+
+    def _load(self) -> None:
         with redirect_stdout(sys.stderr):
-            self._labeller = Labeller(self._folder)
+            self._labeller = Labeller(self._locate())
 
     def _current(self) -> Labeller:
         """A folder that was trained anew is read anew, or its parts would mix with those that are loaded."""
-        if self._labeller.stamps != stamps_of(self._folder):
-            with redirect_stdout(sys.stderr):
-                self._labeller = Labeller(self._folder)
+        if self._labeller.stamps != stamps_of(self._labeller.model.folder):
+            self._load()
         return self._labeller
 
     @property
