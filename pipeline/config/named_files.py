@@ -43,9 +43,14 @@ def copy_of(key: str, path: Path) -> str:
 
 
 def portable(options: Any, files: Container[str], **filters: Any) -> dict[str, Any]:
-    """As JSON, with each of `files` as its copy, so that it is the same wherever the files are."""
-    renamed = _with_paths(options, lambda key, path: Path(copy_of(key, path)) if key in files else path)
-    return renamed.model_dump(mode="json", **filters)
+    """As JSON, with each of `files` as its copy and no other path of this machine, so that it is the same anywhere."""
+
+    def renamed(key: str, path: Path) -> Path:
+        if key in files:
+            return Path(copy_of(key, path))
+        return Path(path.name) if path.is_absolute() else path
+
+    return _with_paths(options, renamed).model_dump(mode="json", **filters)
 
 
 def with_copies(portable_options: dict[str, Any], copies: dict[str, str], folder: Path) -> dict[str, Any]:

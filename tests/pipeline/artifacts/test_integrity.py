@@ -56,14 +56,14 @@ def flip_a_bit(file):
 @pytest.mark.slow
 @pytest.mark.parametrize("damage", [*DAMAGES.values(), flip_a_bit])
 def test_a_new_folder_names_any_file_that_is_damaged(new_model, released, tmp_path, damage):
-    found = dict(refusals(new_model, released, tmp_path / "model", damage))
+    found = dict(refusals(new_model, released, tmp_path / "model", damage, spared=["README.md"]))
     assert len(found) > 10 and all(file.name in message for file, message in found.items()), found
 
 
 @pytest.mark.slow
 def test_the_checksums_are_sha256_and_a_stray_file_does_no_harm(new_model, tmp_path):
     listed = json.loads((new_model / "model.json").read_text())["sha256"]
-    files = [file for file in new_model.rglob("*") if file.is_file() and file.name != "model.json"]
+    files = [file for file in new_model.rglob("*") if file.is_file() and file.name not in ("model.json", "README.md")]
     assert listed == {str(one.relative_to(new_model)): hashlib.sha256(one.read_bytes()).hexdigest() for one in files}
     (shutil.copytree(new_model, tmp_path / "model") / "README.md").write_text("Mine.")
     assert list(scmm.Predictor(tmp_path / "model").classes) == ["emotion"]
