@@ -26,11 +26,25 @@ def read_yaml(path: Path) -> Any:
     from ruamel.yaml import YAML, YAMLError
 
     try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())  # YAML 1.2, as DVC reads it
+        return _with_whole_characters(YAML(typ="safe", pure=True).load(path.read_bytes()))  # YAML 1.2, as DVC reads it
+    except UnicodeDecodeError as error:
+        half = ascii(error.object[error.start : error.start + 2].decode("utf-16-le", "surrogatepass"))
+        raise ScmmError(f"{path}: {half} is half of a character. Write the character itself.") from error
+    except RecursionError as error:
+        raise ScmmError(f"{path}: a block holds itself, through an alias. Remove that alias.") from error
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         line = f", line {mark.line + 1}" if mark else ""
         raise ScmmError(f"{path}{line}: this is not valid YAML: {problem}") from error
+
+
+def _with_whole_characters(value: Any) -> Any:
+    """JSON escapes an emoji as a surrogate pair, which the YAML reader leaves in halves."""
+    if isinstance(value, dict):
+        return {_with_whole_characters(key): _with_whole_characters(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_whole_characters, value))
+    return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le") if isinstance(value, str) else value
 
 
 def merged(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
