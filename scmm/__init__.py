@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from scmm.models.loss import Loss
     from scmm.models.scmm.model import SCMM
     from scmm.options import Options
+    from scmm.pipeline.cli.run import run
     from scmm.pipeline.loading.opening import load
     from scmm.pipeline.prediction.answers import Prediction
     from scmm.pipeline.prediction.predictor import Predictor
@@ -27,6 +28,7 @@ __all__ = [
     "ScmmError",
     "Widths",
     "load",
+    "run",
 ]
 
 _HOMES = {
@@ -42,6 +44,7 @@ _HOMES = {
     "ScmmError": "scmm.errors",
     "Widths": "scmm.models.contract",
     "load": "scmm.pipeline.loading.opening",
+    "run": "scmm.pipeline.cli.run",
 }
 
 

@@ -18,14 +18,15 @@ PACKAGE_OF_MODULE = {
     "ruamel": "ruamel.yaml",
     "sklearn": "scikit-learn",
 }
-NOT_IMPORTED = {"dvc"}  # dvc runs as a command
+NOT_IMPORTED = {"tensorboard"}  # PyTorch's writer imports it
 
 
 def names(requirements):
     return {re.match(r"[\w.-]+", requirement)[0] for requirement in requirements}
 
 
-DECLARED = names([*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["ray"]])
+EXTRAS = PROJECT["optional-dependencies"]
+DECLARED = names([*PROJECT["dependencies"], *EXTRAS["ray"], *EXTRAS["tensorboard"]])
 
 
 @pytest.fixture(scope="module")

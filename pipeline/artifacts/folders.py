@@ -10,6 +10,10 @@ class Folders:
     model: Path
     results: Path
 
+    @staticmethod
+    def under(root: Path) -> "Folders":
+        return Folders(root / WORKSPACE.data, root / WORKSPACE.model, root / WORKSPACE.results)
+
     @property
     def fingerprints(self) -> Path:
         return self.data / "fingerprints"
@@ -31,3 +35,10 @@ class Folders:
 
 # As dvc.yaml declares them.
 WORKSPACE = Folders(Path("data"), Path("data/model"), Path("results"))
+# The settings of the outputs, if `scmm.run` made them. DVC removes this folder before it runs the first stage.
+RUN_SETTINGS = WORKSPACE.fingerprints / "params.yaml"
+
+
+def settings_file(workspace: Path = Path()) -> Path:
+    """The one that describes the workspace's outputs."""
+    return workspace / (RUN_SETTINGS if (workspace / RUN_SETTINGS).exists() else "params.yaml")

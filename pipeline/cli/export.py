@@ -15,7 +15,7 @@ from scmm.errors import ScmmError
 from scmm.extractors.catalog import MODALITIES
 from scmm.models.layout import Layout
 from scmm.pipeline.artifacts.features import Features, read_features
-from scmm.pipeline.artifacts.folders import WORKSPACE
+from scmm.pipeline.artifacts.folders import WORKSPACE, settings_file
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance, read_manifest
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.loading import load_config
@@ -26,7 +26,7 @@ from scmm.pipeline.storage.files import read_json, replacing
 
 
 def run(options: Namespace) -> None:
-    config, folders, output = load_config(), WORKSPACE, options.output
+    config, folders, output = load_config(settings_file()), WORKSPACE, options.output
     suffix = output.suffix.lower()
     if suffix not in (".npz", *SUFFIXES) or output.is_dir():
         raise ScmmError(f"{output}: name a file that ends in .npz or .pkl, which chooses the form.")

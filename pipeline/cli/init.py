@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scmm.errors import ScmmError
 from scmm.pipeline.config.loading import make_config
-from scmm.pipeline.config.recipes import find_recipe
+from scmm.pipeline.config.recipes import Recipe, find_recipe
 from scmm.pipeline.config.rendering import render_params
 from scmm.pipeline.runtime.console import say
 
@@ -20,6 +20,15 @@ _DVC = (sys.executable, "-m", "dvc")
 
 def run(options: Namespace) -> None:
     folder, recipe = options.folder, find_recipe(options.recipe) if options.recipe else None
+    make_workspace(folder, recipe)
+    if recipe:
+        say(recipe.description)
+    say(f"Made a workspace. Set corpus.root in its params.yaml, then: cd {shlex.quote(str(folder))} && dvc repro")
+    if not recipe:
+        say("For your own table, also set corpus.format to table, and a modality that it lacks to extractor: none.")
+
+
+def make_workspace(folder: Path, recipe: Recipe | None = None) -> None:
     contents = {
         "dvc.yaml": files(__package__).joinpath("stages.yaml").read_text(encoding="utf-8"),
         "params.yaml": render_params(recipe.config, recipe.description) if recipe else render_params(make_config({})),
@@ -40,11 +49,6 @@ def run(options: Namespace) -> None:
     _extend_ignore_file(folder / ".gitignore")
     if is_new_repository:
         _commit(folder, [*contents, ".gitignore", ".dvcignore", ".dvc"])
-    if recipe:
-        say(recipe.description)
-    say(f"Made a workspace. Set corpus.root in its params.yaml, then: cd {shlex.quote(str(folder))} && dvc repro")
-    if not recipe:
-        say("For your own table, also set corpus.format to table, and a modality that it lacks to extractor: none.")
 
 
 def _extend_ignore_file(path: Path) -> None:

@@ -4,7 +4,8 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from scmm.pipeline.artifacts.folders import WORKSPACE
+from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.folders import RUN_SETTINGS, WORKSPACE
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.storage.replay import run_or_replay
 
@@ -15,6 +16,10 @@ ALWAYS_RUN = {"configure": [WORKSPACE.fingerprints], "prepare": [WORKSPACE.manif
 
 def run(options: Namespace) -> None:
     name = options.name
+    if name == "configure":
+        RUN_SETTINGS.unlink(missing_ok=True)
+    elif RUN_SETTINGS.exists():
+        _refuse_other_settings()
     if name in ALWAYS_RUN and options.owns_process and _DVC_SCRATCH.is_dir():
         run_or_replay(partial(_run, name), ALWAYS_RUN[name], _DVC_SCRATCH / f"scmm-{name}.zip")
     else:
@@ -25,3 +30,14 @@ def _run(name: str) -> None:
     from scmm.pipeline.config.loading import load_config  # a replay needs neither pydantic nor numpy
 
     run_stage(name, load_config(), WORKSPACE)
+
+
+def _refuse_other_settings() -> None:
+    """`dvc repro --single-item` and `--downstream` take the earlier stages' outputs on trust."""
+    from scmm.pipeline.config.loading import load_config
+
+    if load_config(RUN_SETTINGS) != load_config():
+        raise ScmmError(
+            f"scmm.run made the files in {WORKSPACE.data} with other settings than those of params.yaml, so one stage "
+            "cannot go on from them. Run a plain `dvc repro`."
+        )

@@ -1,6 +1,7 @@
 """Sees that no process which this one starts outlives it."""
 
 import ctypes
+import math
 import os
 import select
 import signal
@@ -8,30 +9,27 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 import psutil
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _SECONDS_TO_TIDY_UP = 5
+_SECONDS_BETWEEN_READS = 0.1
 
 
 def run_to_end(command: list[str], environment: Mapping[str, str]) -> int:
-    """Its exit code. However this process ends, even by `kill -9`, the command and all that it started end too.
-
-    A guard runs the command, and watches a pipe that closes when this process lets go of it or dies.
-    """
+    """Its exit code. Only for a process that is scmm's own, since it answers the signals that end it."""
 
     def stop(number: int, _: object) -> None:
         raise SystemExit(128 + number)
 
-    watched, held = os.pipe()
-    guarded = [sys.executable, "-m", __name__, str(watched), *command]
     heeded = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
-    with subprocess.Popen(guarded, env=environment, pass_fds=[watched]) as guard:
+    with _guarded(command, env=environment) as guard:
         try:
-            os.close(watched)
             for number in heeded:
                 signal.signal(number, stop)
             return guard.wait()
@@ -40,9 +38,58 @@ def run_to_end(command: list[str], environment: Mapping[str, str]) -> int:
                 guard.wait(_SECONDS_TO_TIDY_UP)
             raise
         finally:
-            os.close(held)
             for number in heeded:
                 signal.signal(number, signal.SIG_DFL)
+
+
+def run_and_listen(
+    command: list[str], environment: Mapping[str, str], folder: Path, hear: Callable[[bytes], None]
+) -> int:
+    """Its exit code, in any thread of any process. `hear` gets what it writes, a few times a second at most."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "bufsize": 0}
+    with _guarded(command, env=environment, cwd=folder, **streams) as guard:
+        output = guard.stdout
+        assert output
+        os.set_blocking(output.fileno(), False)
+
+        def listen(until: float) -> None:
+            is_running = True
+            while is_running and time.monotonic() < until:
+                time.sleep(_SECONDS_BETWEEN_READS)
+                is_running = guard.poll() is None
+                if written := output.read():
+                    hear(written)
+
+        try:
+            listen(math.inf)
+        except KeyboardInterrupt:  # it may have come to this process alone
+            with suppress(psutil.NoSuchProcess):
+                for process in psutil.Process(guard.pid).children(recursive=True):
+                    with suppress(psutil.NoSuchProcess):
+                        process.send_signal(signal.SIGINT)
+            listen(time.monotonic() + _SECONDS_TO_TIDY_UP)
+            raise
+        return guard.wait()
+
+
+@contextmanager
+def _guarded(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """However the block or this process ends, even by `kill -9`, the command and all that it started end too.
+
+    A guard runs the command, and watches a pipe that this process writes to, or closes by dying.
+    """
+    watched, held = os.pipe()
+    try:
+        guarded = [sys.executable, "-P", "-m", __name__, str(watched), *command]
+        with subprocess.Popen(guarded, pass_fds=[watched], **options) as guard:
+            try:
+                yield guard
+            finally:
+                os.write(held, b".")  # to close it is not enough, if this process has forked meanwhile
+                guard.wait()
+    finally:
+        os.close(watched)
+        os.close(held)
 
 
 def serve_only(parent: int) -> None:

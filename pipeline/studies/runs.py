@@ -6,7 +6,7 @@ from typing import Any
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import FittedOptions
-from scmm.pipeline.artifacts.folders import WORKSPACE, Folders
+from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest, write_manifest
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pulled import pulled_features
@@ -15,8 +15,7 @@ from scmm.pipeline.studies.ranges import at_point
 
 
 def folders_of(study: Path, folder_name: str) -> Folders:
-    root = study / "variants" / folder_name
-    return Folders(root / WORKSPACE.data, root / WORKSPACE.model, root / WORKSPACE.results)
+    return Folders.under(study / "variants" / folder_name)
 
 
 def fitted_encoders(config: Config) -> dict[tuple[str, str], Any]:
