@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from scmm.errors import ScmmError
 from scmm.pipeline.storage.files import damaged
 from scmm.pipeline.storage.hashing import digest
+from scmm.pipeline.storage.walking import walk
 
 CARD = "README.md"
 
@@ -18,9 +19,9 @@ CARD = "README.md"
 def with_checksums(about: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The content of model.json, with a checksum of its own, and the SHA-256 of every other file but the card.
 
-    The card is its author's to edit. A hidden file counts, since an option may name one.
+    The card is its author's to edit.
     """
-    files = (file for file in sorted(folder.rglob("*")) if file.is_file() and file != folder / CARD)
+    files = (file for file in walk(folder) if file != folder / CARD)
     return sealed(about | {"sha256": {file.relative_to(folder).as_posix(): sha256_of(file) for file in files}})
 
 

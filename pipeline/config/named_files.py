@@ -38,8 +38,8 @@ def named_files(options: Any) -> dict[str, Path]:
 
 
 def copy_of(key: str, path: Path) -> str:
-    """Where a saved folder keeps the file."""
-    return f"files/{key}/{path.name}"
+    """Where a saved folder keeps the file. A hidden one would be left out of copies and checksums."""
+    return f"files/{key}/{path.name.lstrip('.')}"
 
 
 def portable(options: Any, files: Container[str], **filters: Any) -> dict[str, Any]:

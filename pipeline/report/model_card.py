@@ -69,10 +69,11 @@ class _Card:
         """It names no licence, which is the author's to choose. Quotes keep a name such as `no` or `1e3` a string."""
         # The Hub refuses any other character in a data set's id.
         identifier = "-".join(re.findall(r"[a-z0-9]+", self.corpus.lower())) or "corpus"
+        dataset = {"type": Quoted(identifier), "name": Quoted(self.corpus), "split": "dev"}
         results = [
             {
                 "task": {"type": "emotion-recognition", "name": Quoted(one.task.name)},
-                "dataset": {"type": Quoted(identifier), "name": Quoted(self.corpus), "split": "dev"},
+                "dataset": dataset | {"config": Quoted(one.task.name)},  # or the client would merge the tasks
                 "metrics": [{"type": name, "value": round(one.means[name], 4)} for name in one.task.shown],
             }
             for one in self.scores

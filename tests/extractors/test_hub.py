@@ -3,8 +3,7 @@
 import hashlib
 import json
 import posixpath
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote
 
 import pytest
@@ -12,6 +11,7 @@ from huggingface_hub import constants, snapshot_download
 
 from scmm.errors import ScmmError
 from scmm.extractors.hub import HubExtractor, HubOptions
+from tests.hub_server import serving
 
 COMMIT = "a" * 40
 
@@ -40,21 +40,9 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+    with serving(Hub, monkeypatch, tmp_path) as server:
         server.files, server.refusal = {"config.json": "{}"}, (200, "")
-        address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
-        )
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)  # which would save an answer in HF_HOME
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
-        server.shutdown()
 
 
 def locate(revision=COMMIT):
