@@ -103,10 +103,14 @@ train:
   seeds: [0]                    # one model a seed; scores are their mean
   epochs: 55                    # at most; the best on dev is kept
   patience: 8                   # stop after this many epochs without a better dev score
+  select_from_epoch: 1          # the first epoch that can be kept; patience counts from there
   select_by: weighted_f1        # picks the epoch, on dev; a list has one a kind. Classes: weighted_f1, macro_f1, accuracy; continuous: pearson, ccc, mae; multilabel: micro_f1, macro_f1
-  batch_size: 16                # dialogues a step
+  batch_size: 16                # dialogues a batch
+  accumulate: 1                 # batches whose gradients add up to one step, where a larger one does not fit
   optimizer: adamw              # adamw, adam: adam applies weight_decay as an L2 penalty
   learning_rate: 0.0005         # the optimizer's step size
+  schedule: constant            # constant, linear, cosine: the last two warm up, then decay to 0
+  warmup: 0.1                   # with a schedule: the share of the epochs in which the rate rises
   weight_decay: 0.01            # pulls the weights towards 0
   input_dropout: 0.2            # on the standardised features
   modality_dropout: 0.1         # chance that a dialogue loses a modality, if there are several

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,11 @@ class LoopSettings:
     section: str  # of params.yaml, for messages
     epochs: int
     select_by: str | tuple[str, ...]  # measures on dev, or "loss"
+    select_from_epoch: int = 1
     patience: float = math.inf
     tie_margin: float = math.inf  # of two epochs with one dev score, the later wins if its loss is this much lower
-    warmup: float = 0  # the share of steps in which the learning rate rises, to then fall to zero; 0: a constant rate
+    schedule: str = "constant"  # or the learning rate warms up, and then has a "linear" or "cosine" decay to zero
+    warmup: float = 0.1  # the share of steps in which it rises
     clip_norm: float = 0
     averaging: float = 0  # the decay of the moving average of weights that is scored and kept
     mixed_precision: bool = False
@@ -35,6 +37,8 @@ class Trainable(ABC):
     module: Any  # an nn.Module, on its device
     optimizer: torch.optim.Optimizer
     settings: LoopSettings
+    # Gives `module` as it was before training. Without it, the same weights must be frozen throughout.
+    rebuild: Callable[[], nn.Module] | None = None
 
     @abstractmethod
     def batches(self, epoch: int, /) -> Sequence[Any]:
@@ -47,6 +51,13 @@ class Trainable(ABC):
     @abstractmethod
     def dev_logits(self, module: Any) -> list[tuple[Any, np.ndarray, np.ndarray]]:
         """Each task, with its logits and its labels. `module` may be an averaged copy."""
+
+    def parts(self, batch: Any, /) -> Sequence[tuple[Any, Mapping[str, float] | None]]:
+        """Those whose gradients add up to the batch's, each with what its terms are multiplied by."""
+        return [(batch, None)]
+
+    def set_epoch(self, module: Any, epoch: int) -> None:
+        """Before each epoch, for the module and its averaged copy, and at the end with the epoch that is kept."""
 
 
 class EncoderTraining(Trainable):

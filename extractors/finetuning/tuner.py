@@ -53,7 +53,7 @@ class FineTuning(EncoderTraining):
             section=section,
             epochs=options.epochs,
             select_by=options.select_by,
-            warmup=0.1,
+            schedule="linear",
             clip_norm=1.0,
             mixed_precision=options.precision == "bfloat16",
         )

@@ -9,6 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
+from scmm.errors import ScmmError
+from scmm.models.contract import Model
 from scmm.models.heads import Relevance
 from scmm.models.layout import Layout
 from scmm.models.network import Network
@@ -21,11 +23,13 @@ from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.named_files import copy_of, portable, with_copies
 from scmm.pipeline.config.plugins import copy_plugin
 from scmm.pipeline.storage.files import copy, damaged, read_json, require, write_json
+from scmm.pipeline.storage.frozen_weights import find_frozen
 from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.tensors import save_tensors
 from scmm.pipeline.targets.calibration import MAX_TEMPERATURE
 
 TERM_PREFIX = "train_loss."  # in an epoch's record, before the name of each term of the loss
+_FROZEN_FILE = "frozen.safetensors"  # beside the runs' files, by digest
 _LIBRARIES = ("scmm", "torch", "numpy", "av", "transformers", "sentence-transformers", "timm", "dvc")
 
 
@@ -42,6 +46,7 @@ class Run:
     history: list[dict[str, float]] = field(default_factory=list)  # an epoch's losses, dev score and seconds
     class_weights: dict[str, list[float]] = field(default_factory=dict)  # by task: what its probabilities are freed of
     untrained_dev_score: float = 0  # of a run that has no epochs
+    frozen: dict[str, str] = field(default_factory=dict)  # by weight that it never changed: its digest
 
     @property
     def dev_score(self) -> float:
@@ -88,11 +93,12 @@ class SavedModel:
             return kept.to(device)
         network, file = self.blueprint.build(run.tasks, tuple(run.left_out)), self.weights_file(run)
         try:
-            network.load_state_dict(weights := load_file(require(file)))
+            network.load_state_dict(weights := read_weights(file, run))
         except (SafetensorError, RuntimeError) as error:
             raise damaged(file, f"it does not fit model.json: {' '.join(str(error).split())[:200]}") from error
         if any(tensor.isnan().any() for tensor in weights.values()):
             raise damaged(file, "it has values that are not numbers")
+        set_epoch(network, run.best_epoch)
         if self.networks is not None:
             self.networks[self.run_name(run)] = network
         return network.to(device)
@@ -124,6 +130,7 @@ class SavedModel:
         inputs = blueprint.model.inputs
         for key, path in inputs.items():
             copy(path, self.folder / copy_of(key, path))
+        self._write_frozen()
         write_json(self.folder / "runs.json", [asdict(run) for run in self.runs])
         about = {
             "format": upgrades.FORMAT,
@@ -145,6 +152,29 @@ class SavedModel:
             "versions": self.versions,
         }
         write_json(self.folder / "model.json", with_checksums(about, self.folder))
+
+    def _write_frozen(self) -> None:
+        if not (digests := [digest for run in self.runs for digest in run.frozen.values()]):
+            return
+        if not (frozen := find_frozen(self.blueprint.model.kind.__name__, digests)):
+            raise ScmmError("The model's frozen weights were removed from the cache while it trained. Run it again.")
+        save_tensors(self.folder / "weights" / _FROZEN_FILE, frozen, {"format": str(upgrades.FORMAT)})
+
+
+def read_weights(file: Path, run: Run) -> dict[str, Tensor]:
+    """Those in the run's own file, and those that it shares with the folder's other runs."""
+    own = load_file(require(file))
+    if not run.frozen:
+        return own
+    with blaming(shared := file.with_name(_FROZEN_FILE)), safe_open(require(shared), "pt") as frozen:
+        return own | {name: frozen.get_tensor(digest) for name, digest in run.frozen.items()}
+
+
+def set_epoch(network: Network, epoch: int) -> None:
+    """Of its model, and of any model inside that one."""
+    for part in network.modules():
+        if isinstance(part, Model):
+            part.epoch = epoch
 
 
 def new_model(folder: Path, blueprint: Blueprint, corpus: TrainingCorpus) -> SavedModel:

@@ -20,14 +20,18 @@ class TrainSection(Options):
     seeds: Seeds = option((0,), "one model a seed; scores are their mean", min_length=1)
     epochs: int = option(55, "at most; the best on dev is kept", ge=1)
     patience: int = option(8, "stop after this many epochs without a better dev score", ge=1)
+    select_from_epoch: int = option(1, "the first epoch that can be kept; patience counts from there", ge=1)
     select_by: Measure | tuple[Measure, ...] = option(
         "weighted_f1",
         "picks the epoch, on dev; a list has one a kind. Classes: weighted_f1, macro_f1, accuracy; "
         "continuous: pearson, ccc, mae; multilabel: micro_f1, macro_f1",
     )
-    batch_size: int = option(16, "dialogues a step", ge=1)
+    batch_size: int = option(16, "dialogues a batch", ge=1)
+    accumulate: int = option(1, "batches whose gradients add up to one step, where a larger one does not fit", ge=1)
     optimizer: Literal["adamw", "adam"] = option("adamw", "adam applies weight_decay as an L2 penalty")
     learning_rate: float = option(5e-4, "the optimizer's step size", gt=0)
+    schedule: Literal["constant", "linear", "cosine"] = option("constant", "the last two warm up, then decay to 0")
+    warmup: float = option(0.1, "with a schedule: the share of the epochs in which the rate rises", ge=0, lt=1)
     weight_decay: float = option(0.01, "pulls the weights towards 0", ge=0)
     clip_norm: float = option(1.0, "of the gradient; 0: no clipping", ge=0)
     averaging: float = option(0.99, "decay of the moving average of weights that is scored; 0: none", ge=0, lt=1)
@@ -74,6 +78,15 @@ class TrainSection(Options):
     def _weights_name_tasks(self) -> Self:
         for task in self.task_weights.keys() - set(self.tasks):
             raise ValueError(f'task_weights has "{task}", which is not in tasks. {list_choices(task, self.tasks)}')
+        return self
+
+    @model_validator(mode="after")
+    def _an_epoch_can_be_kept(self) -> Self:
+        if self.select_from_epoch > self.epochs:
+            raise ValueError(
+                f"select_from_epoch is {self.select_from_epoch}, but there are only {self.epochs} epochs, so none "
+                "could be kept. Lower it, or raise epochs."
+            )
         return self
 
     @model_validator(mode="after")

@@ -59,9 +59,19 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
     return None
 
 
+def tensor_digest(tensor: Tensor) -> str:
+    hasher = xxhash.xxh3_128(f"{tensor.dtype}{list(tensor.shape)}".encode())
+    hasher.update(_content(tensor))
+    return hasher.hexdigest()
+
+
+def _content(tensor: Tensor) -> memoryview:
+    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+
+
 def _checksum(tensors: dict[str, Tensor], state: str) -> str:
     hasher = xxhash.xxh3_64(state.encode())
     for name in sorted(tensors):
         hasher.update(name.encode())
-        hasher.update(tensors[name].detach().reshape(-1).view(torch.uint8).numpy().data)
+        hasher.update(_content(tensors[name]))
     return hasher.hexdigest()

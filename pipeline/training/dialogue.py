@@ -1,8 +1,8 @@
 """The dialogue model's network, batches and loss. It reads the train and dev splits alone."""
 
-import random
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,17 @@ from scmm.extractors.trainable import LoopSettings, Trainable, label_tensor, see
 from scmm.models.heads import level_shares, soft_cross_entropy
 from scmm.models.network import Network
 from scmm.pipeline.artifacts.blueprint import Blueprint
+from scmm.pipeline.artifacts.model_folder import set_epoch
+from scmm.pipeline.training.accumulation import row_weights, split_batch
 from scmm.pipeline.training.dataset import BatchRows, Dataset, at_rows
 from scmm.pipeline.training.inference import dev_logits
 from scmm.pipeline.training.losses import TaskLosses
+from scmm.pipeline.training.parameter_groups import parameter_groups
+from scmm.pipeline.training.random_state import seed_all
 from scmm.pipeline.training.regularisation import drop_modalities, swap_vectors
 from scmm.pipeline.training.speaker_bias import speaker_biases
+
+_OF_THE_LOOP = {"epochs", "select_by", "select_from_epoch", "patience", "schedule", "warmup", "clip_norm", "averaging"}
 
 
 class DialogueTraining(Trainable):
@@ -38,24 +44,13 @@ class DialogueTraining(Trainable):
             section="train",
             tie_margin=0.01,  # a small dev split often ties
             mixed_precision=options.mixed_precision and dataset.device != "cpu",
-            **options.model_dump(include={"epochs", "select_by", "patience", "clip_norm", "averaging"}),
+            **options.model_dump(include=_OF_THE_LOOP),
         )
-        torch.manual_seed(seed)
-        random.seed(seed)  # for a plugin, since a forked process starts this generator anew
-        self.module, rows = blueprint.build(tasks, left_out), dataset.rows("train")
-        dataset.fit_standardisers(self.module.standardisers, self.module.step_standardisers)
-        train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}
-        for task, labels in train_labels.items():
-            self.module.heads.of(task.name).fit(labels, options.class_weighting)
-            if options.start_at_prior:
-                self.module.heads.of(task.name).start_at_prior(labels)
-        # Inside the network while it trains, so that a loss's own parameters are trained and checkpointed.
-        self.module.losses = TaskLosses(
-            options, blueprint.loss, {task: some.to(dataset.device) for task, some in train_labels.items()}
-        )
-        weights = self.module.to(dataset.device).parameters()
+        self.rebuild = partial(_build, blueprint, dataset, tasks, seed, left_out)
+        self.module, rows = self.rebuild().to(dataset.device), dataset.rows("train")
         kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
-        self.optimizer = kind(weights, options.learning_rate, weight_decay=options.weight_decay, fused=True)
+        groups = parameter_groups(self.module)
+        self.optimizer = kind(groups, options.learning_rate, weight_decay=options.weight_decay, fused=True)
         self.biases = {
             task: speaker_biases(dataset, task, self.module.heads.of(task)).to(dataset.device)
             for task in tasks
@@ -63,13 +58,23 @@ class DialogueTraining(Trainable):
         }
         self.dialogues = dataset.labelled_dialogues("train", tasks)
         self.groups = torch.from_numpy(dataset.groups(tasks[0])).to(dataset.device)
+        self.row_weights = row_weights(self.module, dataset) if options.accumulate > 1 else {}
         self.donors = {
             name: torch.from_numpy(rows[dataset.host_features[name].present[rows]]).to(dataset.device)
             for name in self.swaps
         }
 
+    def set_epoch(self, module: Network, epoch: int) -> None:
+        set_epoch(module, epoch)
+
     def batches(self, epoch: int) -> list[BatchRows]:
-        return self.dataset.batches(self.dialogues, self.options.batch_size, seed_epoch(self.seed, epoch))
+        size = self.options.batch_size * self.options.accumulate
+        return self.dataset.batches(self.dialogues, size, seed_epoch(self.seed, epoch))
+
+    def parts(self, rows: BatchRows) -> list[tuple[BatchRows, Mapping[str, float] | None]]:
+        if self.options.accumulate == 1:
+            return [(rows, None)]
+        return list(split_batch(rows, self.options.accumulate, self.row_weights))
 
     def loss_terms(self, rows: BatchRows) -> dict[str, Tensor]:
         """SCMM's Eq. 15, with the CMMA supplement's Eq. 1 for the classification part."""
@@ -77,7 +82,7 @@ class DialogueTraining(Trainable):
         batch = self.module.screened(batch)  # first, or modality dropout could leave a dialogue nothing
         for name, share in self.swaps.items():
             batch = swap_vectors(batch, rows, self.dataset, name, self.donors[name], share)
-        if self.options.modality_dropout and len(batch.features) > 1:
+        if self.options.modality_dropout and len(batch.present) > 1:
             batch = drop_modalities(batch, self.options.modality_dropout)
         output, encoding, batch = self.module(batch, relevance)
         terms = {}
@@ -104,3 +109,21 @@ class DialogueTraining(Trainable):
             if isinstance(term, Tensor) and term.numel() != 1:
                 raise ScmmError(f'{method}: "{name}" has the shape {tuple(term.shape)}. Reduce it to one number.')
         return {str(name): term.reshape(()) for name, term in terms.items() if isinstance(term, Tensor)}
+
+
+def _build(
+    blueprint: Blueprint, dataset: Dataset, tasks: tuple[str, ...], seed: int, left_out: tuple[str, ...]
+) -> Network:
+    seed_all(seed)
+    network, options = blueprint.build(tasks, left_out), blueprint.settings
+    dataset.fit_standardisers(network.standardisers, network.step_standardisers)
+    train_labels = {dataset.tasks[task]: label_tensor(dataset.train_labels(task)) for task in tasks}
+    for task, labels in train_labels.items():
+        network.heads.of(task.name).fit(labels, options.class_weighting)
+        if options.start_at_prior:
+            network.heads.of(task.name).start_at_prior(labels)
+    # Inside the network while it trains, so that a loss's own parameters are trained and checkpointed.
+    network.losses = TaskLosses(
+        options, blueprint.loss, {task: some.to(dataset.device) for task, some in train_labels.items()}
+    )
+    return network

@@ -1,4 +1,4 @@
-"""The one training loop: epochs, selection on dev, weight averaging, mixed precision, checkpoints and resuming."""
+"""The one training loop: epochs, steps, selection on dev, mixed precision, checkpoints and resuming."""
 
 import math
 import time
@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from scmm.errors import DivergedError
 from scmm.extractors.trainable import Trainable
@@ -20,6 +19,10 @@ from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.selection import DevScore, score_dev
+from scmm.pipeline.training.averaging import MovingAverage
+from scmm.pipeline.training.random_state import random_state, set_random_state
+from scmm.pipeline.training.schedules import rate_factors
+from scmm.pipeline.training.unchanged import Unchanged
 
 # A slow checkpoint is skipped while it would take over a fifth of the time, as for a huge model on a fast GPU.
 _SLOW_CHECKPOINT_SECONDS = 0.5
@@ -37,27 +40,14 @@ class _EpochSoFar:
     losses: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
 
 
-class MovingAverage(AveragedModel):
-    def __init__(self, model: nn.Module, decay: float) -> None:
-        super().__init__(model)
-        self.module.to(next(model.parameters()).device)  # packs a copied RNN's weights for cuDNN again
-        self.decay, self.pairs = decay, (list(self.parameters()), list(model.parameters()))
-
-    def update_parameters(self, model: nn.Module) -> None:
-        """The inherited method moves `n_averaged` between the host and the GPU, which waits at every step."""
-        steps = int(self.n_averaged.add_(1))
-        # The decay warms up, or the random start would linger on a small corpus.
-        get_ema_multi_avg_fn(min(self.decay, steps / (steps + 9)))(*self.pairs, steps)
-
-
 class Trainer:
     def __init__(self, trainable: Trainable) -> None:
         self.trainable, self.settings = trainable, trainable.settings
         self.module, self.optimizer = trainable.module, trainable.optimizer
-        self.parameters = [weight for weight in self.module.parameters() if weight.requires_grad]
+        self.parameters = list(self.module.parameters())
         self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.average = MovingAverage(self.module, self.settings.averaging) if self.settings.averaging else None
-        self.scored = self.average.module if self.average else self.module
+        self.unchanged = Unchanged(trainable)
         self.device, mixed = self.parameters[0].device, self.settings.mixed_precision
         # GPUs before Ampere have only float16, whose gradients need scaling.
         half = mixed and self.device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
@@ -70,15 +60,16 @@ class Trainer:
         self.unfinished: _EpochSoFar | None = None
         self.saved_at, self.save_seconds = time.perf_counter(), 0.0
 
+    @property
+    def scored(self) -> nn.Module:
+        return self.average.current() if self.average else self.module
+
     def fit(self, checkpoint: Path) -> None:
         """Resumes from `checkpoint` if it exists, and leaves the best epoch's weights in `module`."""
-        if state := load_checkpoint(checkpoint):
-            self._restore(state)
-            done, begun = len(self.history), self.unfinished
-            say(f"  Resuming after {f'step {begun.steps:,} of epoch {done + 1}' if begun else f'epoch {done}'}.")
-        del state
+        self._resume(checkpoint)
         self.checkpoint, self.saved_at = checkpoint, time.perf_counter()
-        while len(self.history) < min(self.settings.epochs, self.best_epoch + self.settings.patience):
+        settings, first = self.settings, self.settings.select_from_epoch
+        while len(self.history) < min(settings.epochs, max(self.best_epoch, first) + settings.patience):
             epoch, started = len(self.history) + 1, time.perf_counter()
             started -= self.unfinished.seconds if self.unfinished else 0
             terms, dev = self.train_epoch(epoch), self.score_dev()
@@ -87,9 +78,9 @@ class Trainer:
             self.history.append(
                 {"train_loss": loss, "dev_loss": dev.loss, "dev_score": dev.score, "seconds": seconds} | logged
             )
-            if epoch == 1 or self._beats_best(dev):
-                self.best_epoch = epoch
-                self.best_weights = {name: one.to("cpu", copy=True) for name, one in _unfrozen(self.scored).items()}
+            if epoch == first or (epoch > first and self._beats_best(dev)):
+                self.best_epoch, changed = epoch, self.unchanged.changed_in(self.scored)
+                self.best_weights = {name: one.to("cpu", copy=True) for name, one in changed.items()}
             unsaved_seconds = time.perf_counter() - self.saved_at
             if self.save_seconds < max(_SLOW_CHECKPOINT_SECONDS, unsaved_seconds / _TRAINING_TO_CHECKPOINT_RATIO):
                 self._save()
@@ -98,18 +89,20 @@ class Trainer:
             say(
                 f"  epoch {epoch:>3}  loss {loss:7.4f}  dev {dev.measure} {dev.score:.4f}  {seconds:.1f} s{mark}{parts}"
             )
-        self.module.load_state_dict(self.best_weights, strict=False)
+        self.module.load_state_dict(self.best_weights | self.unchanged.moved_since(self.best_weights), strict=False)
+        self.trainable.set_epoch(self.module, self.best_epoch)
 
     def train_epoch(self, epoch: int) -> dict[str, float]:
         """The mean of each term of the loss."""
+        for module in (self.scored, self.module) if self.average else (self.module,):
+            self.trainable.set_epoch(module, epoch)
         self.module.train()
         so_far, batches = self._begin(epoch)
         losses, started, reported = so_far.losses, time.perf_counter(), time.monotonic()
+        factors = rate_factors(self.settings, epoch, len(batches))
         for step, batch in islice(enumerate(batches), so_far.steps, None):
-            if warmup := self.settings.warmup:
-                done = ((epoch - 1) * len(batches) + step + 0.5) / (self.settings.epochs * len(batches))
-                for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
-                    group["lr"] = peak * min(done / warmup, (1 - done) / (1 - warmup))
+            for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+                group["lr"] = peak * factors[step]
             for name, term in self.train_step(batch).items():
                 losses[name].append(term)
             unsaved_seconds = time.perf_counter() - max(self.saved_at, started)
@@ -127,24 +120,33 @@ class Trainer:
     def train_step(self, batch: Any) -> dict[str, Tensor]:
         """Never waits for the device."""
         self.optimizer.zero_grad()
-        with self.autocast:
-            terms = self.trainable.loss_terms(batch)
-        self.scaler.scale(torch.stack(list(terms.values())).sum()).backward()
-        if self.settings.clip_norm:
-            self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm, foreach=True)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        if self.average:
-            self.average.update_parameters(self.module)
-        return {name: term.detach().float() for name, term in terms.items()}
+        totals: dict[str, Tensor] = {}
+        for part, shares in self.trainable.parts(batch):
+            with self.autocast:
+                terms = self.trainable.loss_terms(part)
+            if shares is not None:
+                terms = {name: term * shares[name] for name, term in terms.items()}
+            self.scaler.scale(torch.stack(list(terms.values())).sum()).backward()
+            for name, term in terms.items():
+                totals[name] = totals[name] + term.detach() if name in totals else term.detach().float()
+        self._update_weights()
+        return totals
 
     @torch.no_grad()
     def score_dev(self) -> DevScore:
-        for averaged, current in zip(self.scored.buffers(), self.module.buffers(), strict=True):
-            averaged.copy_(current)
         with self.autocast:
             return score_dev(self.trainable.dev_logits(self.scored.eval()), self.settings.select_by)
+
+    def _update_weights(self) -> None:
+        if self.settings.clip_norm:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm, foreach=True)
+        if self.average:
+            self.average.before_step()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        if self.average:
+            self.average.update()
 
     def _beats_best(self, dev: DevScore) -> bool:
         best = self.history[self.best_epoch - 1]
@@ -175,13 +177,24 @@ class Trainer:
     def _state(self) -> dict[str, Any]:
         return {
             "progress": [self.history, self.best_epoch, self.best_weights],
-            "module": _unfrozen(self.module),
+            "module": self.unchanged.changed_in(self.module),
+            "unchanged": self.unchanged.digests,
+            "frozen": [number for number, weight in enumerate(self.parameters) if not weight.requires_grad],
             "average": self.average.state_dict() if self.average else None,
             "optimizer": list(self.optimizer.state_dict()["state"].items()),
             "scaler": self.scaler.state_dict(),
-            "cpu_rng": torch.get_rng_state(),
-            "cuda_rng": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
+            **random_state(self.device),
         }
+
+    def _resume(self, checkpoint: Path) -> None:
+        if not (state := load_checkpoint(checkpoint)):
+            return
+        if not self.unchanged.resume(state.get("unchanged", self.unchanged.digests)):
+            say("  The frozen weights are not those that the checkpoint began with, so this training starts again.")
+            return
+        self._restore(state)
+        done, begun = len(self.history), self.unfinished
+        say(f"  Resuming after {f'step {begun.steps:,} of epoch {done + 1}' if begun else f'epoch {done}'}.")
 
     def _restore(self, state: dict[str, Any]) -> None:
         """The checkpoint may come from another device."""
@@ -190,15 +203,10 @@ class Trainer:
             losses = {name: list(terms.to(self.device)) for name, terms in begun["losses"].items()}
             self.unfinished = _EpochSoFar(**begun | {"losses": defaultdict(list, losses)})
         self.module.load_state_dict(state["module"], strict=False)
+        for number, weight in enumerate(self.parameters) if "frozen" in state else ():
+            weight.requires_grad_(number not in state["frozen"])  # a model may have set it once, in an earlier epoch
         if self.average:
             self.average.load_state_dict(state["average"])
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(state["optimizer"])})
         self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
-        torch.set_rng_state(state["cpu_rng"])
-        if self.device.type == "cuda" and state["cuda_rng"] is not None:
-            torch.cuda.set_rng_state(state["cuda_rng"], self.device)
-
-
-def _unfrozen(module: nn.Module) -> dict[str, Tensor]:
-    frozen = {name for name, weight in module.named_parameters() if not weight.requires_grad}
-    return {name: value for name, value in module.state_dict().items() if name not in frozen}
+        set_random_state(state, self.device)

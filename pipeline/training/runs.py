@@ -18,6 +18,7 @@ from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.files import remove
+from scmm.pipeline.storage.frozen_weights import find_frozen, keep_frozen
 from scmm.pipeline.storage.hashing import code_digest, digest
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
 from scmm.pipeline.targets.selection import score_dev
@@ -28,7 +29,7 @@ from scmm.pipeline.training.loop import Trainer
 
 
 def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Tensor]:
-    """Fills in `run`, and returns the weights of its best epoch."""
+    """Fills in `run`, and returns the weights of its best epoch, but for those in `run.frozen`."""
     key = digest(
         {
             "data": dataset.training_digest(run.tasks),
@@ -49,7 +50,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
     )
     label = f"{blueprint.model.name} on {', '.join(run.tasks)}, seed {run.seed}"
     with use_entry("trainings", key, label, exclusive=True) as folder:
-        if finished := load_checkpoint(folder / "finished.safetensors"):
+        if finished := _finished(blueprint, folder / "finished.safetensors"):
             say("  Found in the cache, already trained.")
         else:
             finished = _train(blueprint, dataset, run, folder / "scratch/checkpoint.safetensors")
@@ -57,6 +58,15 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
         remove(folder / "scratch")
     vars(run).update(finished["run"])
     return finished["weights"]
+
+
+def _finished(blueprint: Blueprint, file: Path) -> dict[str, Any] | None:
+    finished = load_checkpoint(file)
+    frozen = finished and finished["run"]["frozen"]
+    if frozen and not find_frozen(blueprint.model.kind.__name__, frozen.values()):
+        say("  Its frozen weights have left the cache, so it is trained again.")
+        return None
+    return finished
 
 
 def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Any]:
@@ -70,14 +80,19 @@ def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -
     }
     del trainer.module.losses
     _calibrate(trainer.module, dataset, blueprint.settings.select_by, class_weights)
+    weights = trainer.module.state_dict()
+    # Only a plugin has pretrained weights.
+    own = (name for name in weights if name.startswith("model.") and blueprint.model.plugin)
+    frozen = {name: weights[name] for name in own if name not in trainer.best_weights}
     outcome = {
         "device": _device_name(dataset),
         "parameters": sum(weight.numel() for weight in trainer.module.parameters()),
         "best_epoch": trainer.best_epoch,
         "history": trainer.history,
         "class_weights": class_weights,
+        "frozen": keep_frozen(blueprint.model.kind.__name__, frozen) if frozen else {},
     }
-    return {"run": outcome, "weights": trainer.module.state_dict()}
+    return {"run": outcome, "weights": {name: one for name, one in weights.items() if name not in frozen}}
 
 
 def pass_on_run(blueprint: Blueprint, dataset: Dataset, run: Run, class_weighting: float) -> dict[str, Tensor]:

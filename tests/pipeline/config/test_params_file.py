@@ -34,9 +34,9 @@ def written(folder, changes=None):
 
 
 @pytest.mark.parametrize("name", [None, *recipes()])
-def test_init_writes_at_most_135_lines(name):
+def test_init_writes_at_most_150_lines(name):
     arguments = (recipes()[name].config, recipes()[name].description) if name else (make_config({}),)
-    assert len(render_params(*arguments).splitlines()) <= 135
+    assert len(render_params(*arguments).splitlines()) <= 150
 
 
 def test_what_is_chosen_is_in_full_and_any_other_block_is_one_line():

@@ -9,10 +9,12 @@ from sklearn import metrics
 
 from scmm import ScmmError
 from scmm.extractors.trainable import LoopSettings, Trainable
+from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
 from scmm.pipeline.targets.selection import score_dev
 from scmm.pipeline.targets.single_label import SingleLabel
 from scmm.pipeline.training.loop import Trainer
+from scmm.pipeline.training.schedules import rate_factors
 
 
 class Slope(Trainable):
@@ -53,6 +55,8 @@ def fit(tmp_path):
         ({}, 2, 7),
         ({"patience": 2}, 2, 4),
         ({"tie_margin": 0.1}, 3, 7),
+        ({"select_from_epoch": 5, "patience": 1}, 6, 7),
+        ({"select_from_epoch": 4, "patience": 1}, 4, 5),
         ({"select_by": "loss"}, 7, 7),
         ({"select_by": "loss", "patience": 2}, 4, 6),
     ],
@@ -63,8 +67,28 @@ def test_the_best_epoch_is_kept_and_patience_counts_from_it(fit, settings, best,
 
 
 def test_the_rate_rises_and_then_falls_to_zero(fit):
-    rates = fit(Slope([1, 2], warmup=0.2)).trainable.rates
+    rates = fit(Slope([1, 2], schedule="linear", warmup=0.2)).trainable.rates
     assert rates == pytest.approx([0.25, 0.75, *(np.arange(7.5, 0, -1) / 8)])
+
+
+@pytest.mark.parametrize("warmup", [0, 0.01, 0.1, 0.37, 0.99])
+@pytest.mark.parametrize("counts", [(1,), (1, 1, 1), (7, 7, 7), (9, 4, 11)])
+def test_an_epoch_has_its_share_of_the_schedule_however_many_steps_it_has(warmup, counts):
+    settings = Slope(counts, schedule="linear", warmup=warmup).settings
+    for epoch, count in enumerate(counts):
+        done = (epoch + (np.arange(count) + 0.5) / count) / len(counts)
+        expected = np.minimum(done / warmup if warmup else 1, (1 - done) / (1 - warmup))
+        assert rate_factors(settings, epoch + 1, count) == pytest.approx(expected, rel=1e-12)
+
+
+def test_the_cosine_falls_from_the_peak(fit):
+    rates = fit(Slope([1, 2], schedule="cosine", warmup=0.2)).trainable.rates
+    assert rates == pytest.approx([0.25, 0.75, *(1 + np.cos(np.arange(8) / 8 * np.pi)) / 2])
+
+
+def test_selection_cannot_start_after_the_last_epoch():
+    with pytest.raises(ScmmError, match="select_from_epoch is 4, but there are only 3 epochs"):
+        make_config({"train": {"epochs": 3, "select_from_epoch": 4}})
 
 
 def test_the_gradient_is_clipped(fit):
@@ -118,7 +142,7 @@ class Noisy(Slope):
     """Both its batches and its gradients are drawn from torch's generator. It is cut off at its step `cut`."""
 
     def __init__(self, cut=None):
-        super().__init__(warmup=0.2, averaging=0.5)
+        super().__init__(schedule="linear", warmup=0.2, averaging=0.5)
         self.optimizer, self.cut = torch.optim.Adam([self.module.weight], 1), cut
         torch.manual_seed(0)
 
