@@ -4,10 +4,13 @@ No layer can then look ahead or further back than the history, whatever it is, a
 only that history gives the same vectors.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from scmm.models.contract import Batch, Encoding, Model
+from scmm.models.raw import raw_fields, without_absent
 from scmm.models.steps import OnDemand
 
 
@@ -16,19 +19,29 @@ def encode_causally(model: Model, batch: Batch, history: int) -> Encoding:
     dialogues, length = batch.valid.shape
     size, turns = min(history + 1, length), torch.arange(length, device=batch.valid.device)
     places, last = turns[:size], turns.clamp(max=size - 1)
-    members = (turns - last)[:, None] + places  # T × S
-    # A window for padding keeps one turn, since a model may assume that no dialogue is empty.
+    # A window for padding has the dialogue's first turn alone, since a model may assume that no dialogue is empty.
     valid = ((places <= last[:, None]) & batch.valid[..., None] | (places == 0)).flatten(0, 1)
+    firsts = torch.arange(0, dialogues * length, length, device=turns.device)[:, None, None]
+    members = (firsts + ((turns - last)[:, None] + places) * batch.valid[..., None]).flatten(0, 1)  # B·T × S, of B·T
+
+    def windowed(values: Tensor) -> Tensor:
+        return values.flatten(0, 1)[members]
+
+    def windowed_raw(_: str, lines: list[list[Any]]) -> list[list[Any]]:
+        return [[lines[turn // length][turn % length] for turn in window] for window in members.tolist()]
+
     windows = Batch(
-        {name: values[:, members].flatten(0, 1) * valid[..., None] for name, values in batch.features.items()},
-        {name: present[:, members].flatten(0, 1) & valid for name, present in batch.present.items()},
+        {name: windowed(values) * valid[..., None] for name, values in batch.features.items()},
+        {name: windowed(present) & valid for name, present in batch.present.items()},
         valid,
-        _renumbered(batch.speakers[:, members].flatten(0, 1)) * valid,
+        _renumbered(windowed(batch.speakers)) * valid,
         min(batch.speaker_count, size),
-        OnDemand(batch.steps, lambda name: batch.steps[name][:, members].flatten(0, 1) * valid[..., None, None]),
-        {name: lengths[:, members].flatten(0, 1) * valid for name, lengths in batch.lengths.items()},
+        OnDemand(batch.steps, lambda name: windowed(batch.steps[name]) * valid[..., None, None]),
+        {name: windowed(lengths) * valid for name, lengths in batch.lengths.items()},
+        rows=windowed(batch.rows).masked_fill_(~valid, -1) if batch.rows.numel() else batch.rows,
+        **raw_fields(batch, windowed_raw),
     )
-    encoding = model(windows)
+    encoding = model(without_absent(windows))
 
     def newest(values: Tensor) -> Tensor:
         where = last.repeat(dialogues).view(-1, *[1] * (values.ndim - 1)).expand_as(values[:, :1])

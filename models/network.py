@@ -14,6 +14,7 @@ from scmm.models.heads import HeadOutput, LinearHeads
 from scmm.models.layer_mix import LayerMix
 from scmm.models.layout import Layout, mixed_width
 from scmm.models.passthrough import Passthrough
+from scmm.models.raw import without_absent
 from scmm.models.steps import AttentionPooling, OnDemand, step_mask
 
 # openSMILE's functionals reach hundreds of standard deviations on odd clips.
@@ -60,6 +61,7 @@ class Network(nn.Module):
         layouts: Mapping[str, Layout],
         left_out: Collection[str],
         columns_in_steps: Mapping[str, int],
+        batch_size: int | None = None,
     ) -> None:
         """With a `history`, an utterance sees that many earlier ones and no later one.
 
@@ -67,11 +69,12 @@ class Network(nn.Module):
         Those in `layouts` have their layers mixed before that, and `widths` counts all layers.
         Those `left_out` are absent from every utterance, or from the model itself if `widths` lacks them.
         Those in `columns_in_steps` get that many of their vectors' last values beside each step.
+        `batch_size` is the most dialogues that are known to fit in memory at once, where that may be few.
         """
         super().__init__()
         self.history, self.attended = history if model.uses_context else None, attended
         self.register_buffer("temperatures", torch.ones(len(heads.tasks)))
-        self.left_out, self.columns_in_steps = left_out, columns_in_steps
+        self.left_out, self.columns_in_steps, self.batch_size = left_out, columns_in_steps, batch_size
         limit = torch.inf if isinstance(model, Passthrough) else _MAX_Z_SCORE
         self.standardisers = nn.ModuleDict({name: Standardiser(width, limit) for name, width in widths.items()})
         self.step_standardisers = nn.ModuleDict({name: Standardiser(width) for name, width in widths.steps.items()})
@@ -81,8 +84,8 @@ class Network(nn.Module):
         self.model, self.heads, self.input_dropout = model, heads, input_dropout
 
     def forward(self, batch: Batch, relevance: Mapping[str, Tensor]) -> tuple[HeadOutput, Encoding, Batch]:
-        """From a batch of raw features. Also returns the batch as the model saw it."""
-        batch = self._standardised(self.screened(batch))
+        """From a batch as it was read. Also returns the batch as the model saw it."""
+        batch = self._standardised(without_absent(self.screened(batch)))
         encoding = self.model(batch) if self.history is None else encode_causally(self.model, batch, self.history)
         if self.mixes and not self.training:  # for the report; a model's loss gets its own details alone
             encoding = replace(encoding, details=encoding.details | self._layer_weights(batch.valid))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.extractors.catalog import MODALITIES
 from scmm.models.catalog import CATALOG
 from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
@@ -20,7 +21,7 @@ from scmm.pipeline.targets.task import Task
 class Blueprint:
     model: ModelChoice
     settings: TrainSection
-    widths: dict[str, int]  # by modality
+    widths: dict[str, int]  # by modality that has an extractor
     classes: dict[str, tuple[str, ...]]  # by task
     links: tuple[Relevance, ...]
     longest_dialogue: int = 0  # turns, in the corpus
@@ -34,6 +35,11 @@ class Blueprint:
 
     def task(self, name: str) -> Task:
         return kind_of(name, self.kinds)(name, self.classes[name])
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        """Those that the model is given, as features or raw."""
+        return tuple(name for name in MODALITIES if name in self.widths or name in self.model.raw)
 
     @property
     def tasks(self) -> list[Task]:
@@ -61,6 +67,9 @@ class Blueprint:
         model = self.model.kind(self.model.options, seen)
         if not isinstance(getattr(model, "width", None), int):
             raise ScmmError(f"{type(model).__name__} must set `width` to the length of its vectors.")
+        for name in ("reads", *(key for options in self.model.raw.values() for key, _ in options)):
+            if getattr(model, name) != getattr(type(model), name):  # the clips were decoded before it was built
+                raise ScmmError(f"{type(model).__name__} sets `{name}` in __init__. Set it in the body of the class.")
         makers = {task: self.task(task).head for task in tasks}
         if self.links:
             predicted = self.settings.relevance == "predicted"
@@ -79,6 +88,7 @@ class Blueprint:
             self.layouts,
             left_out,
             columns,
+            self.settings.batch_size if self.model.raw else None,
         )
 
     def _after_mixing(self) -> tuple[Widths, dict[str, int], dict[str, int]]:

@@ -8,8 +8,8 @@ import json
 import math
 import shutil
 import struct
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
@@ -20,6 +20,7 @@ from safetensors import SafetensorError, safe_open
 from scmm.errors import ScmmError
 from scmm.models.layout import Layout
 from scmm.pipeline.artifacts import upgrades
+from scmm.pipeline.artifacts.raw import RawInput
 from scmm.pipeline.artifacts.steps import HalfSteps, Steps, StoredSteps
 from scmm.pipeline.storage.files import damaged, replacing, require
 
@@ -33,6 +34,11 @@ class Features:
     steps: Steps | None = None
     appended: int = 0  # how many of a vector's last values come from `text.columns`, which have no steps
     layout: Layout | None = None  # in a file whose vectors have layers to mix
+    raw: RawInput | None = None  # for a model that reads it. Without an extractor, the vectors have the width 0
+
+
+def with_raw(features: Mapping[str, Features], raw: Mapping[str, RawInput]) -> dict[str, Features]:
+    return {name: replace(one, raw=raw.get(name)) for name, one in features.items()}
 
 
 @dataclass(frozen=True)

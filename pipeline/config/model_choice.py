@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.extractors.catalog import MODALITIES
+from scmm.extractors.raw import RAW_KINDS
 from scmm.models.catalog import CATALOG
 from scmm.models.scmm.options import ScmmOptions
 from scmm.pipeline.config.named_files import named_files, portable
 from scmm.pipeline.config.plugins import checked_options, imported_versions, is_saved_copy, load_class, sibling_digests
-from scmm.pipeline.config.schema import ModelSection
+from scmm.pipeline.config.schema import Config, ModelSection
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.hashing import code_digest, path_digest
 from scmm.pipeline.storage.walking import walk
@@ -32,6 +34,23 @@ class ModelChoice:
         if self.plugin:
             return self.plugin_class
         return getattr(import_module(CATALOG[self.name].module), CATALOG[self.name].class_name)
+
+    @cached_property
+    def raw(self) -> dict[str, Any]:
+        """By modality that the model reads raw: the options of its decoding, which are attributes of the class."""
+        if not self.plugin:
+            return {}
+        kind, where = self.kind, f"{self.plugin}: {self.kind.__name__}"
+        reads = (kind.reads,) if isinstance(kind.reads, str) else kind.reads
+        if not isinstance(reads, tuple | list | set) or any(name not in MODALITIES for name in reads):
+            raise ScmmError(f'{where}.reads is {kind.reads!r}. Give a tuple of some of "text", "audio" and "video".')
+        found = {}
+        for name in (name for name in MODALITIES if name in reads):
+            given = {key: getattr(kind, key) for key in RAW_KINDS[name].Options.model_fields}
+            for key in (key for key, value in given.items() if type(value) is not int or value < 1):
+                raise ScmmError(f"{where}.{key} is {given[key]!r}. Give a whole number above 0.")
+            found[name] = RAW_KINDS[name].Options(**given)
+        return found
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -92,6 +111,19 @@ def choose_model(section: ModelSection) -> ModelChoice:
     if not is_saved_copy(file):
         _ = choice.digests  # now, before a training in a forked process can write there
     return choice
+
+
+def modalities_read(config: Config) -> tuple[str, ...]:
+    """As features or raw. Unlike `config.modalities`, this loads a plugin."""
+    raw = choose_model(config.model).raw
+    if not (modalities := tuple(name for name in MODALITIES if name in config.modalities or name in raw)):
+        raise ScmmError(
+            "params.yaml: text, audio and video all have the extractor none. Choose at least one, or give the model "
+            'raw input, as with `reads = ("text",)` in its class.'
+        )
+    if config.train.centre_by and not config.modalities:
+        raise ScmmError("params.yaml, train.centre_by: it centres features, and this model has none. Set it to null.")
+    return modalities
 
 
 def _from_scmm_block(kind: Any, file: Path, block: ScmmOptions) -> dict[str, Any]:

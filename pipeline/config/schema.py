@@ -75,6 +75,7 @@ class Config(Options):
 
     @property
     def modalities(self) -> tuple[str, ...]:
+        """Those with an extractor. A plugin may read others raw."""
         return tuple(name for name in MODALITIES if self.section(name).extractors)
 
     def section(self, modality: str) -> Any:
@@ -124,7 +125,7 @@ class Config(Options):
 
     @model_validator(mode="after")
     def _has_a_modality(self) -> Self:
-        if not (self.modalities or self._is_saved_model):
+        if not (self.modalities or self._is_saved_model or self.model.name == "plugin"):  # which may read raw input
             raise ValueError("text, audio and video all have the extractor none. Choose at least one.")
         return self
 

@@ -84,9 +84,14 @@ def ensembles(predictions: Sequence[Predictions], manifest: Manifest) -> list[Pr
 
 
 def predict_all(
-    model: "SavedModel", manifest: Manifest, features_of: FeaturesOf, splits: Sequence[str], device: str
+    model: "SavedModel",
+    manifest: Manifest,
+    features_of: FeaturesOf,
+    splits: Sequence[str],
+    device: str,
+    first_row: int = 0,
 ) -> Iterator[Predictions]:
-    """For the manifest's tasks."""
+    """For the manifest's tasks. `Batch.rows` count from `first_row`."""
     # Scoring needs no PyTorch, so only this function loads it.
     from scmm.pipeline.training.dataset import Dataset
     from scmm.pipeline.training.inference import infer
@@ -95,8 +100,9 @@ def predict_all(
     tasks = [task for task in blueprint.settings.tasks if task in manifest.classes]
     # The annotated relevance is not even loaded unless the user asked for it.
     columns = [link.column for link in blueprint.links if blueprint.settings.relevance == "annotated"]
+    centre_by = blueprint.settings.centre_by
     for fold in sorted({run.fold for run in model.runs}):
-        dataset = Dataset(manifest, features_of(fold), tasks, columns, fold, device, blueprint.settings.centre_by)
+        dataset = Dataset(manifest, features_of(fold), tasks, columns, fold, device, centre_by, first_row=first_row)
         for run in (run for run in model.runs if run.fold == fold):
             network = model.load_network(run, device)
             is_first = (fold, run.seed) == (0, blueprint.settings.seeds[0])

@@ -99,7 +99,7 @@ def _count(inputs: Inputs, rows: np.ndarray) -> int:
 def missing_caveats(found: Sequence[Robustness], model: "SavedModel") -> Iterator[str]:
     if not found:
         return
-    if len(modalities := list(model.blueprint.widths)) == 1:
+    if len(modalities := model.blueprint.modalities) == 1:
         yield f"evaluate.missing withholds nothing: the model has only {modalities[0]}, which each utterance keeps."
         return
     if beyond := [one for one in found if one.is_out_of_reach]:

@@ -10,12 +10,14 @@ import numpy as np
 from scmm.errors import ScmmError
 from scmm.extractors.contract import Extractor, TokenExtractor
 from scmm.extractors.memory import check_memory
+from scmm.pipeline.artifacts.raw import RawClip
 from scmm.pipeline.artifacts.step_counts import StepSpool
 from scmm.pipeline.artifacts.steps import HalfSteps
 from scmm.pipeline.extraction.jobs import Outcome, Piece, Vector
 from scmm.pipeline.storage.cache import Failure
 
 _SECONDS_ON_CPU, _SECONDS_ON_GPU = 30, 240  # of sound in a batch, whose memory grows with it
+_MOST_RAW_BYTES = 990_000_000  # SQLite holds no value of over a gigabyte
 
 
 class Encoder(ABC):
@@ -101,6 +103,19 @@ class VectorEncoder(Encoder):
         values = np.hstack([part.reshape(layers, -1) for part in parts[self.pooling]]).ravel().astype(np.float32)
         vector = Vector(values, layers, note=note)
         return with_steps(vector, summary.spool.averaged_down(self.steps)) if summary.spool else vector
+
+
+class RawEncoder(Encoder):
+    """Joins a clip's pieces, and keeps them as they are."""
+
+    def add(self, summary: list[np.ndarray] | None, output: np.ndarray) -> list[np.ndarray]:
+        (summary := summary or []).append(output)
+        return summary
+
+    def finish(self, summary: list[np.ndarray], note: str | None) -> RawClip | Failure:
+        if sum(piece.nbytes for piece in summary) > _MOST_RAW_BYTES:
+            return Failure("it would take over a gigabyte raw; lower video.fps, frame_size or sample_rate")
+        return RawClip(np.concatenate(summary), note)
 
 
 def not_finite() -> Failure:

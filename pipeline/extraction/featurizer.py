@@ -10,19 +10,23 @@ import numpy as np
 
 from scmm.extractors.fitted import Turn
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
+from scmm.pipeline.artifacts.raw import CLIPS, CachedClips, HeldInput, RawClip
 from scmm.pipeline.artifacts.step_counts import STEPS_VERSION
 from scmm.pipeline.extraction.faces import SPEAKER, WITHOUT_SPEAKER
 from scmm.pipeline.extraction.inputs import Clips, Keys, Texts
 from scmm.pipeline.extraction.jobs import Vector
-from scmm.pipeline.extraction.result import Extracted, Part
-from scmm.pipeline.extraction.runners import Runner
+from scmm.pipeline.extraction.result import Extracted, Part, RawPart
+from scmm.pipeline.extraction.runners import LocalRunner, Runner
 from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.extraction.vectors import VectorCache
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.storage.cache import Failure, Results
+from scmm.pipeline.storage.cache import Failure, Results, open_cache
+from scmm.pipeline.storage.entries import use_entry
+from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.storage.store import Store
 
 Root = Callable[[], Path]  # gives the media's folder, and is called only if a vector is missing
+_Causes = dict[str | None, str]  # by key
 
 
 class Source(Protocol):
@@ -32,8 +36,10 @@ class Source(Protocol):
 
 
 @contextmanager
-def featurize(sources: Sequence[Sequence[Source]], manifest: Manifest, root: Root) -> Iterator[list[Extracted]]:
-    """Joins a modality's extractors. Each has one source, or one for each fold, and so has the result."""
+def featurize(
+    sources: Sequence[Sequence[Source]], manifest: Manifest, root: Root, raw: "RawSource | None" = None
+) -> Iterator[list[Extracted]]:
+    """Joins a modality's extractors and its raw input. An extractor has one source or one a fold, as has the result."""
     with ExitStack() as stack:
         parts: dict[int, list[Part]] = {}
         # Files first, since a mistake in one is found in moments.
@@ -43,8 +49,10 @@ def featurize(sources: Sequence[Sequence[Source]], manifest: Manifest, root: Roo
                 for fold, source in enumerate(own)
             ]
         ordered = [parts[place] for place in range(len(sources))]
-        present = np.all([part.present for own in ordered for part in own], axis=0)
-        yield [Extracted([own[fold % len(own)] for own in ordered], present) for fold in range(max(map(len, ordered)))]
+        read = stack.enter_context(raw.read(manifest, root)) if raw else None
+        present = np.all([part.present for own in (*ordered, [read]) for part in own if part], axis=0)
+        folds = range(max(map(len, ordered), default=1))
+        yield [Extracted([own[fold % len(own)] for own in ordered], present, read) for fold in folds]
 
 
 class Featurizer:
@@ -103,8 +111,7 @@ class Featurizer:
 
     def _part(self, rows: list[Utterance], keys: Keys, vectors: VectorCache) -> Part:
         distinct, width, layers = list(dict.fromkeys(key for own in keys for key in own if key)), 0, 1
-        failures: dict[str | None, str] = {}
-        notes: dict[str | None, str] = {}
+        failures, notes = _Causes(), _Causes()
         for key, value in zip(distinct, vectors.read(distinct), strict=True):
             if isinstance(value, Failure):
                 failures[key] = value.cause
@@ -116,11 +123,7 @@ class Featurizer:
         return Part(
             name=self.spec.name,
             present=np.array([key is not None for key in usable[0]]),
-            problems=[
-                problem
-                for row, key in zip(rows, keys[0], strict=True)
-                if (problem := self._problem(row, notes.get(key), failures.get(key)))
-            ],
+            problems=_problems(self.spec.modality, rows, keys[0], notes, failures),
             width=width * len(keys),
             appended=width * (len(keys) - 1),
             blocks=lambda: map(np.hstack, zip(*(vectors.blocks(own, width) for own in usable), strict=True)),
@@ -131,14 +134,65 @@ class Featurizer:
             layers=layers,
         )
 
-    def _problem(self, row: Utterance, note: str | None, failure: str | None) -> Problem | None:
-        modality = self.spec.modality
-        if note or failure == WITHOUT_SPEAKER["mask"]:
-            return Problem(row.id, SPEAKER, note or WITHOUT_SPEAKER["mask"])
-        if failure:
-            file = row.clips[modality].file if modality in row.clips else ""
-            return Problem(row.id, modality, f"{file}: {failure}" if file else failure)
-        return Problem(row.id, modality, "the text is empty") if modality == "text" and not row.text else None
+
+class RawSource:
+    """A modality as a model reads it raw: the rows' text, or their clips, which are decoded into the cache."""
+
+    def __init__(
+        self, spec: ExtractorSpec, runner_of: Callable[[ExtractorSpec], Runner] = LocalRunner, live: bool = False
+    ) -> None:
+        """As for a `Featurizer`."""
+        self.spec, self.runner_of, self.live = spec, runner_of, live
+
+    @contextmanager
+    def read(self, manifest: Manifest, root: Root, only: Container[int] | None = None) -> Iterator[RawPart]:
+        """Clips whose rows are not in `only` count as absent. The others are safe from pruning meanwhile."""
+        spec, rows = self.spec, manifest.utterances
+        if spec.modality == "text":
+            texts = [row.text for row in rows]
+            yield RawPart(HeldInput(texts), np.array(list(map(bool, texts))), _problems("text", rows, texts, {}, {}))
+            return
+        inputs = Clips(spec.modality, manifest, root, spec.faces)
+        keys = _of_rows(inputs.keys[0], only)
+        wanted = list(dict.fromkeys(filter(None, keys)))
+
+        def compute(missing: list[str]) -> Results[RawClip | Failure]:
+            runner = self.runner_of(spec)
+            if not self.live:
+                say(f"{spec.label}: running on {runner.place}.")
+            return inputs.run(missing, runner.run)
+
+        with nullcontext() if self.live else use_entry("clips", digest(spec.identity), spec.label) as entry:
+            failures, notes, held = _Causes(), _Causes(), dict[str | None, np.ndarray]()
+            with open_cache(entry and nullcontext(entry), CLIPS) as clips:  # closed before any training forks
+                clips.fill(wanted, compute, "" if self.live else spec.label)
+                for key, value in zip(wanted, clips.read(wanted), strict=True):
+                    if isinstance(value, Failure):
+                        failures[key] = value.cause
+                    else:
+                        notes |= {key: value.note} if value.note else {}
+                        held |= {key: value.values} if self.live else {}
+            yield RawPart(
+                CachedClips(entry, keys) if entry else HeldInput(list(map(held.get, keys))),
+                np.array([key is not None and key not in failures for key in keys]),
+                _problems(spec.modality, rows, keys, notes, failures),
+            )
+
+
+def _problems(
+    modality: str, rows: list[Utterance], keys: Sequence[str | None], notes: _Causes, failures: _Causes
+) -> list[Problem]:
+    found = (_problem(modality, row, notes.get(key), failures.get(key)) for row, key in zip(rows, keys, strict=True))
+    return list(filter(None, found))
+
+
+def _problem(modality: str, row: Utterance, note: str | None, failure: str | None) -> Problem | None:
+    if note or failure == WITHOUT_SPEAKER["mask"]:
+        return Problem(row.id, SPEAKER, note or WITHOUT_SPEAKER["mask"])
+    if failure:
+        file = row.clips[modality].file if modality in row.clips else ""
+        return Problem(row.id, modality, f"{file}: {failure}" if file else failure)
+    return Problem(row.id, modality, "the text is empty") if modality == "text" and not row.text else None
 
 
 def _of_rows(keys: list[str | None], only: Container[int] | None) -> list[str | None]:

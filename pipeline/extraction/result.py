@@ -9,6 +9,7 @@ import numpy as np
 from scmm.models.layout import Layout, Stack
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import Problem, Utterance
+from scmm.pipeline.artifacts.raw import RawInput
 from scmm.pipeline.artifacts.step_counts import joined
 from scmm.pipeline.artifacts.steps import HalfSteps
 
@@ -38,9 +39,17 @@ class Part:
 
 
 @dataclass(frozen=True)
+class RawPart:
+    input: RawInput
+    present: np.ndarray
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
 class Extracted:
     parts: Sequence[Part]
     present: np.ndarray  # a row that one extractor failed on lacks the whole modality
+    raw: RawPart | None = None
 
     @property
     def width(self) -> int:
@@ -75,7 +84,7 @@ class Extracted:
         return [
             problem if len(own) == len(self.parts) else replace(problem, cause=f"{', '.join(own)}: {problem.cause}")
             for problem, own in names.items()
-        ]
+        ] + [problem for problem in (self.raw.problems if self.raw else ()) if problem not in names]
 
     def blocks(self) -> Iterator[np.ndarray]:
         """What `text.columns` appends comes last, after every extractor's vector of the text itself."""
@@ -93,9 +102,10 @@ class Extracted:
 
     def features(self, width: int) -> Features:
         """All rows' vectors at once. `width` is for when no row has a vector that would tell it."""
-        if not self.present.any():
-            return Features(np.zeros((len(self.present), width), np.float32), self.present)
-        return Features(np.concatenate(list(self.blocks())), self.present, appended=self.appended)
+        raw = self.raw.input if self.raw else None
+        if not (self.parts and self.present.any()):
+            return Features(np.zeros((len(self.present), width), np.float32), self.present, raw=raw)
+        return Features(np.concatenate(list(self.blocks())), self.present, appended=self.appended, raw=raw)
 
 
 def splits_past_limit(

@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.extractors.raw import Raw, RawFrames
 from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.artifacts.step_counts import averaged_down
 from scmm.pipeline.extraction.decoding import Decoded, Decoder
-from scmm.pipeline.extraction.encoding import Encoder, VectorEncoder, not_finite, with_steps
+from scmm.pipeline.extraction.encoding import Encoder, RawEncoder, VectorEncoder, not_finite, with_steps
 from scmm.pipeline.extraction.jobs import ClipInput, ClipJob, Outcome, Outcomes, Piece, TextJob, Vector
 from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.extraction.vectors import take_probe
@@ -44,7 +45,7 @@ class LocalRunner:
         kind: Any = spec.kind
         self.extractor = kind(spec.options, self.place, *([spec.weights] if spec.weights else []))
         self.extractor.device = self.place
-        if isinstance(self.extractor, ImageNetwork):
+        if isinstance(self.extractor, ImageNetwork | RawFrames):
             self.extractor.fit = spec.section.fit
         if not isinstance(getattr(self.extractor, "width", None), int):
             raise ScmmError(f"{kind.__name__} must set `width` to the length of its vectors.")
@@ -93,6 +94,8 @@ class LocalRunner:
             yield self._outcome(list(job)[-1], values, tokens)
 
     def encoder(self) -> Encoder:
+        if isinstance(self.extractor, Raw):
+            return RawEncoder(self.extractor)
         return VectorEncoder(self.extractor, self.spec.pooling, self.spec.steps)
 
     def _pieces(self, job: Any) -> Iterable[Piece | Outcome]:

@@ -1,6 +1,7 @@
 """The folder that says how to build a modality's extractors again, on any machine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from scmm.errors import ScmmError
+from scmm.extractors.raw import RAW, RAW_KINDS
 from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.integrity import blaming, must_exist
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.named_files import copy_of, with_copies
 from scmm.pipeline.config.plugins import copy_plugin
 from scmm.pipeline.extraction.precomputed import Precomputed
-from scmm.pipeline.extraction.result import Extracted, Part
-from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractor
+from scmm.pipeline.extraction.result import Extracted
+from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractor, raw_spec
 from scmm.pipeline.extraction.vectors import has_moved
 from scmm.pipeline.extraction.wording import Wording
-from scmm.pipeline.storage.files import copy, read_json, write_json
+from scmm.pipeline.runtime.environment import in_workspace
+from scmm.pipeline.storage.entries import use_entry
+from scmm.pipeline.storage.files import copy, read_json, write_json, write_text
 from scmm.pipeline.storage.hashing import library_versions, path_digest
 
 _RECORD, _PROBE, _WORDING = "extractor.json", "probe.npy", "wording.json"
@@ -37,12 +41,28 @@ def save_no_extractor(folder: Path) -> None:
     write_json(folder / _RECORD, {"format": upgrades.FORMAT, "extractor": "none"})
 
 
+def save_raw(folder: Path, spec: ExtractorSpec) -> None:
+    """How the raw input was decoded, beside the record of any extractors."""
+    write_json(folder / RAW / _RECORD, {"format": upgrades.FORMAT, **_save_files(folder / RAW, [spec], None)})
+
+
+def raw_record(folder: Path) -> dict[str, Any] | None:
+    """None for a modality that is not read raw."""
+    return read_json(file) if (file := folder / RAW / _RECORD).exists() else None
+
+
+def restore_raw(modality: str, folder: Path) -> ExtractorSpec | None:
+    return _restore(modality, folder / RAW, folder.parents[1]).spec if raw_record(folder) else None
+
+
 def save_extractors(folder: Path, specs: Sequence[Sequence[Any]], extracted: Extracted) -> None:
     """Each extractor has one spec or one a fold, or is a file of vectors."""
+    if not specs:
+        save_no_extractor(folder)
     records = {}
     for by_fold, part in zip(specs, extracted.parts, strict=True):
         own = own_folder(folder, (spec := by_fold[0]).name, len(specs))
-        about = spec.identity if isinstance(spec, Precomputed) else _save_files(own, by_fold, part)
+        about = spec.identity if isinstance(spec, Precomputed) else _save_files(own, by_fold, part.probe)
         records[spec.name] = {"format": upgrades.FORMAT, **about, "width": part.width}
         write_json(own / _RECORD, records[spec.name])
     if len(specs) > 1:
@@ -51,12 +71,14 @@ def save_extractors(folder: Path, specs: Sequence[Sequence[Any]], extracted: Ext
         write_json(folder / _RECORD, about | records)
 
 
-def _save_files(own: Path, by_fold: Sequence[ExtractorSpec], part: Part) -> dict:
+def _save_files(own: Path, by_fold: Sequence[ExtractorSpec], probe: np.ndarray | None) -> dict:
     own.mkdir(parents=True, exist_ok=True)
     spec, about = by_fold[0], {}
     copies = {key: copy_of(key, path) for key, path in spec.files.items()}
     if not spec.kind.copies_weights and "weights" in copies:
-        about["base"] = str(spec.files["weights"])
+        about["base"] = spec.files["weights"].name  # the path is kept in this machine's cache alone
+        with _noted_place(spec.identity["files"]["weights"], about["base"]) as note:
+            write_text(note, str(spec.files["weights"]))
         del copies["weights"]
     for key, path in copies.items():
         copy(spec.files[key], own / path)
@@ -64,8 +86,9 @@ def _save_files(own: Path, by_fold: Sequence[ExtractorSpec], part: Part) -> dict
         write_json(own / _WORDING, [one.wording.columns for one in by_fold if one.wording])
     if spec.plugin:
         copy_plugin(spec.kind, own / copies["plugin"])
-    if part.probe is not None:
-        np.save(own / _PROBE, part.probe)
+        about["licence"] = spec.kind.licence
+    if probe is not None:
+        np.save(own / _PROBE, probe)
     return spec.description | about | {"copies": copies, "fitted": spec.is_fitted}
 
 
@@ -108,20 +131,28 @@ class SavedExtractor:
 def restore_extractors(modality: str, folder: Path) -> list[SavedExtractor]:
     with blaming(file := folder / _RECORD):
         names = upgrades.extractor_record(file, read_json(file))["extractor"]
-        names = [names] if isinstance(names, str) else list(names)
+        names = [names] * (names != "none") if isinstance(names, str) else list(names)
     if "precomputed" in names:
         raise ScmmError(f"{folder.parents[1]} was trained on precomputed {modality}, so it cannot read raw media.")
     return [_restore(modality, own_folder(folder, name, len(names)), folder.parents[1]) for name in names]
 
 
-def _base(trained_with: Path, content: str, model: Path) -> Path:
-    """The local weights that the model folder has no copy of: where they were, or else beside it."""
-    beside = model.parent / trained_with.name
-    for path in (path for path in (trained_with, beside) if path.exists() and path_digest(path) == content):
+@contextmanager
+def _noted_place(content: str, name: str) -> Iterator[Path]:
+    with use_entry("places", content, f"where the weights {name} are", exclusive=True) as entry:
+        yield entry / "path.txt"
+
+
+def _base(name: str, content: str, model: Path) -> Path:
+    """The local weights that the model folder has no copy of: beside it, in this folder, or where they were."""
+    beside, here = model.parent / name, in_workspace(Path(name))
+    with _noted_place(content, name) as note:
+        noted = [Path(note.read_text(encoding="utf-8"))] if note.exists() else []
+    for path in (path for path in (*noted, beside, here) if path.exists() and path_digest(path) == content):
         return path
     raise ScmmError(
-        f"{model} was trained on the weights in {trained_with}, and has no copy of them. "
-        f"They are gone or have changed. Put them there again, or at {beside}."
+        f"{model} was trained on the weights {name}, and has no copy of them. "
+        f"They are not here, or have changed. Put them, or a link to them, at {here} or {beside}."
     )
 
 
@@ -136,11 +167,13 @@ def _restore(modality: str, folder: Path, model: Path) -> SavedExtractor:
                 settings["faces"] = {**settings["faces"], option: copies.pop(copied)}
         block = with_copies(about["options"], about["copies"], folder) | copies
         if "base" in about:
-            block["weights"] = _base(Path(about["base"]), about["files"]["weights"], model)
+            block["weights"] = _base(about["base"], about["files"]["weights"], model)
         if plugin:
             block = {"file": plugin, "name": about["class"], "options": block}
-        config = make_config({modality: {**settings, "extractor": name, name: block}}, str(file))
-    spec = choose_extractor(modality, config.section(modality))
+        chosen = {} if name == RAW else {"extractor": name, name: block}
+        section = make_config({modality: settings | chosen}, str(file)).section(modality)
+        raw = raw_spec(modality, section, RAW_KINDS[modality].Options(**block)) if name == RAW else None
+    spec = raw or choose_extractor(modality, section)
     if any(about.get(part) != spec.software.get(part) for part in ("version", "int8", "faces", "speaker")):
         raise ScmmError(
             f"The model was trained with another version of {spec.label}, which gave other vectors. "

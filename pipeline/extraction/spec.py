@@ -18,9 +18,11 @@ from scmm.extractors.faces.tracking import TRACK_VERSION, locate_speaking_weight
 from scmm.extractors.fitted import DialogueExtractor, FittedExtractor, FittedOptions, Turn
 from scmm.extractors.inference import INT8_VERSION
 from scmm.extractors.media.span import DECODER_VERSIONS
+from scmm.extractors.raw import RAW, RAW_KINDS, RawFrames
 from scmm.extractors.video.network import ImageNetwork
 from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.manifest import Manifest, Utterance
+from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.named_files import named_files, portable, with_found_files
 from scmm.pipeline.config.plugins import imported_libraries, load_plugin, sibling_digests
 from scmm.pipeline.config.schema import Config
@@ -113,7 +115,8 @@ class ExtractorSpec:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """Everything in a vector's key but the input. It has no path, worker count, device or source text."""
-        unfitted = {} if issubclass(self.kind, ImageNetwork) else {"fit": True}  # any other gets whole frames
+        is_resized = issubclass(self.kind, ImageNetwork | RawFrames)  # any other gets whole frames
+        unfitted = {} if is_resized else {"fit": True}
         return {
             "extractor": self.name,
             "options": portable(self.options, self.files, exclude=set(self.files)),
@@ -200,6 +203,20 @@ def choose_extractors(config: Config, modality: str) -> list[ExtractorSpec | Pre
         choose_precomputed(config, modality) if one.extractor == "precomputed" else choose_extractor(modality, one)
         for one in config.section(modality).one_by_one()
     ]
+
+
+def choose_raw(config: Config, modality: str) -> ExtractorSpec | None:
+    """None unless the model reads the modality raw."""
+    options = choose_model(config.model).raw.get(modality)
+    return None if options is None else raw_spec(modality, config.section(modality), options)
+
+
+def raw_spec(modality: str, section: Any, options: Any) -> ExtractorSpec:
+    """Of the section, only what shapes the decoding counts, so another extractor beside it decodes nothing again."""
+    fields = type(section).model_fields
+    plain = {key: fields[key].default for key in ("steps", "pooling", "columns") if key in fields}
+    section = with_face_files(section).model_copy(update={"extractor": RAW} | plain)
+    return ExtractorSpec(modality, section, RAW_KINDS[modality], options)
 
 
 def faces_of(section: Any) -> FaceOptions | None:

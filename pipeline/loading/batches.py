@@ -29,6 +29,8 @@ class LoadedBatch(Batch):
         def changed(value: Any) -> Any:
             if isinstance(value, dict):
                 return {name: change(tensor) for name, tensor in value.items()}
+            if isinstance(value, list):
+                return list(map(changed, value))
             return change(value) if isinstance(value, Tensor) else value
 
         return replace(self, **{name: changed(value) for name, value in vars(self).items()})

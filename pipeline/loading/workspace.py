@@ -1,7 +1,9 @@
 """A workspace's files as tables and arrays, each with a row for every row of the manifest."""
 
 import shlex
+import sys
 from collections.abc import Collection, Sequence
+from contextlib import redirect_stdout
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +13,7 @@ import pandas as pd
 
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.catalog import MODALITIES
-from scmm.pipeline.artifacts.features import Features, read_features
+from scmm.pipeline.artifacts.features import Features, read_features, with_raw
 from scmm.pipeline.artifacts.folders import WORKSPACE
 from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, read_manifest
 from scmm.pipeline.artifacts.result_tables import read_result
@@ -81,7 +83,7 @@ class Workspace:
 
     def present(self, modality: str) -> np.ndarray:
         """Whether each row has the modality."""
-        return self._features(modality, 0).present
+        return self._features(modality, 0, may_be_raw=True).present
 
     def steps(self, modality: str, fold: int = 0) -> Sequence[np.ndarray]:
         """For each row, its steps × width. They are read when they are asked for."""
@@ -118,10 +120,23 @@ class Workspace:
         self, split: str, fold: int = 0, *, batch_size: int = 16, steps: bool = True, **options: Any
     ) -> "DataLoader":
         """Batches of the split's dialogues, standardised on the fold's train. `options` go to PyTorch's DataLoader."""
+        from scmm.pipeline.extraction.saving import raw_record
+        from scmm.pipeline.extraction.stored import open_raw
         from scmm.pipeline.loading.batches import dialogue_loader
 
         split = _chosen("split", split, [name for name in SPLITS if name in self._manifest.splits(0)])
-        features = {name: self._features(name, fold) for name in load_config(self.folder / "params.yaml").modalities}
+        config, extractors = load_config(self.folder / "params.yaml"), self.folder / WORKSPACE.data / "extractors"
+        features = {
+            name: self._features(name, fold, may_be_raw=name not in config.modalities)
+            for name in MODALITIES
+            if name in config.modalities or raw_record(extractors / name)
+        }
+        if not features:
+            self._features("text", fold)  # says what is missing
+        root = self.folder.parents[3] if self._is_variant else self.folder
+        corpus = config.corpus.model_copy(update={"root": root.absolute() / config.corpus.root.expanduser()})
+        with redirect_stdout(sys.stderr), open_raw(corpus, self._manifest, extractors, features) as raw:
+            features = with_raw(features, raw)
         return dialogue_loader(self._manifest, features, split, fold, steps, batch_size=batch_size, **options)
 
     @cached_property
@@ -153,7 +168,7 @@ class Workspace:
             raise ScmmError(f"The predictions in {self.folder} were made from another manifest. {self._advice}")
         return lines.set_axis(rows)
 
-    def _features(self, modality: str, fold: int) -> Features:
+    def _features(self, modality: str, fold: int, may_be_raw: bool = False) -> Features:
         _chosen("modality", modality, MODALITIES), _chosen("fold", fold, range(self._manifest.fold_count))
         if self._is_variant and not (self.folder / WORKSPACE.features(modality)).exists():
             folder, root = shlex.quote(str(self.folder)), shlex.quote(str(self.folder.parents[3]))
@@ -163,7 +178,7 @@ class Workspace:
             )
         ids = [row.id for row in self._manifest.utterances]
         features = read_features(self._file(WORKSPACE.features(modality)), ids, fold)
-        if not features.vectors.shape[1]:
+        if not (features.vectors.shape[1] or (may_be_raw and features.present.any())):
             raise ScmmError(f"{self.folder} was run without {modality}. Set {modality}.extractor. {self._advice}")
         return features
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import Turn
+from scmm.models.contract import FIRST_NEW_ROW
 from scmm.pipeline.artifacts.features import Features, StepSeries, read_features, write_features
 from scmm.pipeline.artifacts.manifest import Manifest, Problem, Utterance
 from scmm.pipeline.artifacts.model_folder import read_model
@@ -18,12 +19,12 @@ from scmm.pipeline.corpora.assembly import manifest_of, put_in_order
 from scmm.pipeline.evaluation.predictions import FeaturesOf, Predictions, predict_all
 from scmm.pipeline.evaluation.robustness import Robustness, score_missing
 from scmm.pipeline.extraction.cluster import runner_for
-from scmm.pipeline.extraction.featurizer import Featurizer, featurize
+from scmm.pipeline.extraction.featurizer import Featurizer, RawSource, featurize
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
 from scmm.pipeline.extraction.measurements import SOUND_COLUMNS, with_sound
 from scmm.pipeline.extraction.result import Extracted
 from scmm.pipeline.extraction.runners import LiveRunner, LocalRunner, Runner
-from scmm.pipeline.extraction.saving import restore_extractors
+from scmm.pipeline.extraction.saving import restore_extractors, restore_raw
 from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.prediction.scenes import cut_for
 from scmm.pipeline.runtime.console import say
@@ -72,10 +73,9 @@ class Labeller:
         self.blueprint, self.folds = self.model.blueprint, sorted({run.fold for run in self.model.runs})
         if self.blueprint.links and self.blueprint.settings.relevance == "annotated":
             raise ScmmError(f"{folder} reads annotated relevance. Train it with train.relevance: predicted.")
-        self.extractors = {
-            modality: restore_extractors(modality, self.model.folder / "extractors" / modality)
-            for modality in self.blueprint.widths
-        }
+        saved_in = {name: self.model.folder / "extractors" / name for name in self.blueprint.modalities}
+        self.extractors = {name: restore_extractors(name, own) for name, own in saved_in.items()}
+        self.raw = {name: spec for name, own in saved_in.items() if (spec := restore_raw(name, own))}
         # By modality, then by extractor, then by fold where it is fitted.
         self.specs = {name: [one.by_fold(self.folds) for one in saved] for name, saved in self.extractors.items()}
         self.described = [name for spec in self.specs_of("text") if spec.wording for name in spec.wording.columns]
@@ -89,8 +89,8 @@ class Labeller:
             self.warn(caveat)
 
     def specs_of(self, modality: str) -> list[ExtractorSpec]:
-        """Of the first fold. Empty for a modality that the model lacks."""
-        return [own[0] for own in self.specs.get(modality, ())]
+        """Of the first fold, and then that of the raw input. Empty for a modality that the model lacks."""
+        return [own[0] for own in self.specs.get(modality, ())] + ([self.raw[modality]] if modality in self.raw else [])
 
     def loaded(self, spec: ExtractorSpec) -> LocalRunner:
         """Folds that differ only in their wording share one."""
@@ -153,13 +153,14 @@ class Labeller:
         sources = [
             [Featurizer(one, runner_of, live, earlier.get(one, ())) for one in own] for own in self.specs[modality]
         ]
-        with featurize(sources, manifest, lambda: root) as folds:
+        raw = RawSource(spec, runner_of if live else self.loaded, live) if (spec := self.raw.get(modality)) else None
+        with featurize(sources, manifest, lambda: root, raw) as folds:
             self._check_widths(modality, folds[0])
             for saved, part in zip(self.extractors[modality], folds[0].parts, strict=True):
                 if part.present.any() and not live:  # a conversation checks as it starts
                     saved.check_unchanged(part.probe)
             for fold, extracted in zip(self.folds, folds, strict=False):
-                by_fold[fold] = extracted.features(self.blueprint.widths[modality])
+                by_fold[fold] = extracted.features(self.blueprint.widths.get(modality, 0))
                 if width := self.blueprint.step_widths.get(modality):
                     file = scratch and scratch / f"{modality}{fold}.safetensors"
                     by_fold[fold] = replace(by_fold[fold], steps=_steps(extracted, width, file))
@@ -179,7 +180,7 @@ class Labeller:
 
     def _check_widths(self, modality: str, extracted: Extracted) -> None:
         for what, width, trained in (
-            ("vectors", extracted.width, self.blueprint.widths[modality]),
+            ("vectors", extracted.width, self.blueprint.widths.get(modality, 0)),
             ("steps", extracted.step_width, self.blueprint.step_widths.get(modality, 0)),
         ):
             if extracted.present.any() and width != trained:
@@ -193,5 +194,6 @@ class Labeller:
             self.caveats.append(caveat)
             say(f"Warning: {caveat}")
 
-    def predict(self, manifest: Manifest, features_of: FeaturesOf) -> list[Predictions]:
-        return list(predict_all(self.model, manifest, features_of, ("test",), choose_device()))
+    def predict(self, manifest: Manifest, features_of: FeaturesOf, earlier: int = 0) -> list[Predictions]:
+        """`earlier` counts the input's rows that came before the manifest's."""
+        return list(predict_all(self.model, manifest, features_of, ("test",), choose_device(), FIRST_NEW_ROW + earlier))

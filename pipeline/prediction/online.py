@@ -17,6 +17,7 @@ from scmm.extractors.fitted import Turn
 from scmm.extractors.media.span import Span
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import MEDIA, Clip, Manifest, Problem, Utterance
+from scmm.pipeline.artifacts.raw import HeldInput
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.common import normal_name
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS, token_counts
@@ -49,6 +50,8 @@ class Conversation:
                     saved.check_unchanged(LiveRunner(first).probe())
                     for spec in by_fold if modality == "text" else ():
                         token_counts(spec, [Turn("", "a")], live=True)
+            for spec in labeller.raw.values():
+                labeller.loaded(spec)
 
     def add(
         self,
@@ -142,11 +145,15 @@ class Conversation:
             turns = [found[modality][0][fold] for _, found in self._history]
             vectors, present = np.vstack([one.vectors for one in turns]), np.hstack([one.present for one in turns])
             steps = [one.steps.values for one in turns if one.steps]
-            return Features(vectors, present, Steps.of(steps, steps[0].shape[1]) if steps else None)
+            raw = [one.raw.read([0])[0] for one in turns if one.raw]
+            joined = Features(vectors, present, Steps.of(steps, steps[0].shape[1]) if steps else None)
+            return replace(joined, raw=HeldInput(raw)) if raw else joined
 
         manifest = Manifest([row for row, _ in self._history], self._labeller.blueprint.classes)
         predictions = self._labeller.predict(
-            manifest, lambda fold: {name: history_of(name, fold) for name in self._modalities}
+            manifest,
+            lambda fold: {name: history_of(name, fold) for name in self._modalities},
+            earlier=self._count - len(self._history),
         )
         return Ensemble(predictions, self._labeller.model.trained_on)
 

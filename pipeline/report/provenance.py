@@ -8,6 +8,7 @@ from typing import Any
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.artifacts.model_folder import SavedModel
 from scmm.pipeline.config.corpus_section import CorpusSection
+from scmm.pipeline.extraction.saving import raw_record
 from scmm.pipeline.storage.files import read_json
 
 _NEVER = ("format", "timeout", "copies")  # they shape no result
@@ -19,6 +20,7 @@ def provenance(corpus: CorpusSection, manifest: Manifest, model: SavedModel) -> 
     names = {"root": corpus.root.name, "corrections": corpus.corrections and corpus.corrections.name}
     sections = {"corpus": {"reader": corpus.format, **corpus.model_dump(mode="json"), **names}}
     sections |= {name: model.extractor(name) for name in blueprint.widths}
+    sections |= {f"raw {name}": raw_record(model.folder / "extractors" / name) or {} for name in blueprint.model.raw}
     sections |= {
         "model": blueprint.model.identity,
         "train": blueprint.settings.model_dump(mode="json", exclude={"plugin"}),
@@ -58,7 +60,9 @@ def _unused_of_train(model: SavedModel) -> set[str]:
     has_classes = any(task.classes for task in model.blueprint.tasks)
     return _keys_unless(
         {
-            "modality_dropout screen_modalities": len(model.blueprint.widths) > 1,
+            "modality_dropout": len(model.blueprint.modalities) > 1,
+            "screen_modalities": len(model.blueprint.widths) > 1 and not model.blueprint.model.raw,
+            "input_dropout": model.blueprint.widths,
             "history": settings.causal,
             "mixed_precision": model.runs[0].device != "cpu",
             "loss label_smoothing class_weighting": has_classes or settings.loss == "plugin",

@@ -6,10 +6,10 @@ from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.step_counts import STEPS_VERSION
 from scmm.pipeline.config.loss_choice import choose_loss
-from scmm.pipeline.config.model_choice import choose_model
+from scmm.pipeline.config.model_choice import choose_model, modalities_read
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pulled import pulled_features
-from scmm.pipeline.extraction.spec import choose_extractors
+from scmm.pipeline.extraction.spec import choose_extractors, choose_raw
 from scmm.pipeline.report.pages import templates_digest
 from scmm.pipeline.runtime.resources import requested_device, worker_count
 from scmm.pipeline.storage.files import read_json, write_json
@@ -18,6 +18,7 @@ from scmm.pipeline.storage.hashing import code_digest
 
 def run(config: Config, folders: Folders) -> None:
     requested_device(), worker_count()  # a mistake in the environment is found before any work, too
+    modalities_read(config)
     fingerprints: dict[str, Any] = {
         "train": {"code": code_digest("scmm.pipeline.stages.train"), "model": choose_model(config.model).identity},
         "evaluate": {"code": code_digest("scmm.pipeline.stages.evaluate"), "templates": templates_digest()},
@@ -35,5 +36,7 @@ def run(config: Config, folders: Folders) -> None:
                 fingerprints["extract_text"]["wording"] = code_digest("scmm.pipeline.extraction.measurements")
         else:
             fingerprints[f"extract_{modality}"] = {"extractor": None}
+        if raw := choose_raw(config, modality):
+            fingerprints[f"extract_{modality}"]["raw"] = raw.identity
     for stage, fingerprint in fingerprints.items():
         write_json(folders.fingerprints / f"{stage}.json", fingerprint)

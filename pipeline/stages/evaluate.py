@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from scmm.extractors.catalog import MODALITIES
-from scmm.pipeline.artifacts.features import Features, read_features
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import MEDIA, Manifest, Problem, read_manifest, read_problems
 from scmm.pipeline.artifacts.model_folder import SavedModel, read_model
@@ -19,6 +18,7 @@ from scmm.pipeline.evaluation.results import Results, write_withheld
 from scmm.pipeline.evaluation.robustness import score_missing, without
 from scmm.pipeline.evaluation.slices import check_slices
 from scmm.pipeline.extraction.faces import speaker_caveats
+from scmm.pipeline.extraction.stored import open_features
 from scmm.pipeline.report.report import write_report
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.resources import choose_device
@@ -28,27 +28,25 @@ from scmm.pipeline.training.screening import screening_caveats
 
 def run(config: Config, folders: Folders) -> None:
     manifest, model = read_manifest(folders.manifest), read_model(folders.model)
-    ids, modalities = [row.id for row in manifest.utterances], tuple(model.blueprint.widths)
     check_slices(config.evaluate.by, manifest)
-    centre_by = model.blueprint.settings.centre_by
-
-    def features_of(fold: int) -> dict[str, Features]:
-        return {name: read_features(folders.features(name), ids, fold) for name in modalities}
+    modalities, centre_by = model.blueprint.modalities, model.blueprint.settings.centre_by
 
     def predict(features_of: FeaturesOf) -> list[Predictions]:
         return list(predict_all(model, manifest, features_of, config.evaluate.splits, choose_device()))
 
     def score_without(*names: str) -> list[TaskScores]:
-        inputs = {name: np.full(len(ids), name in names) for name in modalities}
+        inputs = {name: np.full(len(manifest.utterances), name in names) for name in modalities}
         return score_all(predict(without(features_of, [inputs])), manifest, centre_by)
 
-    problems, predictions = _problems(config, folders, modalities), predict(features_of)
-    robustness = score_missing(predict, features_of, manifest, config.evaluate.missing, centre_by)
-    caveats = _caveats(config, manifest, model, problems)
-    results = Results.of(model, manifest, predictions, problems, caveats, config.evaluate.by, robustness)
+    problems = _problems(config, folders, model)
     groups: list[tuple[str, ...]] = [MEDIA] if len(modalities) > len(MEDIA) else []
     groups += [(name,) for name in modalities if len(modalities) > 1]
-    withheld = {names: score_without(*names) for names in groups}
+    with open_features(config.corpus, manifest, folders, modalities, model.folder / "extractors") as features_of:
+        predictions = predict(features_of)
+        robustness = score_missing(predict, features_of, manifest, config.evaluate.missing, centre_by)
+        withheld = {names: score_without(*names) for names in groups}
+    caveats = _caveats(config, manifest, model, problems)
+    results = Results.of(model, manifest, predictions, problems, caveats, config.evaluate.by, robustness)
     with replacing(folders.results) as folder:
         results.write(folder)
         write_plots(folder / "plots", model, results.predictions)
@@ -80,8 +78,10 @@ def _caveats(config: Config, manifest: Manifest, model: SavedModel, problems: li
     yield from (*leak_caveats(problems), *speaker_caveats(problems))
 
 
-def _problems(config: Config, folders: Folders, used: tuple[str, ...]) -> list[Problem]:
-    """The corpus's, but not those of media that no extractor read, and the extractors' own."""
+def _problems(config: Config, folders: Folders, model: SavedModel) -> list[Problem]:
+    """The corpus's, but not those of media that nothing read, and the extractors' own."""
+    used = model.blueprint.modalities
     unread = {name for name in MODALITIES if name not in used or config.section(name).extractor == "precomputed"}
+    unread -= model.blueprint.model.raw.keys()
     of_corpus = [one for one in read_problems(folders.problems("corpus")) if one.modality.split()[0] not in unread]
     return of_corpus + [problem for name in used for problem in read_problems(folders.problems(name))]

@@ -20,12 +20,12 @@ from scmm.pipeline.corpora.location import corpus_folder
 from scmm.pipeline.corpora.pulled import pulled_features
 from scmm.pipeline.extraction.cluster import runner_for
 from scmm.pipeline.extraction.faces import speaker_caveats
-from scmm.pipeline.extraction.featurizer import Featurizer, Root, Source, featurize
+from scmm.pipeline.extraction.featurizer import Featurizer, RawSource, Root, Source, featurize
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
 from scmm.pipeline.extraction.measurements import with_described
 from scmm.pipeline.extraction.result import Extracted, splits_past_limit
-from scmm.pipeline.extraction.saving import own_folder, save_extractors, save_no_extractor
-from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractors
+from scmm.pipeline.extraction.saving import own_folder, save_extractors, save_no_extractor, save_raw
+from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractors, choose_raw
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.files import remove, replacing
 from scmm.pipeline.training.encoders import Fitter
@@ -38,8 +38,8 @@ def run(config: Config, folders: Folders, modality: str) -> None:
     manifest = read_manifest(folders.manifest)
     problems: list[Problem] = []
     with replacing(folders.extractor(modality)) as saved:
-        if modality in config.modalities:
-            problems = _extract(config, folders, modality, manifest, saved)
+        if (raw := choose_raw(config, modality)) or modality in config.modalities:
+            problems = _extract(config, folders, modality, manifest, saved, raw)
         else:  # DVC still expects the stage's outputs
             ids = [row.id for row in manifest.utterances]
             write_features(folders.features(modality), ids, np.zeros(len(ids), bool), 0, [()])
@@ -54,13 +54,16 @@ def run(config: Config, folders: Folders, modality: str) -> None:
     return write_problems(folders.problems(modality), problems)
 
 
-def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest, saved: Path) -> list[Problem]:
+def _extract(
+    config: Config, folders: Folders, modality: str, manifest: Manifest, saved: Path, raw: ExtractorSpec | None
+) -> list[Problem]:
     section, ids = config.section(modality), [row.id for row in manifest.utterances]
     chosen = choose_extractors(config, modality)
+    has_steps = bool(chosen and section.steps)
     absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
 
     def check_unusable(lost: list[Problem]) -> None:
-        if section.reads_corpus:
+        if section.reads_corpus or raw:
             _check_unusable_share(config, modality, manifest, absent + lost)
 
     check_unusable([])  # before hours of work on a half-unpacked corpus
@@ -82,7 +85,7 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
                 sources.append(fitter.fit_all(own_folder(saved, spec.name, len(specs)), inner / spec.name))
             else:
                 sources.append([Featurizer(one, runner_for) for one in by_fold])
-        folds = stack.enter_context(featurize(sources, manifest, root))
+        folds = stack.enter_context(featurize(sources, manifest, root, RawSource(raw) if raw else None))
         first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
         masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
         lost = [
@@ -90,19 +93,22 @@ def _extract(config: Config, folders: Folders, modality: str, manifest: Manifest
         ]  # not the mended
         if not first.present.any():
             example = f" For example, {(lost or problems)[0].cause}." if problems else ""
-            raise ScmmError(f"No utterance has usable {modality}.{example} Set {modality}.extractor to none.")
+            remedies = [f"Set {modality}.extractor to none."] * bool(chosen)
+            remedies += [f"Take {modality} out of the model's `reads`."] * bool(raw)
+            raise ScmmError(f"No utterance has usable {modality}.{example} {' '.join(remedies)}")
         check_unusable(lost)
-        steps = (
-            StepSeries(first.step_width, [_steps(fold) for fold in folds], first.appended) if section.steps else None
-        )
+        steps = StepSeries(first.step_width, [_steps(fold) for fold in folds], first.appended) if has_steps else None
         blocks = [fold.blocks() for fold in folds]
         write_features(folders.features(modality), ids, first.present, first.width, blocks, steps, first.layout)
         save_extractors(saved, specs, first)
+    if raw:
+        save_raw(saved, raw)
+        say(f"{raw.label}: {first.present.sum():,} of {len(ids):,} rows have it.")
     if section.reads_corpus:
         alone = chosen[0] if len(chosen) == 1 else None
         label = alone.label if isinstance(alone, ExtractorSpec) else f"{modality} {' + '.join(section.extractors)}"
         say(f"{label}: {len(ids):,} rows of width {first.width}; {len({problem.id for problem in lost}):,} unusable.")
-    if section.steps:
+    if has_steps:
         _tell_of_steps(modality, first, section.steps)
     return problems
 

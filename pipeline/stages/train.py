@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from functools import lru_cache, partial
+from contextlib import ExitStack, closing
+from functools import cache, lru_cache, partial
 from itertools import product
 from statistics import fmean
 
@@ -12,14 +12,18 @@ from torch import Tensor
 from scmm.errors import ScmmError
 from scmm.models.catalog import CATALOG, PASSTHROUGH
 from scmm.pipeline.artifacts.blueprint import Blueprint, relevance_links
-from scmm.pipeline.artifacts.features import read_features
+from scmm.pipeline.artifacts.features import Features, read_features, with_raw
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest
-from scmm.pipeline.artifacts.model_folder import Run, new_model
+from scmm.pipeline.artifacts.model_folder import Run, SavedModel, new_model
 from scmm.pipeline.artifacts.training_corpus import TrainingCorpus
 from scmm.pipeline.config.loss_choice import choose_loss
-from scmm.pipeline.config.model_choice import choose_model
+from scmm.pipeline.config.model_choice import ModelChoice, choose_model, modalities_read
 from scmm.pipeline.config.schema import Config
+from scmm.pipeline.evaluation.predictions import predict_all
+from scmm.pipeline.extraction.saving import raw_record
+from scmm.pipeline.extraction.stored import open_features, open_raw
+from scmm.pipeline.report.model_card import write_card
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import in_workspace
 from scmm.pipeline.runtime.resources import repeatable_device
@@ -41,7 +45,16 @@ def run(config: Config, folders: Folders) -> None:
         model = new_model(draft, blueprint, _training_corpus(config, folders))
         for training, weights in trained:
             model.add(training, weights)
-        model.write({name: folders.extractor(name) for name in blueprint.widths})
+        model.write({name: folders.extractor(name) for name in blueprint.modalities})
+        _describe(model, config, folders)
+
+
+def _describe(model: SavedModel, config: Config, folders: Folders) -> None:
+    """The card's scores come from the saved weights, as those of `evaluate` do."""
+    manifest, extractors = read_manifest(folders.manifest), model.folder / "extractors"
+    with open_features(config.corpus, manifest, folders, model.blueprint.modalities, extractors) as features_of:
+        on_dev = list(predict_all(model, manifest, features_of, ("dev",), repeatable_device()))
+    write_card(model, manifest, on_dev)
 
 
 def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Trained]]:
@@ -51,20 +64,19 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
     ids = [row.id for row in manifest.utterances]
     for task in set(settings.tasks) - manifest.classes.keys():
         raise ScmmError(f'{folders.manifest} has no task "{task}". Run `dvc repro`.')
-    features = {name: read_features(folders.features(name), ids) for name in config.modalities}
-    widths = {name: one.vectors.shape[1] for name, one in features.items()}
-    for name in (name for name, one in features.items() if bool(one.steps) != bool(config.section(name).steps)):
-        raise ScmmError(f"{folders.features(name)} was made with another {name}.steps. Run `dvc repro`.")
+    features = {name: read_features(folders.features(name), ids) for name in modalities_read(config)}
+    widths = {name: features[name].vectors.shape[1] for name in config.modalities}
+    _check_current(config, folders, choice := choose_model(config.model), features)
     reads_steps_alone = config.model.name in CATALOG and CATALOG[config.model.name].needs_steps
     blueprint = Blueprint(
-        choose_model(config.model),
+        choice,
         settings,
         widths,
         {task: manifest.classes[task] for task in settings.tasks},
         relevance_links(manifest.columns, settings),
         max(Counter(row.dialogue for row in manifest.utterances).values()),
         {name: one.steps.width for name, one in features.items() if one.steps},
-        {name: one.appended for name, one in features.items() if config.section(name).pooling == "attention"},
+        {name: features[name].appended for name in widths if config.section(name).pooling == "attention"},
         {task: kind for task, kind in manifest.kinds.items() if task in settings.tasks},
         choose_loss(settings),
         layouts={name: one.layout for name, one in features.items() if one.layout},
@@ -76,11 +88,15 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
         if width != len(config.section(name).extractors) * sum(task.width for task in blueprint.tasks):
             raise ScmmError(f"{folders.features(name)} was made for another model.name. Run `dvc repro`.")
 
+    stack = ExitStack()
+    raw = cache(lambda: stack.enter_context(open_raw(config.corpus, manifest, folders.data / "extractors", features)))
+
     @lru_cache(1)
     def dataset_of(fold: int) -> Dataset:
-        own = {name: read_features(folders.features(name), ids, fold) for name in widths} if fold else features
-        columns = [link.column for link in blueprint.links]
-        return Dataset(manifest, own, settings.tasks, columns, fold, device, settings.centre_by)
+        own = {name: read_features(folders.features(name), ids, fold) for name in features} if fold else features
+        own, columns = with_raw(own, raw()), [link.column for link in blueprint.links]
+        may_join = bool(choice.plugin)
+        return Dataset(manifest, own, settings.tasks, columns, fold, device, settings.centre_by, may_join=may_join)
 
     def train(fold: int, seed: int, tasks: tuple[str, ...], left_out: tuple[str, ...] | None) -> Trained:
         """`left_out` is None for a first seed, which settles it for the others."""
@@ -92,7 +108,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
             return (untrained := Run(fold, seed, tasks)), pass_on_run(blueprint, dataset, untrained, weighting)
         say(f"Training {config.model.name} on {device}: {', '.join(tasks)}, seed {seed}{where}.")
         training = Run(fold, seed, tasks, _swaps(config, dataset, tasks), left_out or ())
-        if left_out is None and _can_be_screened(config):
+        if left_out is None and _can_be_screened(config, blueprint):
             training, weights = train_screened(blueprint, dataset, training)
         else:
             weights = train_run(blueprint, dataset, training)
@@ -113,10 +129,29 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
         with closing(side_by_side(jobs)) as others:
             yield from (settled.pop(run) if run in settled else next(others) for run in runs)
 
-    return blueprint, trained()
+    def with_clips_kept() -> Iterator[Trained]:
+        with stack:
+            yield from trained()
+
+    return blueprint, with_clips_kept()
 
 
-def _can_be_screened(config: Config) -> bool:
+def _check_current(config: Config, folders: Folders, model: ModelChoice, features: dict[str, Features]) -> None:
+    for name, one in features.items():
+        has_extractor, file = name in config.modalities, folders.features(name)
+        if bool(one.vectors.shape[1]) != has_extractor:
+            raise ScmmError(f"{file} was made with another {name}.extractor. Run `dvc repro`.")
+        if has_extractor and bool(one.steps) != bool(config.section(name).steps):
+            raise ScmmError(f"{file} was made with another {name}.steps. Run `dvc repro`.")
+        record, wanted = raw_record(folders.extractor(name)), model.raw.get(name)
+        if (record and record["options"]) != (wanted and wanted.model_dump()):
+            raise ScmmError(f"{file} was made for a model that reads other raw input. Run `dvc repro`.")
+
+
+def _can_be_screened(config: Config, blueprint: Blueprint) -> bool:
+    if blueprint.model.raw:
+        say("  No modality is screened: the model reads raw input, which a linear model cannot judge.")
+        return False
     for name in filter(config.sees_train_labels, config.modalities):
         say(f"  No modality is screened: the {name} extractor has seen the train labels, so train cannot judge them.")
         return False
@@ -126,7 +161,7 @@ def _can_be_screened(config: Config) -> bool:
 def _swaps(config: Config, dataset: Dataset, tasks: tuple[str, ...]) -> dict[str, float]:
     """By modality, the share of train's rows that get another row's vector, so that no fitted one is overtrusted."""
     fitted = list(filter(config.sees_train_labels, config.modalities))
-    if len(config.modalities) > 1:
+    if len(dataset.present) > 1:
         swaps = {name: overconfidence(dataset, name, tasks) for name in fitted}
     else:
         swaps = {"text": _TEXT_SWAP_ALONE} if fitted and {"finetuned", "llm"} & {*config.text.extractors} else {}

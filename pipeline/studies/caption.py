@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from scmm.pipeline.config.model_choice import modalities_read
 from scmm.pipeline.evaluation.resampling import METHOD
 from scmm.pipeline.studies.comparing import Comparison, Standing
 from scmm.pipeline.studies.outcomes import Outcome
@@ -74,7 +75,8 @@ def _gaps(outcomes: list[Outcome], split: str) -> Iterator[str]:
 def _reference(reference: Outcome) -> str:
     if reference.is_outside:
         return f'The reference is "{reference.variant}".'
-    modalities = (*reference.config.modalities, *["words from text.llm.describe"] * bool(reference.config.described))
+    config = reference.config
+    modalities = (*modalities_read(config), *["words from text.llm.describe"] * bool(config.described))
     return f'The reference, "{reference.variant}", has {", ".join(modalities)}{" alone" * (len(modalities) == 1)}.'
 
 

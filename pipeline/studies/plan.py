@@ -16,6 +16,7 @@ from scmm.extractors.catalog import MODALITIES
 from scmm.models.catalog import CATALOG
 from scmm.options import Options
 from scmm.pipeline.config.loading import make_config, merged, read_yaml, validated
+from scmm.pipeline.config.model_choice import choose_model
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.environment import in_workspace
 from scmm.pipeline.studies.ranges import MAX_SEARCH_TRIALS, Range, Search, VariantName, checked_probes
@@ -127,7 +128,7 @@ def plan_study(name: str, base: Config, search_trials: int | None = None) -> Pla
         for key in (key for key in ranges if merged(own, {key: ...}) != merged(merged({}, {key: ...}), own)):
             raise ScmmError(f'{name}: the variant "{variant}" sets {key}, which it also searches. Keep one of the two.')
         settings = merged(common, study.variants[variant])
-        if all(settings[modality]["extractor"] in ("none", None, ["none"]) for modality in MODALITIES):
+        if _lacks_input(merged(settings, points[0]), f'{name}, variant "{variant}"'):
             notes.append(f'"{variant}" is left out, since it has no modality here.')
             continue
         if name in shipped_studies() and _lacks_steps(settings):
@@ -185,6 +186,12 @@ def _with_trials(study: Study, trials: int, name: str) -> Study:
 
 def _kinds(config: Config) -> tuple[str, ...]:
     return tuple(config.corpus.targets.get(task, "class") for task in config.train.tasks)
+
+
+def _lacks_input(settings: dict[str, Any], source: str) -> bool:
+    if any(settings[modality]["extractor"] not in ("none", None, ["none"]) for modality in MODALITIES):
+        return False
+    return settings["model"]["name"] != "plugin" or not choose_model(make_config(settings, source).model).raw
 
 
 def _lacks_steps(settings: dict[str, Any]) -> bool:

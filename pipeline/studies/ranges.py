@@ -125,7 +125,7 @@ def checked_probes(config: Config, ranges: dict[str, Range], source: str) -> tup
 
 def feature_settings(config: Config) -> tuple[str, ...]:
     """Where these are the same, so are the manifest and the features."""
-    return tuple(map(repr, (config.corpus, *map(config.section, MODALITIES))))
+    return tuple(map(repr, (config.corpus, *map(config.section, MODALITIES), choose_model(config.model).raw)))
 
 
 def _probed_points(ranges: dict[str, Range]) -> Iterator[dict[str, Any]]:

@@ -24,6 +24,7 @@ import torch
 
 from scmm.errors import DivergedError, ScmmError
 from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.config.model_choice import modalities_read
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.side_by_side import side_by_side
@@ -82,7 +83,7 @@ class Scorer:
             with redirect_stdout(io.StringIO()):
                 run_stage("prepare", config, self.folders)
             keep_fold(config, self.folders, fold)
-            for modality in config.modalities:
+            for modality in modalities_read(config):
                 run_stage(f"extract_{modality}", config, self.folders)
             self.extracted = wanted
 

@@ -1,4 +1,4 @@
-"""One fold's features and labels, resident on the device but for the steps, and their batches."""
+"""One fold's features and labels, resident on the device but for steps and raw input, and their batches."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,10 +12,12 @@ from torch import Tensor
 from scmm.errors import ScmmError
 from scmm.extractors.trainable import label_tensor
 from scmm.models.contract import Batch
+from scmm.models.raw import RAW_FIELDS, blank
 from scmm.models.steps import OnDemand
 from scmm.pipeline.artifacts.features import Features
 from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, Utterance
 from scmm.pipeline.formats.values import is_blank, parse_number
+from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.training.centring import centred
 from scmm.pipeline.training.steps import deviation_and_mean, padded_steps, steps_digest
 
@@ -45,7 +47,12 @@ class Dataset:
         fold: int,
         device: str,
         centre_by: str | None = None,
+        *,
+        first_row: int = 0,
+        may_join: bool = False,
     ) -> None:
+        """`Batch.rows` count from `first_row`. `may_join`: the model may look up data of its own by them."""
+        self.first_row, self.ids = first_row, [row.id for row in manifest.utterances] if may_join else []
         self.device, features = device, centred(features, manifest, fold) if centre_by else features
         self.dialogues = {split: manifest.dialogues(fold, split) for split in SPLITS}
         self.host_features = features
@@ -57,7 +64,8 @@ class Dataset:
             column: np.array([_relevance(row, column) for row in manifest.utterances], np.float32)
             for column in relevance_columns
         }
-        self.vectors = {name: self._resident(modality.vectors) for name, modality in features.items()}
+        self.vectors = {name: self._resident(one.vectors) for name, one in features.items() if one.vectors.shape[1]}
+        self.raw = {name: modality.raw for name, modality in features.items() if modality.raw}
         self.present = {name: self._resident(modality.present) for name, modality in features.items()}
         self.labels = {task: label_tensor(labels).to(device) for task, labels in self.host_labels.items()}
         self.relevance = {column: self._resident(values) for column, values in self.host_relevance.items()}
@@ -115,6 +123,10 @@ class Dataset:
             rows = self.rows(split)
             for array in arrays:
                 hasher.update(array[rows].tobytes())
+            for name, raw in self.raw.items():
+                hasher.update(raw.digest(rows[self.host_features[name].present[rows]].tolist()).encode())
+            if self.ids:
+                hasher.update(digest([(row, self.ids[row]) for row in rows.tolist()]).encode())
         return hasher.hexdigest()
 
     def batches(self, dialogues: Dialogues, size: int, random: np.random.Generator | None = None) -> list[BatchRows]:
@@ -138,7 +150,8 @@ class Dataset:
             speaker_count=int(self.host_speakers[where.host[where.host >= 0]].max()) + 1,
             steps=OnDemand(self.steps, lambda name: self.read_steps(name, where.host)),
             lengths={name: lengths[rows] * valid for name, lengths in self.lengths.items()},
-            rows=where.device,
+            rows=where.device + self.first_row * valid if self.first_row else where.device,
+            **{RAW_FIELDS[name]: self._read_raw(name, where.host) for name in self.raw},
         )
         labels = {task: at_rows(values, where) for task, values in self.labels.items()}
         relevance = {name: at_rows(values, where) for name, values in self.relevance.items()}
@@ -146,6 +159,12 @@ class Dataset:
 
     def read_steps(self, modality: str, rows: np.ndarray) -> Tensor:
         return padded_steps(self.steps[modality], rows).to(self.device, non_blocking=True)
+
+    def _read_raw(self, modality: str, rows: np.ndarray) -> Any:
+        present = (rows >= 0) & self.host_features[modality].present[rows]
+        read = self.raw[modality].read(rows[present].tolist())
+        values = iter(read) if modality == "text" else map(self._resident, read)
+        return [[next(values) if is_present else blank(modality) for is_present in line] for line in present]
 
     def _resident(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

@@ -33,7 +33,7 @@ def infer(network: Network, dataset: Dataset, split: str) -> Inference:
         torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
         torch.autocast(torch.device(dataset.device).type, enabled=False),
     ):
-        for where in dataset.batches(dataset.dialogues[split], _BATCH_SIZE):
+        for where in dataset.batches(dataset.dialogues[split], network.batch_size or _BATCH_SIZE):
             batch, _, relevance = dataset.gather(where)
             output, encoding, _ = network(batch, relevance)
             rows.append(where.host.ravel())
