@@ -14,11 +14,12 @@ import pandas as pd
 from scmm.errors import ScmmError, list_choices
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.features import Features, read_features, with_raw
-from scmm.pipeline.artifacts.folders import WORKSPACE
+from scmm.pipeline.artifacts.folders import WORKSPACE, settings_file
 from scmm.pipeline.artifacts.manifest import SPLITS, Manifest, read_manifest
 from scmm.pipeline.artifacts.result_tables import read_result
 from scmm.pipeline.artifacts.steps import Steps
 from scmm.pipeline.config.loading import load_config
+from scmm.pipeline.config.schema import Config
 from scmm.pipeline.storage.files import read_json
 from scmm.pipeline.targets.task import Task
 
@@ -41,6 +42,11 @@ class Workspace:
         for name in manifest.classes:
             table[f"label.{name}"] = _column(manifest.task(name), manifest.labels(name))
         return table
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """By section, those that were run: params.yaml's, with any that `scmm.run` laid over them."""
+        return self._config.model_dump(mode="json")
 
     @property
     def classes(self) -> dict[str, tuple[str, ...]]:
@@ -125,7 +131,7 @@ class Workspace:
         from scmm.pipeline.loading.batches import dialogue_loader
 
         split = _chosen("split", split, [name for name in SPLITS if name in self._manifest.splits(0)])
-        config, extractors = load_config(self.folder / "params.yaml"), self.folder / WORKSPACE.data / "extractors"
+        config, extractors = self._config, self.folder / WORKSPACE.data / "extractors"
         features = {
             name: self._features(name, fold, may_be_raw=name not in config.modalities)
             for name in MODALITIES
@@ -138,6 +144,10 @@ class Workspace:
         with redirect_stdout(sys.stderr), open_raw(corpus, self._manifest, extractors, features) as raw:
             features = with_raw(features, raw)
         return dialogue_loader(self._manifest, features, split, fold, steps, batch_size=batch_size, **options)
+
+    @property
+    def _config(self) -> Config:
+        return load_config(settings_file(self.folder))
 
     @cached_property
     def _manifest(self) -> Manifest:

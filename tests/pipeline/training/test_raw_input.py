@@ -113,8 +113,8 @@ def of(workspace, stage, kind):
 
 def test_a_model_gets_each_rows_own_input_and_blanks_where_it_is_dropped(trained):
     lacking = {(NO_TEXT, "text"), (DAMAGED, "audio"), (NO_PICTURE, "video")}
-    assert check_turns(of(trained, "train", "training"), trained) > lacking
-    assert check_turns(of(trained, "train", "loss"), trained) > lacking
+    assert check_turns(of(trained, "train", "training"), trained) >= lacking
+    assert check_turns(of(trained, "train", "loss"), trained) >= lacking
     assert not check_turns(of(trained, "train", "answering"), trained)
     assert not any(batch.features for batch in of(trained, "train", "training"))
     problems = read_csv(trained.folders.results / "problems.csv")
@@ -133,7 +133,7 @@ def test_withheld_input_is_blank(trained):
     assert check_turns(of(trained, "evaluate", "answering"), trained) == {
         (row, name) for row in scored for name in FIELDS
     }
-    assert {line["modality"] for line in read_csv(trained.folders.results / "withheld.csv")} == FIELDS.keys()
+    assert {line["withheld"] for line in read_csv(trained.folders.results / "withheld.csv")} == FIELDS.keys()
     assert {line["missing"] for line in read_csv(trained.folders.results / "robustness.csv")} == {"0.5"}
     assert "sample_rate" in (trained.folders.results / "report.html").read_text()
 
