@@ -9,6 +9,7 @@ from typing import Any
 
 from scmm.errors import ScmmError
 from scmm.extractors.catalog import MODALITIES
+from scmm.extractors.raw import RAW
 from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.integrity import blaming, must_exist
 from scmm.pipeline.config.loading import make_config
@@ -28,7 +29,7 @@ def inside(folder: Path, name: str, named_in: Path) -> Path:
 
 
 def extractor_records(folder: Path) -> Iterator[tuple[str, Path, Record]]:
-    """The modality, the file and the content of each extractor's record."""
+    """The modality, the file and the content of each record, of an extractor or of raw input."""
     for modality in MODALITIES:
         if not (file := folder / "extractors" / modality / "extractor.json").exists():
             continue
@@ -36,7 +37,7 @@ def extractor_records(folder: Path) -> Iterator[tuple[str, Path, Record]]:
             names = upgrades.extractor_record(file, read_json(file))["extractor"]
             is_alone = isinstance(names, str) or len(names) < 2
             files = [file] if is_alone else [inside(file.parent, name, file) / file.name for name in names]
-        for own in files:
+        for own in [*files, *file.parent.glob(f"{RAW}/{file.name}")]:
             with blaming(own):
                 record = upgrades.extractor_record(own, read_json(must_exist(own)))
             yield modality, own, record
@@ -85,8 +86,9 @@ def _check_options(modality: str, file: Path, record: Record) -> None:
     inside(file.parent, record.get("base", ""), file)
     if (name := record["extractor"]) in ("none", "precomputed", "plugin"):
         return
-    section = make_config({modality: {**record["settings"], "extractor": name, name: record["options"]}}, str(file))
-    for path in paths_in(getattr(section, modality)).values():
+    chosen = {} if name == RAW else {"extractor": name, name: record["options"]}
+    config = make_config({modality: record["settings"] | chosen}, str(file))
+    for path in paths_in(getattr(config, modality)).values():
         if path.as_posix() not in record["copies"].values():
             raise ScmmError(f"{file} names {path}, which is outside the model folder. Do not use this model.")
 

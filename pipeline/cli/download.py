@@ -44,4 +44,5 @@ def _saved_in(model: Path, trust_code: bool) -> list[ExtractorSpec]:
     from scmm.pipeline.artifacts.published import locate_model
     from scmm.pipeline.prediction.labeller import Labeller
 
-    return [saved.spec for own in Labeller(locate_model(model, trust_code)).extractors.values() for saved in own]
+    labeller = Labeller(locate_model(model, trust_code))
+    return [spec for modality in labeller.blueprint.modalities for spec in labeller.specs_of(modality)]

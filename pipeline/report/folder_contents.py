@@ -8,6 +8,7 @@ from typing import Any
 
 from scmm.extractors.catalog import built_in
 from scmm.extractors.hub import HubExtractor
+from scmm.extractors.raw import RAW
 from scmm.pipeline.artifacts.vetting import extractor_records
 from scmm.pipeline.runtime.environment import cache_root, in_workspace
 from scmm.pipeline.storage.files import read_json
@@ -39,7 +40,7 @@ class UsedExtractor:
 
     @property
     def kind(self) -> Any:
-        """None for a plugin or a file of vectors."""
+        """None for a plugin, a file of vectors or raw input."""
         return built_in(self.modality).get(self.name)
 
     @property
@@ -56,6 +57,8 @@ class UsedExtractor:
     @property
     def licence(self) -> str:
         """An extractor states that of its default weights, which says nothing of any others."""
+        if self.name == RAW:
+            return "that of any pretrained weights in the model's plugin"
         if self.name == "precomputed":
             return "that of the tool that made the vectors"
         if self.has_local_weights:
@@ -88,10 +91,16 @@ def possible_words(folder: Path, about: dict[str, Any], extractors: list[UsedExt
     for one in extractors:
         own = one.folder.relative_to(folder)
         named = one.record.get("copies", {}).items()
-        copies += [own / name for key, name in named if key not in (_NOT_OF_THE_CORPUS if one.kind else ("plugin",))]
+        copies += [
+            own / name
+            for key, name in named
+            if key not in (("plugin",) if one.name == "plugin" else _NOT_OF_THE_CORPUS)
+        ]
         if one.options.get("prompt") and one.kind and one.options["prompt"] != _default_prompt(one.kind):
             yield f"{own}/extractor.json has a prompt of its author's own."
-        if one.is_fitted and one.name == "plugin":
+        if (one.name, one.modality) == (RAW, "text"):
+            yield "The model read the train split's text itself, so it may have a vocabulary or memorised text."
+        elif one.is_fitted and one.name == "plugin":
             yield f"{own} has what a plugin saved as it learned from the train split."
         elif one.is_fitted and one.modality == "text" and one.name != "bilstm":
             yield f"{own} has weights that were tuned on the train split's text, and may have memorised some of it."

@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
+from scmm.extractors.raw import RAW
 from scmm.pipeline.artifacts.integrity import CARD
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.artifacts.model_folder import SavedModel
@@ -81,7 +82,7 @@ class _Card:
         bases = [one.repository for one in self.extractors if one.is_fitted and "/" in (one.repository or "")]
         metadata: dict[str, Any] = {
             "library_name": "scmm",
-            "tags": ["scmm", "emotion-recognition", "conversation", *self.model.blueprint.widths],
+            "tags": ["scmm", "emotion-recognition", "conversation", *self.model.blueprint.modalities],
             "base_model": list(map(Quoted, dict.fromkeys(bases))),
             "model-index": results and [{"name": Quoted(self.title), "results": results}],
         }
@@ -130,7 +131,9 @@ class _Card:
     def _inputs(self) -> Iterator[str]:
         rows = []
         for one in self.extractors:
-            name = f"plugin {one.record['class']}" if one.name == "plugin" else one.name
+            name = {"plugin": f"plugin {one.record.get('class')}", RAW: "none: the model reads it raw"}.get(
+                one.name, one.name
+            )
             rows.append([one.modality, plain(name), _weights(one), plain(one.licence)])
             faces = one.record.get("settings", {}).get("faces", {})
             if faces.get("detector", "none") != "none":
@@ -139,6 +142,8 @@ class _Card:
         yield table(["Modality", "Extractor", "Weights", "Licence"], rows)
         if any(one.name == "opensmile" for one in self.extractors):
             yield "**This model reads openSMILE's features, which its licence keeps from commercial use.**"
+        if any(run.frozen for run in self.model.runs):
+            yield "The folder has a copy of the model's frozen weights. If they were pretrained, their licence applies."
         yield "The licences of the corpus and of the extractors bear on how this model may be used and passed on."
 
     def _limits(self) -> Iterator[str]:

@@ -17,6 +17,7 @@ import scmm
 from scmm.pipeline.artifacts.integrity import sealed, with_checksums
 from scmm.pipeline.artifacts.published import locate_model
 from scmm.pipeline.cli import main
+from scmm.pipeline.storage.files import write_json
 from tests.hub_server import Repositories, serving
 from tests.workspace import Workspace, text_rows
 
@@ -33,7 +34,16 @@ class Mine(scmm.Extractor):
         assert self.options.empty.is_dir()
         return [[len(text) * float(self.options.scale.read_text())] for text in batch]
 """
-MODEL = "class Mine(scmm.SCMM):\n    pass\n"
+MODEL = """
+import torch
+class Mine(scmm.Model):
+    reads, width = ("text",), 4
+    def __init__(self, options, widths):
+        super().__init__(options, widths)
+        self.letters = torch.nn.Embedding(256, 4).requires_grad_(False)
+    def forward(self, batch):
+        return scmm.Encoding(self.letters(torch.tensor([[ord(f"{t} "[0]) for t in turns] for turns in batch.text])))
+"""
 
 
 @pytest.fixture
@@ -70,7 +80,7 @@ def answers(model, workspace, **options):
 def edit(model, file, change):
     """As an author would who then makes the checksums fit."""
     change(content := json.loads((model / file).read_text()) if (model / file).exists() else {})
-    (model / file).write_text(json.dumps(content))
+    write_json(model / file, content)
     about = json.loads((model / "model.json").read_text())
     (model / "model.json").unlink()
     (model / "model.json").write_text(json.dumps(with_checksums(about, model)))
@@ -213,6 +223,7 @@ def test_the_checksums_may_not_name_a_file_outside_the_folder(hub, model):
     [
         ("model.json", lambda about: about["model"].update(name="plugin"), "its model plugin"),
         (RECORD, lambda record: record.update(extractor="plugin"), "its text plugin"),
+        ("extractors/text/raw/extractor.json", lambda new: new.update(format=2, extractor="plugin"), "its text plugin"),
         ("extractors/text/fold0/modeling.py", lambda _: None, "fold0/modeling.py"),
     ],
 )
@@ -226,7 +237,7 @@ def test_code_counts_wherever_it_is(hub, model, file, change, named):
 @pytest.mark.slow
 @pytest.mark.parametrize("part", ["extractor", "model"])
 def test_a_plugin_is_not_imported_until_it_is_trusted(hub, workspace, monkeypatch, capsys, part):
-    """The extractor's options name an empty folder, which the Hub drops, and a hidden file."""
+    """The extractor's options name a hidden file, and an empty folder that the Hub drops. The model reads raw."""
     monkeypatch.setenv("MARK", str(mark := workspace.root / "imported"))
     (workspace.root / "mine.py").write_text(MARKING + (EXTRACTOR if part == "extractor" else MODEL))
     (workspace.root / "empty").mkdir()
@@ -237,9 +248,11 @@ def test_a_plugin_is_not_imported_until_it_is_trusted(hub, workspace, monkeypatc
         workspace.set({"text.extractor": ["bilstm", "plugin"], "text.plugin.file": "mine.py"})
         workspace.set({"text.plugin": {"name": "Mine", "options": options}})
     else:
-        workspace.set({"text.extractor": "bilstm", "model": {"name": "plugin", "plugin.file": "mine.py"}})
+        workspace.set({"text.extractor": "none", "model": {"name": "plugin", "plugin.file": "mine.py"}})
     workspace.set({"text.bilstm.epochs": 1}).run("prepare", "extract_text", "train")
     expected = answers(workspace.folders.model, workspace)
+    card = (workspace.folders.model / "README.md").read_text()
+    assert "--trust-code" in card and ("| text | none: the model reads it raw |" in card) == (part == "model")
     commit = upload(hub, workspace.folders.model)
     for file in hub.repositories["lab/model"][commit]:
         snapshot = Path(hf_hub_download("lab/model", file)).parents[file.count("/")]
