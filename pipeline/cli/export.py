@@ -30,6 +30,8 @@ def run(options: Namespace) -> None:
     suffix = output.suffix.lower()
     if suffix not in (".npz", *SUFFIXES) or output.is_dir():
         raise ScmmError(f"{output}: name a file that ends in .npz or .pkl, which chooses the form.")
+    if not config.modalities:
+        raise ScmmError("There are no features to export, since every extractor is none.")
     manifest = read_manifest(folders.manifest)
     ids = [row.id for row in manifest.utterances]
     features = {name: read_features(folders.features(name), ids) for name in config.modalities}
