@@ -105,6 +105,7 @@ train:
   patience: 8                   # stop after this many epochs without a better dev score
   select_from_epoch: 1          # the first epoch that can be kept; patience counts from there
   select_by: weighted_f1        # picks the epoch, on dev; a list has one a kind. Classes: weighted_f1, macro_f1, accuracy; continuous: pearson, ccc, mae; multilabel: micro_f1, macro_f1
+  init_from: null               # a model folder or hf://USER/NAME, whose weights training starts from
   batch_size: 16                # dialogues a batch
   accumulate: 1                 # batches whose gradients add up to one step, where a larger one does not fit
   optimizer: adamw              # adamw, adam: adam applies weight_decay as an L2 penalty

@@ -10,6 +10,7 @@ from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
 from scmm.models.layout import Layout, mixed_width
 from scmm.models.network import Network
+from scmm.pipeline.artifacts.start import Start
 from scmm.pipeline.config.loss_choice import LossChoice
 from scmm.pipeline.config.model_choice import ModelChoice
 from scmm.pipeline.config.train_section import TrainSection
@@ -32,6 +33,7 @@ class Blueprint:
     layouts: dict[str, Layout] = field(default_factory=dict)  # by modality with layers; the widths above count them all
     # For a model that reads steps alone, by modality: `Features.appended`, which then stand beside each step.
     columns_in_steps: dict[str, int] = field(default_factory=dict)
+    start: Start | None = None  # `train.init_from`, which only training needs
 
     def task(self, name: str) -> Task:
         return kind_of(name, self.kinds)(name, self.classes[name])

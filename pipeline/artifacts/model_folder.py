@@ -1,5 +1,6 @@
 """The model folder: all that it takes to rebuild the networks and their extractors elsewhere."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -47,6 +48,7 @@ class Run:
     class_weights: dict[str, list[float]] = field(default_factory=dict)  # by task: what its probabilities are freed of
     untrained_dev_score: float = 0  # of a run that has no epochs
     frozen: dict[str, str] = field(default_factory=dict)  # by weight that it never changed: its digest
+    started_from: dict[str, Any] | None = None  # by `train.init_from`: the model, its network, and what was not loaded
 
     @property
     def dev_score(self) -> float:
@@ -77,9 +79,7 @@ class SavedModel:
         return self.corpus.sentence if self.corpus else TRAINED_ON_UNKNOWN
 
     def run_name(self, run: Run) -> str:
-        """Tasks go by number, since their names need not suit a file."""
-        task = f"-task{self.blueprint.settings.tasks.index(run.tasks[0])}" * (len(self.blueprint.task_groups) > 1)
-        return f"fold{run.fold}-seed{run.seed}{task}"
+        return run_name(run, self.blueprint.settings.tasks)
 
     def weights_file(self, run: Run) -> Path:
         return self.folder / "weights" / f"{self.run_name(run)}.safetensors"
@@ -122,7 +122,7 @@ class SavedModel:
         return upgrades.extractor_record(file, read_json(file))
 
     def write(self, extractors: dict[str, Path]) -> None:
-        blueprint = self.blueprint
+        blueprint, start = self.blueprint, self.blueprint.start
         for modality, source in extractors.items():
             copy(require(source), self.folder / "extractors" / modality)
         if blueprint.model.plugin:
@@ -137,7 +137,8 @@ class SavedModel:
             "corpus": self.corpus and asdict(self.corpus),
             "model": blueprint.model.identity | {"options": portable(blueprint.model.options, inputs)},
             "copies": {key: copy_of(key, path) for key, path in inputs.items()},
-            "train": blueprint.settings.model_dump(mode="json", exclude={"plugin"}),
+            "train": blueprint.settings.model_dump(mode="json", exclude={"plugin"})
+            | {"init_from": start and start.name},
             "loss": blueprint.loss and blueprint.loss.identity,
             "plugin": blueprint.model.plugin_copy if blueprint.model.plugin else None,
             "widths": blueprint.widths,
@@ -159,6 +160,12 @@ class SavedModel:
         if not (frozen := find_frozen(self.blueprint.model.kind.__name__, digests)):
             raise ScmmError("The model's frozen weights were removed from the cache while it trained. Run it again.")
         save_tensors(self.folder / "weights" / _FROZEN_FILE, frozen, {"format": str(upgrades.FORMAT)})
+
+
+def run_name(run: Run, tasks: Sequence[str]) -> str:
+    """`tasks` are those of all runs. They go by number, since their names need not suit a file."""
+    task = f"-task{tasks.index(run.tasks[0])}" * (len(run.tasks) < len(tasks))
+    return f"fold{run.fold}-seed{run.seed}{task}"
 
 
 def read_weights(file: Path, run: Run) -> dict[str, Tensor]:

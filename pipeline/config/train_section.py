@@ -1,5 +1,6 @@
 """The section `train` of params.yaml."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
@@ -25,6 +26,9 @@ class TrainSection(Options):
         "weighted_f1",
         "picks the epoch, on dev; a list has one a kind. Classes: weighted_f1, macro_f1, accuracy; "
         "continuous: pearson, ccc, mae; multilabel: micro_f1, macro_f1",
+    )
+    init_from: str | None = option(
+        None, "a model folder or hf://USER/NAME, whose weights training starts from", min_length=1
     )
     batch_size: int = option(16, "dialogues a batch", ge=1)
     accumulate: int = option(1, "batches whose gradients add up to one step, where a larger one does not fit", ge=1)
@@ -59,6 +63,11 @@ class TrainSection(Options):
     multitask: Literal["mtl", "stl", "ram"] = option("mtl", "shared trunk, a model a task, or relevance-aware")
     task_weights: dict[Name, Annotated[float, Field(gt=0)]] = option({}, "in the loss; 1 for a task not named")
     relevance: Literal["predicted", "annotated"] = option("predicted", "for ram; annotated leaks the labels")
+
+    @field_validator("init_from", mode="before")
+    @classmethod
+    def _path_is_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, Path) else given
 
     @field_validator("centre_by", mode="before")
     @classmethod

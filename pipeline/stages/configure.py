@@ -4,6 +4,7 @@ from typing import Any
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.start import locate_start
 from scmm.pipeline.artifacts.step_counts import STEPS_VERSION
 from scmm.pipeline.config.loss_choice import choose_loss
 from scmm.pipeline.config.model_choice import choose_model, modalities_read
@@ -13,7 +14,7 @@ from scmm.pipeline.extraction.spec import choose_extractors, choose_raw
 from scmm.pipeline.report.pages import templates_digest
 from scmm.pipeline.runtime.resources import requested_device, worker_count
 from scmm.pipeline.storage.files import read_json, write_json
-from scmm.pipeline.storage.hashing import code_digest
+from scmm.pipeline.storage.hashing import code_digest, path_digest
 
 
 def run(config: Config, folders: Folders) -> None:
@@ -25,6 +26,8 @@ def run(config: Config, folders: Folders) -> None:
     }
     if loss := choose_loss(config.train):
         fingerprints["train"]["loss"] = loss.identity
+    if start := config.train.init_from:
+        fingerprints["train"]["start"] = path_digest(locate_start(start, folders.model))
     for modality in MODALITIES:
         if pulled := pulled_features(config, modality):  # its own fingerprint, so that DVC skips the stage
             fingerprints[f"extract_{modality}"] = read_json(pulled.inputs[f"data/fingerprints/extract_{modality}.json"])

@@ -34,6 +34,7 @@ from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.regularisation import overconfidence
 from scmm.pipeline.training.runs import pass_on_run, train_run
 from scmm.pipeline.training.screening import train_screened
+from scmm.pipeline.training.transfer import choose_start, record_seen
 
 Trained = tuple[Run, dict[str, Tensor]]
 _TEXT_SWAP_ALONE = 0.3  # for a fine-tuned text encoder with no other modality, chosen on MELD's dev
@@ -43,6 +44,7 @@ def run(config: Config, folders: Folders) -> None:
     blueprint, trained = trainings(config, folders)
     with replacing(folders.model) as draft:
         model = new_model(draft, blueprint, _training_corpus(config, folders))
+        record_seen(config, folders, model)
         for training, weights in trained:
             model.add(training, weights)
         model.write({name: folders.extractor(name) for name in blueprint.modalities})
@@ -81,6 +83,7 @@ def trainings(config: Config, folders: Folders) -> tuple[Blueprint, Iterator[Tra
         choose_loss(settings),
         layouts={name: one.layout for name, one in features.items() if one.layout},
         columns_in_steps={name: one.appended for name, one in features.items() if one.appended and reads_steps_alone},
+        start=choose_start(config, folders),
     )
     check_settings(settings, blueprint.tasks)
     is_passthrough = config.model.name == PASSTHROUGH

@@ -1,5 +1,6 @@
 """The moving average of a network's weights, which dev scores and which is kept."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -52,7 +53,7 @@ class MovingAverage:
         self._follow(state["averages"])
 
     @torch.no_grad()
-    def _follow(self, starts: dict[str, Tensor]) -> None:
+    def _follow(self, starts: Mapping[str, Tensor]) -> None:
         for name, start in starts.items():
             self.followed.append(weight := self.shared.pop(name))
             self.averages[name] = self.module.get_parameter(name)

@@ -23,6 +23,7 @@ from scmm.pipeline.training.parameter_groups import parameter_groups
 from scmm.pipeline.training.random_state import seed_all
 from scmm.pipeline.training.regularisation import drop_modalities, swap_vectors
 from scmm.pipeline.training.speaker_bias import speaker_biases
+from scmm.pipeline.training.transfer import Transfer
 
 _OF_THE_LOOP = {"epochs", "select_by", "select_from_epoch", "patience", "schedule", "warmup", "clip_norm", "averaging"}
 
@@ -36,6 +37,7 @@ class DialogueTraining(Trainable):
         seed: int,
         swaps: Mapping[str, float] | None = None,
         left_out: tuple[str, ...] = (),
+        transfer: Transfer | None = None,
     ) -> None:
         self.dataset, self.tasks, self.seed = dataset, tasks, seed
         self.swaps = {name: share for name, share in (swaps or {}).items() if share and name not in left_out}
@@ -46,7 +48,7 @@ class DialogueTraining(Trainable):
             mixed_precision=options.mixed_precision and dataset.device != "cpu",
             **options.model_dump(include=_OF_THE_LOOP),
         )
-        self.rebuild = partial(_build, blueprint, dataset, tasks, seed, left_out)
+        self.rebuild = partial(_build, blueprint, dataset, tasks, seed, left_out, transfer)
         self.module, rows = self.rebuild().to(dataset.device), dataset.rows("train")
         kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
         groups = parameter_groups(self.module)
@@ -112,7 +114,12 @@ class DialogueTraining(Trainable):
 
 
 def _build(
-    blueprint: Blueprint, dataset: Dataset, tasks: tuple[str, ...], seed: int, left_out: tuple[str, ...]
+    blueprint: Blueprint,
+    dataset: Dataset,
+    tasks: tuple[str, ...],
+    seed: int,
+    left_out: tuple[str, ...],
+    transfer: Transfer | None,
 ) -> Network:
     seed_all(seed)
     network, options = blueprint.build(tasks, left_out), blueprint.settings
@@ -122,6 +129,8 @@ def _build(
         network.heads.of(task.name).fit(labels, options.class_weighting)
         if options.start_at_prior:
             network.heads.of(task.name).start_at_prior(labels)
+    if transfer:
+        transfer.load_into(network)
     # Inside the network while it trains, so that a loss's own parameters are trained and checkpointed.
     network.losses = TaskLosses(
         options, blueprint.loss, {task: some.to(dataset.device) for task, some in train_labels.items()}

@@ -114,18 +114,21 @@ class Fitter:
                 if not all(failure.lasting for failure in lost.values()):
                     entry = Path(stack.enter_context(TemporaryDirectory(dir=entry)))  # another run may read them all
                 usable = ([[row for row in rows if row not in lost] for rows in split] for split in (train, dev))
-                self._fit([replace(self._examples(split), frozen=frozen) for split in usable], entry, started)
+                examples = [replace(self._examples(split), frozen=frozen) for split in usable]
+                self._fit(examples, entry, target.name, started)
             remove(entry / "scratch")
             copy(entry / "weights", target)
             self.costs.append(upgrades.fit_cost(entry))
 
-    def _fit(self, examples: list[Examples], entry: Path, started: float) -> None:
+    def _fit(self, examples: list[Examples], entry: Path, name: str, started: float) -> None:
+        from scmm.pipeline.training.curves import curves
         from scmm.pipeline.training.loop import Trainer
 
         kind: Any = self.spec.kind
         trainable = kind.trainable(self.spec.options, *examples, repeatable_device())
         seconds, trainer = time.monotonic() - started, Trainer(trainable)
-        trainer.fit(entry / "scratch/checkpoint.safetensors")
+        with curves(f"{self.spec.modality} {self.spec.name} {name}", entry.name) as draw:
+            trainer.fit(entry / "scratch/checkpoint.safetensors", draw)
         cost = {
             "parameters": sum(weight.numel() for weight in trainable.module.parameters()),
             "trained_parameters": sum(

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,7 @@ from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.selection import DevScore, score_dev
 from scmm.pipeline.training.averaging import MovingAverage
+from scmm.pipeline.training.curves import History
 from scmm.pipeline.training.random_state import random_state, set_random_state
 from scmm.pipeline.training.schedules import rate_factors
 from scmm.pipeline.training.unchanged import Unchanged
@@ -64,9 +65,10 @@ class Trainer:
     def scored(self) -> nn.Module:
         return self.average.current() if self.average else self.module
 
-    def fit(self, checkpoint: Path) -> None:
+    def fit(self, checkpoint: Path, draw: Callable[[History], None] = lambda history: None) -> None:
         """Resumes from `checkpoint` if it exists, and leaves the best epoch's weights in `module`."""
         self._resume(checkpoint)
+        draw(self.history)
         self.checkpoint, self.saved_at = checkpoint, time.perf_counter()
         settings, first = self.settings, self.settings.select_from_epoch
         while len(self.history) < min(settings.epochs, max(self.best_epoch, first) + settings.patience):
@@ -78,6 +80,9 @@ class Trainer:
             self.history.append(
                 {"train_loss": loss, "dev_loss": dev.loss, "dev_score": dev.score, "seconds": seconds} | logged
             )
+            if settings.schedule != "constant":
+                self.history[-1]["learning_rate"] = self.optimizer.param_groups[0]["lr"]
+            draw(self.history)
             if epoch == first or (epoch > first and self._beats_best(dev)):
                 self.best_epoch, changed = epoch, self.unchanged.changed_in(self.scored)
                 self.best_weights = {name: one.to("cpu", copy=True) for name, one in changed.items()}

@@ -22,19 +22,23 @@ from scmm.pipeline.storage.frozen_weights import find_frozen, keep_frozen
 from scmm.pipeline.storage.hashing import code_digest, digest
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
 from scmm.pipeline.targets.selection import score_dev
+from scmm.pipeline.training.curves import curves
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.dialogue import DialogueTraining
 from scmm.pipeline.training.inference import dev_logits
 from scmm.pipeline.training.loop import Trainer
+from scmm.pipeline.training.transfer import Transfer
 
 
 def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Tensor]:
     """Fills in `run`, and returns the weights of its best epoch, but for those in `run.frozen`."""
+    transfer = Transfer(blueprint, blueprint.start, run) if blueprint.start else None
     key = digest(
         {
             "data": dataset.training_digest(run.tasks),
             "model": blueprint.model.identity,
-            "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks", "plugin"}),
+            "settings": blueprint.settings.model_dump(mode="json", exclude={"seeds", "tasks", "plugin", "init_from"}),
+            "start": transfer and [transfer.start.about["checksum"], transfer.name],
             "loss": blueprint.loss and blueprint.loss.identity,
             "widths": [blueprint.widths, blueprint.step_widths, blueprint.attended, blueprint.columns_in_steps],
             "layouts": {name: layout.to_json() for name, layout in blueprint.layouts.items()},
@@ -49,14 +53,24 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
         }
     )
     label = f"{blueprint.model.name} on {', '.join(run.tasks)}, seed {run.seed}"
-    with use_entry("trainings", key, label, exclusive=True) as folder:
+    model = blueprint.model.kind.__name__ if blueprint.model.plugin else blueprint.model.name
+    name = " ".join([model, f"fold{run.fold} seed{run.seed}", *(f"without {one}" for one in run.left_out), *run.tasks])
+    with use_entry("trainings", key, label, exclusive=True) as folder, curves(name, key) as draw:
         if finished := _finished(blueprint, folder / "finished.safetensors"):
             say("  Found in the cache, already trained.")
+            draw(finished["run"]["history"])
+            if transfer:
+                transfer.not_loaded = finished["not_loaded"]
+                transfer.tell()
         else:
-            finished = _train(blueprint, dataset, run, folder / "scratch/checkpoint.safetensors")
+            training = DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.swaps, run.left_out, transfer)
+            if transfer:
+                transfer.tell()
+            (trainer := Trainer(training)).fit(folder / "scratch/checkpoint.safetensors", draw)
+            finished = _finish(blueprint, dataset, run, trainer) | {"not_loaded": transfer and transfer.not_loaded}
             save_checkpoint(folder / "finished.safetensors", finished)
         remove(folder / "scratch")
-    vars(run).update(finished["run"])
+    vars(run).update(finished["run"], started_from=transfer and transfer.record)
     return finished["weights"]
 
 
@@ -69,9 +83,7 @@ def _finished(blueprint: Blueprint, file: Path) -> dict[str, Any] | None:
     return finished
 
 
-def _train(blueprint: Blueprint, dataset: Dataset, run: Run, checkpoint: Path) -> dict[str, Any]:
-    trainer = Trainer(DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.swaps, run.left_out))
-    trainer.fit(checkpoint)
+def _finish(blueprint: Blueprint, dataset: Dataset, run: Run, trainer: Trainer) -> dict[str, Any]:
     class_weights = {
         task: trainer.module.heads.of(task).class_weights.tolist()
         for task in run.tasks
