@@ -95,3 +95,8 @@ def test_ratings_and_lists_of_labels_are_exported_and_come_back(workspace, first
     assert after.kinds == targets and [row.labels for row in after.utterances] == [
         row.labels for row in before.utterances
     ]
+
+
+def test_a_run_without_any_extractor_has_nothing_to_export(workspace, capsys):
+    workspace.set({"model.name": "plugin", **{f"{name}.extractor": "none" for name in ("text", "audio", "video")}})
+    assert main(["export", "features.npz"]) == 1 and "no features to export" in capsys.readouterr().err
