@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from scmm.errors import ScmmError
+from scmm.pipeline.cli import main
 from scmm.pipeline.cli.export import run
 from tests.pipeline.formats.samples import iemocap, nine_fields, precomputed, write_pickle
 from tests.workspace import NO_MEDIA, text_rows
