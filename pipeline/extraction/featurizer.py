@@ -20,7 +20,7 @@ from scmm.pipeline.extraction.runners import LocalRunner, Runner
 from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.extraction.vectors import VectorCache
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.storage.cache import Failure, Results, open_cache
+from scmm.pipeline.storage.cache import Cache, Failure, Results
 from scmm.pipeline.storage.entries import use_entry
 from scmm.pipeline.storage.hashing import digest
 from scmm.pipeline.storage.store import Store
@@ -50,7 +50,7 @@ def featurize(
             ]
         ordered = [parts[place] for place in range(len(sources))]
         read = stack.enter_context(raw.read(manifest, root)) if raw else None
-        present = np.all([part.present for own in (*ordered, [read]) for part in own if part], axis=0)
+        present = np.all([part.present for own in ordered for part in own] + ([read.present] if read else []), axis=0)
         folds = range(max(map(len, ordered), default=1))
         yield [Extracted([own[fold % len(own)] for own in ordered], present, read) for fold in folds]
 
@@ -163,20 +163,32 @@ class RawSource:
             return inputs.run(missing, runner.run)
 
         with nullcontext() if self.live else use_entry("clips", digest(spec.identity), spec.label) as entry:
-            failures, notes, held = _Causes(), _Causes(), dict[str | None, np.ndarray]()
-            with open_cache(entry and nullcontext(entry), CLIPS) as clips:  # closed before any training forks
+            with Store(entry) as store:  # closed before any training forks
+                clips = _ClipCache(store)
                 clips.fill(wanted, compute, "" if self.live else spec.label)
-                for key, value in zip(wanted, clips.read(wanted), strict=True):
-                    if isinstance(value, Failure):
-                        failures[key] = value.cause
-                    else:
-                        notes |= {key: value.note} if value.note else {}
-                        held |= {key: value.values} if self.live else {}
+                held = {key: one.values for key, one in clips.found(wanted * self.live) if isinstance(one, RawClip)}
             yield RawPart(
-                CachedClips(entry, keys) if entry else HeldInput(list(map(held.get, keys))),
-                np.array([key is not None and key not in failures for key in keys]),
-                _problems(spec.modality, rows, keys, notes, failures),
+                CachedClips(entry, keys) if entry else HeldInput([held.get(key or "") for key in keys]),
+                np.array([key is not None and key not in clips.failures for key in keys]),
+                _problems(spec.modality, rows, keys, clips.notes, clips.failures),
             )
+
+
+class _ClipCache(Cache[RawClip | Failure]):
+    """It checks each clip once, since a corpus's take gigabytes, and notes what is wrong with any."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store, CLIPS)
+        self.checked, self.failures, self.notes = set[str](), _Causes(), _Causes()
+
+    def missing(self, keys: Sequence[str]) -> list[str]:
+        for key, value in self.found([key for key in keys if key not in self.checked]):
+            self.checked.add(key)
+            if isinstance(value, Failure):
+                self.failures[key] = value.cause
+            elif value.note:
+                self.notes[key] = value.note
+        return [key for key in keys if key not in self.checked]
 
 
 def _problems(

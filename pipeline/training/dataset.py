@@ -150,7 +150,7 @@ class Dataset:
             speaker_count=int(self.host_speakers[where.host[where.host >= 0]].max()) + 1,
             steps=OnDemand(self.steps, lambda name: self.read_steps(name, where.host)),
             lengths={name: lengths[rows] * valid for name, lengths in self.lengths.items()},
-            rows=where.device + self.first_row * valid if self.first_row else where.device,
+            rows=where.device.add(valid, alpha=self.first_row),  # a copy, since a model may write to it
             **{RAW_FIELDS[name]: self._read_raw(name, where.host) for name in self.raw},
         )
         labels = {task: at_rows(values, where) for task, values in self.labels.items()}

@@ -3,36 +3,29 @@
 import shutil
 import wave
 from contextlib import chdir
-from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import soxr
 import torch
+from PIL import Image
 
 import scmm
 from scmm.errors import ScmmError
 from scmm.pipeline.cli import main
 from scmm.pipeline.storage.entries import list_entries, remove_entry
 from tests.media import tone, write_media
+from tests.raw_corpus import NO_EXTRACTOR, PLUGINS, write_sound
 from tests.raw_models import Witness
 from tests.workspace import QUICK, Workspace, read_csv, text_rows
 
 pytestmark = pytest.mark.slow
 
-PLUGINS = Path(__file__).parents[2] / "raw_models.py"
-NO_EXTRACTOR = {f"{name}.extractor": "none" for name in ("text", "audio", "video")}
 FIELDS = {"text": "text", "audio": "waveforms", "video": "frames"}
 PITCHES = {"joy": 300, "anger": 900, "fear": 1_800}
 NO_TEXT, DAMAGED, NO_PICTURE = 1, 2, 5  # rows
 TO_TRAIN = ("configure", "prepare", "extract_text", "extract_audio", "extract_video", "train")
-
-
-def write_sound(path, samples):
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, 16_000, 0, "NONE", ""))
-        file.writeframes((samples * 32_767).astype("<i2").tobytes())
 
 
 def corpus_in(workspace, name="Witness", **settings):
@@ -113,8 +106,8 @@ def of(workspace, stage, kind):
 
 def test_a_model_gets_each_rows_own_input_and_blanks_where_it_is_dropped(trained):
     lacking = {(NO_TEXT, "text"), (DAMAGED, "audio"), (NO_PICTURE, "video")}
-    assert check_turns(of(trained, "train", "training"), trained) >= lacking
-    assert check_turns(of(trained, "train", "loss"), trained) >= lacking
+    assert check_turns(of(trained, "train", "training"), trained) > lacking
+    assert check_turns(of(trained, "train", "loss"), trained) > lacking
     assert not check_turns(of(trained, "train", "answering"), trained)
     assert not any(batch.features for batch in of(trained, "train", "training"))
     problems = read_csv(trained.folders.results / "problems.csv")
@@ -282,3 +275,30 @@ def test_dvc_sees_a_change_to_what_a_model_reads_and_train_refuses_stale_input(w
 def test_a_mistake_is_explained(workspace, body, settings, message):
     with pytest.raises(ScmmError, match=message):
         with_plugin(corpus_in(workspace, "Listener", **settings), body).run()
+
+
+def test_a_plugin_trains_again_when_its_rows_have_other_numbers(workspace, capsys):
+    """It may have joined data by them, though only a test row has gone."""
+    table = read_csv(corpus_in(workspace, "Listener").run(*TO_TRAIN).root / "corpus/utterances.csv")
+    first_of_test = [row["split"] for row in table].index("test")
+    for gone, is_cached in ((len(table) - 1, True), (first_of_test, False)):
+        workspace.table(table[:gone] + table[gone + 1 :], {}).run(*TO_TRAIN)
+        assert ("Found in the cache" in capsys.readouterr().out) == is_cached
+
+
+def first_frame(workspace, **video):
+    with_plugin(workspace, 'reads, frame_size = ("video",), 96').set({"video": video}).run("prepare", *TO_TRAIN[2:5])
+    return next(iter(scmm.load(workspace.root).loader("train"))).frames[0][0][0].numpy()
+
+
+def test_frames_follow_the_fit_and_the_faces_of_the_video_section(workspace, shared, yunet):
+    clip = min((shared / "meld-sample/dev_splits_complete").glob("dia*.mp4"))
+    rows = [row | {"video": "clip.mp4", "start": "0", "end": "0.4"} for row in text_rows(4, 3)]
+    workspace.table(rows, NO_EXTRACTOR | {"model.name": "plugin"})
+    shutil.copy(clip, workspace.root / "corpus/clip.mp4")
+    whole, centre = first_frame(workspace), first_frame(workspace, fit="centre")
+    middle = Image.fromarray(whole).resize((96, 96), box=(21, 0, 75, 96))  # a square of a picture of 16:9
+    assert np.abs(centre - np.float32(middle)).mean() < 5 < np.abs(centre - np.float32(whole)).mean()
+    face = first_frame(workspace, fit="whole", faces={"detector": "yunet", "weights": str(yunet)})
+    assert min(np.abs(face - np.float32(other)).mean() for other in (whole, centre)) > 5
+    assert len([entry for entry in list_entries() if entry.kind == "clips"]) == 3  # the loader's are the stage's
