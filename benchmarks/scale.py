@@ -1,6 +1,6 @@
-"""How time and memory grow with the rows of a corpus, with steps, and with the length of a clip.
+"""How time and memory grow with the rows of a corpus, with steps, with raw sound, and with the length of a clip.
 
-python -m benchmarks.scale [rows] [steps] [clips] [--rows 13700]
+python -m benchmarks.scale [rows] [steps] [raw] [clips] [--rows 13700]
 """
 
 import argparse
@@ -18,6 +18,7 @@ from scmm.extractors.media.span import LONGEST_UTTERANCE
 from scmm.pipeline.storage.files import read_json, write_csv, write_json
 
 MELD_ROWS = 13_700
+RAVDESS_ROWS, RAVDESS_SAMPLES = 1_440, 59_200  # 3.7 s
 # As wide as IS10 but free, so that only the pipeline's own cost shows.
 _FREE_EXTRACTOR = """
 import numpy as np
@@ -40,6 +41,18 @@ class Free(scmm.Extractor):
     def extract(self, batch):
         counts = (10 + int(abs(waveform[0]) * 32_768) % 300 for waveform in batch)
         return [np.resize(waveform, (count, self.width)) for waveform, count in zip(batch, counts)]
+"""
+# It reads every sample, at next to no cost.
+_FREE_LISTENER = """
+import torch
+import scmm
+
+class Free(scmm.Model):
+    reads, width = ("audio",), 1
+
+    def forward(self, batch):
+        levels = [[0.0 if one is None else one.abs().mean().item() for one in line] for line in batch.waveforms]
+        return scmm.Encoding(torch.tensor(levels, device=batch.valid.device)[..., None])
 """
 
 
@@ -98,6 +111,18 @@ def many_steps(work: Path, count: int) -> None:
         print(f"| {size} | of that, the epoch | {epoch['seconds']:.1f} | |", flush=True)
 
 
+def raw_sound(work: Path, count: int) -> None:
+    """One epoch of a model that reads waveforms. At ten times RAVDESS it takes 5 GB of disk."""
+    for number in range(count):
+        write_sound(work / f"{number}.wav", RAVDESS_SAMPLES, number)
+    (work / "free.py").write_text(_FREE_LISTENER)
+    none, model = {"extractor": "none"}, {"name": "plugin", "plugin": {"file": "free.py"}}
+    media = [(f"{n}.wav", "") for n in range(count)]
+    write_workspace(work, media, audio=none, video=none, model=model, train={"epochs": 1})
+    measure([sys.executable, "-m", "scmm", "stage", "prepare"], work, SCMM_CACHE=str(work / "cache"))
+    report(work, f"{count:,} clips, raw", {"extract, cold": "extract_audio", "train": "train", "evaluate": "evaluate"})
+
+
 def long_clips(work: Path, seconds: int) -> None:
     """Two at once, since each core may meet one."""
     for number in range(2):
@@ -110,11 +135,12 @@ def long_clips(work: Path, seconds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="rows, steps or clips; default: all")
+    parser.add_argument("parts", nargs="*", help="rows, steps, raw or clips; default: all")
     parser.add_argument("--rows", type=int, default=MELD_ROWS, help="of the smaller corpus; the larger has ten times")
     options = parser.parse_args()
     rows, seconds = (options.rows, 10 * options.rows), (60, LONGEST_UTTERANCE - 1)
     parts = {"rows": (many_rows, rows), "steps": (many_steps, rows), "clips": (long_clips, seconds)}
+    parts["raw"] = (raw_sound, (RAVDESS_ROWS, 10 * RAVDESS_ROWS))
     if not parts.keys() >= set(options.parts):
         parser.error(f"the parts are {', '.join(parts)}")
     print("| corpus | stage | seconds | peak GB |\n|---|---|--:|--:|")
