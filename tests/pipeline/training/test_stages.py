@@ -64,6 +64,15 @@ def test_a_malformed_group_is_refused(groups, message):
         parameter_groups(network)
 
 
+def test_a_group_may_be_a_set_or_named_weights_and_a_tied_weight_is_in_it_once():
+    network = training().module
+    early, late = network.model.early, network.model.late
+    groups = [{"params": {early.bias, early.weight}}, {"params": [*late.named_parameters(), late.bias]}]
+    network.model.parameter_groups = lambda: iter(groups)
+    found = [list(map(id, group["params"])) for group in parameter_groups(network)[1:]]
+    assert found == [list(map(id, layer.parameters())) for layer in (early, late)]
+
+
 def test_the_average_is_pytorchs_and_shares_the_memory_of_what_is_frozen():
     trainer = Trainer(staged := training())
     reference = AveragedModel(staged.module, avg_fn=lambda old, new, n: old.lerp(new, 1 - n / (n + 9)))

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import HfApi
 
 from scmm import ScmmError
 from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.training.loop import Trainer
 from tests import toy_stages
+from tests.hub_server import Repositories, serving
 from tests.workspace import text_rows
 
 pytestmark = pytest.mark.slow
@@ -125,6 +127,18 @@ def test_frozen_weights_come_from_the_folder_and_its_plugin_does_not_run(train, 
     expected = network_of(source).model.encoder
     shutil.rmtree(source)
     assert torch.equal(network_of(target).model.encoder, expected)
+
+
+def test_a_model_on_the_hub_is_started_from_and_a_moved_branch_is_followed(train, monkeypatch, tmp_path):
+    with serving(Repositories, monkeypatch, tmp_path / "hub") as hub:
+        hub.repositories, api = {}, HfApi(endpoint=hub.address, token=False)
+        api.create_repo("lab/model")
+        for seed in (0, 1):
+            source = train(rows_of("a"), "source", {"train.init_from": None, "train.seeds": [seed]})
+            api.upload_folder(repo_id="lab/model", folder_path=source)
+            target = train(rows_of("b"), changes=STILL | {"train.init_from": "hf://lab/model", "train.seeds": [0]})
+            torch.testing.assert_close(network_of(target).model.state_dict(), network_of(source).model.state_dict())
+            assert read_model(target).blueprint.settings.init_from == "hf://lab/model"
 
 
 def test_a_folder_that_cannot_be_started_from_is_refused(train, workspace):
