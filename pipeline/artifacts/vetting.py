@@ -73,19 +73,19 @@ def check_paths(folder: Path) -> None:
             raise ValueError(f"there is no modality {modality}")
     for modality, file, record in extractor_records(folder):
         with blaming(file):
+            inside(file.parent, record.get("base", ""), file)
+            if record["extractor"] in ("none", "precomputed", "plugin"):  # code is trusted or refused as a whole
+                continue
             _check_options(modality, file, record)
-    # The records of pretrained weights, which transformers and sentence-transformers follow.
-    for file in folder.glob("extractors/**/*.json"):
-        with blaming(file):
-            for name in _named_by_weights(file):
-                inside(folder, name, file)
+        for config in file.parent.rglob("*.json"):
+            with blaming(config):
+                for name in _named_by_weights(config):
+                    inside(folder, name, config)
 
 
 def _check_options(modality: str, file: Path, record: Record) -> None:
-    """A built-in extractor reads only copies. A plugin is code, and is trusted or refused as a whole."""
-    inside(file.parent, record.get("base", ""), file)
-    if (name := record["extractor"]) in ("none", "precomputed", "plugin"):
-        return
+    """A built-in extractor reads only copies."""
+    name = record["extractor"]
     chosen = {} if name == RAW else {"extractor": name, name: record["options"]}
     config = make_config({modality: record["settings"] | chosen}, str(file))
     for path in paths_in(getattr(config, modality)).values():
@@ -94,6 +94,7 @@ def _check_options(modality: str, file: Path, record: Record) -> None:
 
 
 def _named_by_weights(file: Path) -> list[str]:
+    """The paths in a record of pretrained weights, which transformers and sentence-transformers follow."""
     if file.name == "modules.json":
         return [module["path"] for module in read_json(file)]
     if file.name.endswith(".index.json"):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,11 +49,16 @@ class UsedExtractor:
         return bool(self.kind) and "weights" in self.record["files"]
 
     @property
-    def repository(self) -> str | None:
-        """Of its pretrained weights, if they come from the Hub."""
-        if not (self.kind and issubclass(self.kind, HubExtractor)) or self.has_local_weights:
-            return None
-        return self.kind.repository(self.kind.Options.model_construct(model=self.options["model"]))
+    def is_from_hub(self) -> bool:
+        return bool(self.kind) and issubclass(self.kind, HubExtractor) and not self.has_local_weights
+
+    @property
+    def repository(self) -> str:
+        """Of its pretrained weights. Empty if they are not from the Hub."""
+        with suppress(ImportError):  # timm knows its rarer names, and a machine that only trains may lack it
+            if self.is_from_hub:
+                return self.kind.repository(self.kind.Options.model_construct(model=self.options["model"]))
+        return ""
 
     @property
     def licence(self) -> str:
@@ -63,7 +69,7 @@ class UsedExtractor:
             return "that of the tool that made the vectors"
         if self.has_local_weights:
             return "that of its author's own weights, which scmm does not know"
-        if self.repository and self.options["model"] != self.kind.Options().model:
+        if self.is_from_hub and self.options["model"] != self.kind.Options().model:
             return "see the weights' own card"
         stated = self.kind.licence if self.kind else self.record.get("licence")
         return stated.partition(" for the default")[0] if stated else "not stated"
@@ -116,18 +122,14 @@ def _default_prompt(kind: Any) -> str | None:
 def files_with_own_paths(folder: Path) -> Iterator[Path]:
     """scmm writes no path of this machine. A plugin's source, its string options and copied files may have one."""
     roots = [f"{root}/".encode() for root in (Path.home(), in_workspace(Path()), cache_root()) if root.name]
+    about = read_json(folder / "model.json")
+    options = {file: record for _, file, record in extractor_records(folder)}
+    options[folder / "model.json"] = {part: about[part] for part in ("model", "loss")}
     for file in walk(folder):
         if file.suffix in _TEXT_SUFFIXES and file.stat().st_size < _MOST_BYTES_TO_SEARCH:
             content = file.read_bytes()
-            if any(root in content for root in roots) or _has_path_option(folder, file):
+            if any(root in content for root in roots) or _has_path(options.get(file)):
                 yield file.relative_to(folder)
-
-
-def _has_path_option(folder: Path, file: Path) -> bool:
-    if file == folder / "model.json":
-        about = read_json(file)
-        return _has_path([about["model"], about["loss"]])
-    return file.name == "extractor.json" and _has_path(read_json(file))
 
 
 def _has_path(value: Any) -> bool:

@@ -12,6 +12,7 @@ from scmm.extractors.raw import RAW
 from scmm.pipeline.artifacts.integrity import CARD
 from scmm.pipeline.artifacts.manifest import Manifest
 from scmm.pipeline.artifacts.model_folder import SavedModel
+from scmm.pipeline.artifacts.seen_rows import SEEN_FILE
 from scmm.pipeline.artifacts.vetting import code_in
 from scmm.pipeline.evaluation.metrics import TaskScores, baseline_caveats, score_all
 from scmm.pipeline.evaluation.predictions import Predictions
@@ -79,7 +80,7 @@ class _Card:
             }
             for one in self.scores
         ]
-        bases = [one.repository for one in self.extractors if one.is_fitted and "/" in (one.repository or "")]
+        bases = [one.repository for one in self.extractors if one.is_fitted and "/" in one.repository]
         metadata: dict[str, Any] = {
             "library_name": "scmm",
             "tags": ["scmm", "emotion-recognition", "conversation", *self.model.blueprint.modalities],
@@ -188,6 +189,10 @@ class _Card:
             yield from (opening, bullets(possible))
         if not (certain or possible):
             yield f"This folder holds no words of the corpus but {names}."
+        yield (
+            f"{SEEN_FILE} has hashes of the train and dev utterances, so that no model that starts from this one is "
+            "scored on them. With it, whoever has a clip, or has or guesses a text, can tell if it was there."
+        )
 
     def _usage(self) -> Iterator[str]:
         if vectors := [one.modality for one in self.extractors if one.name == "precomputed"]:

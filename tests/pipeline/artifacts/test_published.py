@@ -137,6 +137,26 @@ def test_it_works_offline_once_fetched_even_after_a_prune(hub, trained, monkeypa
         locate_model("hf://lab/other")
 
 
+@pytest.mark.slow
+def test_init_from_takes_an_address_runs_no_code_and_is_named_in_the_card(hub, trained, model, workspace):
+    shutil.copytree(model, workspace.root / "mine/start")
+    (model / "plugin.py").write_text("raise SystemExit")
+    edit(model, "model.json", lambda about: about.update(plugin="plugin.py", model=about["model"] | {"name": "plugin"}))
+    address = f"{ADDRESS}@{upload(hub, model)}"
+    workspace.settings = trained.settings
+    workspace.table([row | {"text": f"{row['emotion']} other{n}"} for n, row in enumerate(text_rows())])
+    workspace.run("prepare", "extract_text", "train")
+    weights = [workspace.weights]
+    for given, named in (
+        (address, address.replace("@", "\\@").replace(":", "\\:")),
+        (f"{workspace.root}/mine/start", "start"),
+    ):
+        weights.append(workspace.set({"train.init_from": given}).run("train").weights)
+        assert f"started from the weights of {named}," in (workspace.folders.model / "README.md").read_text()
+        assert not any(bytes(workspace.root) in file.read_bytes() for file in workspace.folders.model.rglob("*.*"))
+    assert weights[0] != weights[1] == weights[2]
+
+
 def test_caches_on_two_disks_do_as_well(hub, trained, monkeypatch):
     def refuse(*_):
         raise OSError(18, "Invalid cross-device link")

@@ -125,6 +125,16 @@ def test_a_licence_is_stated_only_for_the_weights_that_it_covers(modality, name,
     assert UsedExtractor(modality, Path(), record).licence == licence
 
 
+def test_a_tuned_encoder_is_linked_at_its_commit_and_named_as_the_base_model(workspace):
+    workspace.table(text_rows()).set({"model.name": "linear"}).run(*TRAINING)
+    options = {"model": "facebook/wav2vec2-base-960h", "revision": "a" * 40}
+    record = {"format": FORMAT, "extractor": "finetuned", "options": options, "files": {}, "fitted": True}
+    write_json(workspace.folders.model / "extractors/audio/extractor.json", record)
+    write_card(read_model(workspace.folders.model), workspace.manifest, [])
+    assert ModelCard(card_of(workspace)).data.base_model == [options["model"]]
+    assert f"(https://huggingface.co/{options['model']}/tree/{'a' * 40})" in card_of(workspace)
+
+
 @pytest.mark.slow
 def test_the_demo_is_marked_as_synthetic_and_opensmile_as_non_commercial(workspace, small_demo):
     """Extracting with openSMILE takes seconds, so only its record is here."""
