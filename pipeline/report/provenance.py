@@ -64,6 +64,7 @@ def _unused_of_train(model: SavedModel) -> set[str]:
             "screen_modalities": len(model.blueprint.widths) > 1 and not model.blueprint.model.raw,
             "input_dropout": model.blueprint.widths,
             "history": settings.causal,
+            "warmup": settings.schedule != "constant",
             "mixed_precision": model.runs[0].device != "cpu",
             "loss label_smoothing class_weighting": has_classes or settings.loss == "plugin",
             "focal.gamma": has_classes and settings.loss == "focal",
