@@ -16,29 +16,10 @@ FPS, RATE = 2, 16_000
 
 
 def plain_video(clips: list[Path]) -> list[np.ndarray]:
-    """OpenCV reads every frame, and the network takes each sampled one alone."""
-    import cv2
-    import timm
-    import torch
-    from PIL import Image
+    from benchmarks.plain_loop import plain_extractor
 
     kind = _image_extractor()
-    network = timm.create_model(f"local-dir:{kind.locate(kind.Options())}", pretrained=True, num_classes=0).eval()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
-    vectors = []
-    for clip in clips:
-        capture, frames = cv2.VideoCapture(str(clip)), []
-        total = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-        count = max(1, round(total / capture.get(cv2.CAP_PROP_FPS) * FPS))
-        wanted = {int((part + 0.5) * total / count + 1e-4) for part in range(count)}
-        for number in range(total):
-            is_read, pixels = capture.read()
-            if is_read and number in wanted:
-                image = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-                with torch.no_grad():
-                    frames.append(network(transform(image)[None])[0].numpy())
-        vectors.append(np.mean(frames, axis=0))
-    return vectors
+    return list(map(plain_extractor(kind.locate(kind.Options()), "cpu"), clips))
 
 
 def plain_audio(clips: list[Path]) -> list[np.ndarray]:

@@ -83,24 +83,21 @@ def time_epoch(trainer: Trainer, epochs: int = 3) -> tuple[int, float]:
     return sum(weight.numel() for weight in trainer.module.parameters()), statistics.median(seconds[-epochs:])
 
 
-def time_model(blueprint: Blueprint, dataset: Dataset) -> tuple[int, float]:
-    return time_epoch(Trainer(DialogueTraining(blueprint, dataset, tuple(CLASSES), 0)))
+def time_model(blueprint: Blueprint, dataset: Dataset, epochs: int = 3) -> tuple[int, float]:
+    return time_epoch(Trainer(DialogueTraining(blueprint, dataset, tuple(CLASSES), 0)), epochs)
 
 
-def compare_models(names: Iterable[str], size: Size, device: str) -> None:
+def compare_models(names: Iterable[str], size: Size, device: str, epochs: int = 3) -> None:
     print("| model | parameters | seconds an epoch | ÷ SCMM's |\n|---|--:|--:|--:|")
     reference = None
     for name in dict.fromkeys(["scmm", *names]):
-        parameters, seconds = time_model(make_blueprint(name, size), random_dataset(size, device, name))
+        parameters, seconds = time_model(make_blueprint(name, size), random_dataset(size, device, name), epochs)
         reference = reference or seconds
         print(f"| {name} | {parameters:,} | {seconds:.2f} | {seconds / reference:.2f} |", flush=True)
 
 
-def time_largest(size: Size, options: dict, device: str) -> None:
-    blueprint = make_blueprint("scmm", size, options, {"batch_size": 32, "learning_rate": 1e-4})
-    parameters, seconds = time_model(blueprint, random_dataset(size, device))
-    setting = f"the paper's largest, {options['width']:,} wide on {size.splits['train'][1]:,} utterances"
-    print(f"| scmm, {setting} | {parameters:,} | {seconds:.2f} | |")
+def largest_blueprint(size: Size = IEMOCAP, **options: int) -> Blueprint:
+    return make_blueprint("scmm", size, LARGEST | options, {"batch_size": 32, "learning_rate": 1e-4})
 
 
 def main() -> None:
@@ -110,7 +107,8 @@ def main() -> None:
     print(f"{torch.get_num_threads()} cores" if device == "cpu" else torch.cuda.get_device_name(device))
     compare_models(sys.argv[1:] or MODELS, MELD, device)
     if device != "cpu":
-        time_largest(IEMOCAP, LARGEST, device)
+        parameters, seconds = time_model(largest_blueprint(), random_dataset(IEMOCAP, device))
+        print(f"| scmm, the paper's largest, on IEMOCAP's size | {parameters:,} | {seconds:.2f} | |")
 
 
 if __name__ == "__main__":

@@ -127,9 +127,6 @@ def test_fine_tuning_has_attention_dropout_on_a_gpu_and_none_on_a_cpu(tmp_path):
     ],
 )
 def test_an_interrupted_fit_resumes_to_exactly_the_same_weights(tmp_path, monkeypatch, name, options):
-    if "lora_rank" in options:
-        pytest.importorskip("peft")
-
     def fitted(checkpoint, interrupted=None, cut=False):
         if name == "sound":
             training = sound_training(tmp_path, **options)
@@ -186,8 +183,6 @@ def test_a_batch_of_dialogues_gives_what_each_alone_does_on_the_cpu(tmp_path):
 
 
 def test_workers_feed_the_device_the_frames_that_the_cpu_gets(tmp_path, cache, monkeypatch, capsys):
-    for module in ("av", "soxr", "psutil", "threadpoolctl", "ruamel.yaml", "chardet", "ftfy"):
-        pytest.importorskip(module)
     import timm
 
     from scmm.pipeline.corpora.demo import generate_demo

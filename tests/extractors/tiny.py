@@ -87,6 +87,6 @@ def language_model(folder, kind="llama", chat=CHAT, **settings):
         sizes |= {"intermediate_size": 32, "num_key_value_heads": 1, "head_dim": 16}
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     torch.manual_seed(0)
-    config = AutoConfig.for_model(kind, initializer_range=0.2, **ids | sizes | settings)
+    config = AutoConfig.for_model(kind, **{"initializer_range": 0.2} | ids | sizes | settings)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return folder
