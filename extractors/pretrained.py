@@ -11,12 +11,16 @@ from scmm.errors import ScmmError
 
 # Left unset, trust_remote_code asks at the terminal and waits.
 LOCAL_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+# Left unset, transformers 5.27 downloads kernels from the Hub for a model on a GPU, and runs their code.
+OWN_KERNELS: dict[str, Any] = {"use_kernels": False}
 
 
 def load_pretrained(kind: Any, folder: Path, model: str, unused: tuple[str, ...] = (), dtype: str = "float32") -> Any:
     """In evaluation mode. Weights whose names contain one of `unused` may be absent."""
     with loading(folder, model):
-        loaded, report = kind.from_pretrained(folder, dtype=dtype, output_loading_info=True, **LOCAL_ONLY)
+        loaded, report = kind.from_pretrained(
+            folder, dtype=dtype, output_loading_info=True, **LOCAL_ONLY, **OWN_KERNELS
+        )
     refuse_missing(report["missing_keys"], model, unused)
     return loaded.eval()
 

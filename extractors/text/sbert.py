@@ -9,7 +9,7 @@ import numpy as np
 from scmm.extractors.contract import TokenCount
 from scmm.extractors.hub import HubOptions
 from scmm.extractors.inference import PrecisionOrInt8, inference
-from scmm.extractors.pretrained import LOCAL_ONLY, loading, refuse_missing
+from scmm.extractors.pretrained import LOCAL_ONLY, OWN_KERNELS, loading, refuse_missing
 from scmm.extractors.text.encoders import check_vocabulary, position_count, trying
 from scmm.extractors.text.parts import PartsExtractor, Reading, TextLimit
 from scmm.extractors.text.tokens import TokenCounter, Vocabulary
@@ -49,7 +49,8 @@ class Sbert(PartsExtractor):
         from transformers import PreTrainedModel
 
         with trying(name), loading(folder, name):
-            model = SentenceTransformer(str(folder), device="cpu", model_kwargs={"dtype": dtype}, **LOCAL_ONLY)
+            settings = {"dtype": dtype} | OWN_KERNELS
+            model = SentenceTransformer(str(folder), device="cpu", model_kwargs=settings, **LOCAL_ONLY)
             reader = _reader(model)
         # sentence-transformers drops the report of missing weights, but transformers marks each one that it has read.
         encoders = [module for module in model.modules() if isinstance(module, PreTrainedModel)]
