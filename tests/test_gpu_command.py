@@ -35,11 +35,12 @@ def unasked_modules():
     return [module for module, names in by_module if {name.lower().replace("_", "-") for name in names} <= unasked]
 
 
+@pytest.mark.smoke
 def test_its_rehearsal_passes_without_the_packages_that_it_does_not_ask_for(tmp_path):
     absent = unasked_modules()
     assert {"dvc", "optuna", "librosa"} < set(absent)
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({absent}))")
-    command = ("-m", "benchmarks.gpu", "stages", "study", "llm", "--output", tmp_path / "report.md")
+    command = ("-m", "benchmarks.gpu", "stages", "study", "llm", "epochs", "--output", tmp_path / "report.md")
     done = python(*command, SCMM_DEVICE="cpu", PYTHONPATH=str(tmp_path))
     assert done.returncode == 0, done.stdout + done.stderr
     report = (tmp_path / "report.md").read_text()
