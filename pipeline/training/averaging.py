@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from scmm.errors import ScmmError
+
 
 class MovingAverage:
     """A weight is its own average until its first gradient, so until then the copy shares its memory.
@@ -17,8 +19,13 @@ class MovingAverage:
 
     def __init__(self, source: nn.Module, decay: float) -> None:
         self.source, self.decay, self.steps = source, decay, 0
-        views = {id(weight): nn.Parameter(weight.detach(), weight.requires_grad) for weight in source.parameters()}
-        self.module = deepcopy(source, views | {id(buffer): buffer.detach() for buffer in source.buffers()})
+        try:
+            self.module = _sharing_copy(source)
+        except (TypeError, ValueError, RuntimeError) as error:  # a plugin may hold an open file, or a lazy layer
+            raise ScmmError(
+                f"params.yaml, train.averaging: it needs a copy of the model, which cannot be made ({error}). "
+                "Set it to 0."
+            ) from error
         self.shared = dict(source.named_parameters())
         self.averages: dict[str, Tensor] = {}
         self.followed: list[Tensor] = []
@@ -61,3 +68,11 @@ class MovingAverage:
         for layer in self.module.modules():
             if isinstance(layer, nn.RNNBase):
                 layer.flatten_parameters()  # for cuDNN
+
+
+def _sharing_copy(source: nn.Module) -> nn.Module:
+    views = {id(weight): nn.Parameter(weight.detach(), weight.requires_grad) for weight in source.parameters()}
+    # `deepcopy` refuses a tensor that was computed from weights, such as the one that `weight_norm` leaves in a layer.
+    held = (one for layer in source.modules() for one in vars(layer).values())
+    computed = (one for one in held if isinstance(one, Tensor) and not one.is_leaf)
+    return deepcopy(source, views | {id(one): one.detach() for one in (*source.buffers(), *computed)})

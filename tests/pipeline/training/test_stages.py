@@ -1,6 +1,7 @@
 """A model that trains in stages: its epoch, its groups, accumulation, and where its frozen weights are kept."""
 
 import shutil
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,6 +85,21 @@ def test_the_average_is_pytorchs_and_shares_the_memory_of_what_is_frozen():
     scored, trained = trainer.scored.model, staged.module.model
     assert scored.epoch == trained.epoch == 2 and scored.encoder.data_ptr() == trained.encoder.data_ptr()
     assert not torch.equal(scored.late.weight, trained.late.weight)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_layer_under_weight_norm_is_averaged_and_what_cannot_be_copied_is_explained():
+    model = (staged := training()).module.model
+    torch.nn.utils.weight_norm(model.projection.requires_grad_(True))
+    staged.optimizer.add_param_group({"params": [model.projection.weight_g]})
+    (trainer := Trainer(staged)).train_epoch(1)
+    trainer.score_dev()
+    average = trainer.scored.model.projection
+    assert not torch.equal(average.weight_g, model.projection.weight_g)
+    torch.testing.assert_close(average.weight.norm(dim=1, keepdim=True), average.weight_g)
+    model.lock = threading.Lock()
+    with pytest.raises(ScmmError, match=r"train\.averaging.*lock.*Set it to 0"):
+        Trainer(staged)
 
 
 @pytest.mark.parametrize("best", [1, 2, 4])
