@@ -10,6 +10,7 @@ from scmm.models.contract import Widths
 from scmm.models.heads import LinearHeads, Relevance, RelevanceAwareHeads
 from scmm.models.layout import Layout, mixed_width
 from scmm.models.network import Network
+from scmm.models.plugin_output import checked_output
 from scmm.pipeline.artifacts.start import Start
 from scmm.pipeline.config.loss_choice import LossChoice
 from scmm.pipeline.config.model_choice import ModelChoice
@@ -72,6 +73,8 @@ class Blueprint:
         for name in ("reads", *(key for options in self.model.raw.values() for key, _ in options)):
             if getattr(model, name) != getattr(type(model), name):  # the clips were decoded before it was built
                 raise ScmmError(f"{type(model).__name__} sets `{name}` in __init__. Set it in the body of the class.")
+        if self.model.plugin:
+            model.register_forward_hook(checked_output)
         makers = {task: self.task(task).head for task in tasks}
         if self.links:
             predicted = self.settings.relevance == "predicted"

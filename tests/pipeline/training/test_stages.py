@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from safetensors.torch import load_file
 from torch.optim.swa_utils import AveragedModel
 
 from benchmarks.training import Size, make_blueprint, random_dataset
-from scmm import ScmmError
+from scmm import Encoding, ScmmError
 from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.config.loading import make_config
 from scmm.pipeline.config.model_choice import choose_model
@@ -100,6 +101,24 @@ def test_a_layer_under_weight_norm_is_averaged_and_what_cannot_be_copied_is_expl
     model.lock = threading.Lock()
     with pytest.raises(ScmmError, match=r"train\.averaging.*lock.*Set it to 0"):
         Trainer(staged)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda vectors: vectors, r"must return scmm\.Encoding"),
+        (lambda vectors: Encoding(list(vectors)), "in one tensor"),
+        (lambda vectors: Encoding(vectors.flatten(0, 1)), r"shape \(\d+, 8\).*which is \(\d+, \d+, 8\)"),
+        (lambda vectors: Encoding(vectors[..., :3]), r"shape \(\d+, \d+, 3\)"),
+        (lambda vectors: Encoding(vectors.bfloat16()), None),
+    ],
+)
+@pytest.mark.parametrize("causal", [False, True])
+def test_what_forward_returns_is_checked_and_may_have_half_precision(change, message, causal):
+    model = (staged := training(averaging=0, causal=causal)).module.model
+    model.forward = lambda batch, forward=model.forward: change(forward(batch).vectors)
+    with pytest.raises(ScmmError, match=f"Staged.forward.*{message}") if message else nullcontext():
+        assert Trainer(staged).train_epoch(1)["emotion"] > 0
 
 
 @pytest.mark.parametrize("best", [1, 2, 4])
