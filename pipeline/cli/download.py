@@ -6,6 +6,7 @@ from pathlib import Path
 
 from scmm.extractors.faces.detection import locate_detector
 from scmm.extractors.faces.tracking import locate_speaking_weights
+from scmm.pipeline.artifacts.published import is_on_hub, locate_model
 from scmm.pipeline.config.loading import load_config
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractor, faces_of, with_face_files
@@ -27,6 +28,9 @@ def run(options: Namespace) -> None:
         locate_detector(faces)
         if faces.finds_speaker:
             locate_speaking_weights(faces)
+    if config and (start := config.train.init_from) and is_on_hub(start):
+        locate_model(start, trust_code=True)  # nothing of it is imported
+        say(f"{start}: ready.")
     locate_whisper(recogniser)
     say(f"recogniser {recogniser}: ready.")
     locate_encoder()
@@ -41,7 +45,6 @@ def _chosen_in(config: Config) -> Iterator[ExtractorSpec]:
 
 
 def _saved_in(model: Path, trust_code: bool) -> list[ExtractorSpec]:
-    from scmm.pipeline.artifacts.published import locate_model
     from scmm.pipeline.prediction.labeller import Labeller
 
     labeller = Labeller(locate_model(model, trust_code))

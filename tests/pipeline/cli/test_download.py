@@ -24,6 +24,12 @@ def test_a_workspace_gets_its_extractors_and_what_predict_and_audit_need(workspa
     assert fetched == ["text plugin Words", "faces", "openai/whisper-small", "voices"]
 
 
+def test_the_model_that_training_starts_from_is_fetched_too(workspace, fetched, monkeypatch):
+    monkeypatch.setattr(command, "locate_model", lambda given, **_: fetched.append(given))
+    workspace.table(text_rows()).set({"train.init_from": "hf://lab/model@v1"})
+    assert main(["download"]) == 0 and "hf://lab/model@v1" in fetched
+
+
 def test_a_model_folder_needs_no_workspace(workspace, fetched, tmp_path_factory, monkeypatch):
     workspace.table(text_rows()).run("prepare", "extract_text", "extract_audio", "extract_video", "train")
     monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
