@@ -1,6 +1,7 @@
 """`train.init_from`: which of a saved model's networks a run may start from, and which of its weights fit."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from scmm.errors import ScmmError
+from scmm.extractors.raw import RAW
 from scmm.models.catalog import PASSTHROUGH
 from scmm.models.network import Network
 from scmm.pipeline.artifacts import upgrades
@@ -21,6 +23,7 @@ from scmm.pipeline.artifacts.model_folder import Run, SavedModel, read_weights, 
 from scmm.pipeline.artifacts.published import is_on_hub
 from scmm.pipeline.artifacts.seen_rows import SEEN_FILE, MarkedCorpus, Seen, read_seen, write_seen
 from scmm.pipeline.artifacts.start import WHERE, Start, locate_start
+from scmm.pipeline.artifacts.vetting import extractor_records
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say, some
 from scmm.pipeline.storage.files import read_json
@@ -45,7 +48,25 @@ def choose_start(config: Config, folders: Folders) -> Start | None:
     seen, corpus = read_seen(folder), _marked_corpus(config, folders)
     folds = [_unspoilt_fold(given, seen, corpus, fold) for fold in range(corpus.manifest.fold_count)]
     name, runs = given if is_on_hub(given) else Path(given).name, read_json(folder / "runs.json")
-    return Start(name, folder, about, runs, folds, [seen[fold] for fold in folds])
+    others = dict(_other_extractors(folder, folders.data, config.modalities))
+    return Start(name, folder, about, runs, folds, [seen[fold] for fold in folds], others)
+
+
+def _other_extractors(saved: Path, data: Path, modalities: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Vectors of one width fit the same weights, whatever they mean."""
+
+    def records(folder: Path, modality: str) -> list[dict[str, Any]]:
+        found = (record for name, _, record in extractor_records(folder) if name == modality)
+        return [record for record in found if record["extractor"] not in ("none", RAW)]
+
+    def made_by(own: list[dict[str, Any]]) -> list[Any]:
+        return [[record.get(part) for part in ("extractor", "class", "options", "files")] for record in own]
+
+    for modality in modalities:
+        if any(record.get("fitted") for record in records(saved, modality)):
+            yield modality, "a fitted extractor is not carried over, so the weights may meet other vectors"
+        elif (theirs := made_by(records(saved, modality))) and theirs != made_by(records(data, modality)):
+            yield modality, "this run has another extractor or other options, so the weights may meet other vectors"
 
 
 def record_seen(config: Config, folders: Folders, model: SavedModel) -> None:
@@ -100,7 +121,8 @@ class Transfer:
 
     @property
     def record(self) -> dict[str, Any]:
-        return {"model": self.start.name, "network": self.name, "not_loaded": self.not_loaded}
+        extractors = {f"the {modality} extractor": why for modality, why in self.start.other_extractors.items()}
+        return {"model": self.start.name, "network": self.name, "not_loaded": self.not_loaded | extractors}
 
     @torch.no_grad()
     def load_into(self, network: Network) -> None:
@@ -125,7 +147,7 @@ class Transfer:
     def tell(self) -> None:
         say(f"  Starting from {self.name} of {self.start.name}. Standardisation is fitted on this corpus.")
         by_reason = defaultdict(list)
-        for name, why in self.not_loaded.items():
+        for name, why in self.record["not_loaded"].items():
             by_reason[why].append(name)
         for why, names in by_reason.items():
             say(f"  Not loaded ({why}): {some(names, 8)}.")

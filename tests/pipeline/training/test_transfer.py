@@ -1,6 +1,7 @@
 """train.init_from. With a tiny learning rate, a trained model still has the weights that it started from."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,11 +10,16 @@ import torch
 from huggingface_hub import HfApi
 
 from scmm import ScmmError
+from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.model_folder import read_model
+from scmm.pipeline.artifacts.start import locate_start
+from scmm.pipeline.cli.run_apart import DRAFT
+from scmm.pipeline.storage.files import write_json
+from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.training.loop import Trainer
 from tests import toy_stages
 from tests.hub_server import Repositories, serving
-from tests.workspace import text_rows
+from tests.workspace import TOYS, text_rows
 
 pytestmark = pytest.mark.slow
 STILL = {"train.learning_rate": 1e-12, "train.epochs": 1}
@@ -73,6 +79,29 @@ def test_other_shapes_are_named_and_a_model_that_shares_nothing_is_refused(train
     assert set(read_model(wider).runs[0].started_from["not_loaded"].values()) == {"another shape"}
     with pytest.raises(ScmmError, match="no weight of source fits this model"):
         train(rows_of("b"), changes={"model.name": "cmma_trunk"})
+
+
+def test_an_extractor_that_is_another_or_was_fitted_is_named_though_every_weight_fits(train, workspace, capsys):
+    def not_loaded(changes):
+        return read_model(train(rows_of("b"), changes=changes)).runs[0].started_from["not_loaded"]
+
+    (workspace.root / "other.py").write_text(TOYS.read_text().replace("Words", "Letters"))
+    source = {"train.init_from": str(train(rows_of("a"), "source", STILL | {"model.name": "linear"}))}
+    assert not not_loaded(source)
+    found = not_loaded({"text.plugin": {"file": "other.py", "name": "Letters"}})
+    assert list(found) == ["the text extractor"] and "another extractor" in found["the text extractor"]
+    bilstm = {"extractor": "bilstm", "bilstm": {"epochs": 1, "embedding": 8, "hidden": 8}}
+    train(rows_of("a"), "source", {"text": bilstm, "train.init_from": None})
+    assert list(not_loaded(source)) == ["the text extractor"]
+    assert re.search(r"Not loaded \(a fitted extractor .*\): the text extractor", capsys.readouterr().out)
+
+
+def test_scmm_run_may_not_start_from_the_model_that_it_replaces_but_a_study_may(workspace):
+    """Each call would otherwise go on from the last one's weights."""
+    write_json(workspace.folders.model / "model.json", {})
+    with pytest.raises(ScmmError, match="Copy that folder elsewhere"):
+        locate_start("data/model", Folders.under(DRAFT).model)
+    assert locate_start("data/model", folders_of(Path("studies/mine"), "a").model).samefile("data/model")
 
 
 def resplit(rows, **splits):
