@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Iterable
 
 PLUGIN_MODULE_PREFIX = "scmm_plugin_"
+# From PyTorch's allocators, from CUDA as it makes a context, and from cuBLAS, cuDNN and the like as they start.
+_OUT_OF_MEMORY = ("CUDA out of memory", "can't allocate memory", "error: out of memory", "_ALLOC_FAILED")
 
 
 class ScmmError(Exception):
@@ -25,6 +27,10 @@ def list_choices(given: object, choices: Iterable[object]) -> str:
     return f"{hint}The choices are: {', '.join(names.values()) or '(none)'}."
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in _OUT_OF_MEMORY)
+
+
 def explain(error: BaseException) -> str | None:
     """A message for a failure that is not a bug in this package, or None for one that is."""
     if isinstance(error, ScmmError):
@@ -33,9 +39,7 @@ def explain(error: BaseException) -> str | None:
         if frame.f_globals.get("__name__", "").startswith(PLUGIN_MODULE_PREFIX):
             return f"{frame.f_code.co_filename}, line {line}: {type(error).__name__}: {error}"
     resume = "and run again: finished work is kept."
-    if isinstance(error, MemoryError) or any(
-        sign in str(error) for sign in ("CUDA out of memory", "can't allocate memory")
-    ):
+    if is_out_of_memory(error):
         return f"Out of memory. Lower SCMM_WORKERS or train.batch_size, or a fitted encoder's batch_size, {resume}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"The disk is full ({error}). Free some space (see `scmm cache`), {resume}"

@@ -10,12 +10,11 @@ from safetensors.numpy import load_file
 
 import scmm
 from scmm.pipeline.stages import STAGES
-from scmm.pipeline.studies import running
 from tests.extractors.tiny import bert
 from tests.media import tone
 from tests.pipeline.stages.commands import CHECKOUT
 from tests.raw_corpus import NO_EXTRACTOR, PLUGINS, write_sound
-from tests.test_tutorial import BLOCK, execute, repro_in_process
+from tests.test_tutorial import BLOCK, execute
 from tests.workspace import UNDRAWN, read_csv, text_rows, write_table
 
 BLOCKS = BLOCK.findall((CHECKOUT / "docs/methods.md").read_text(encoding="utf-8"))
@@ -38,8 +37,6 @@ def test_the_method_takes_under_sixty_lines():
 def test_the_method_runs_in_a_study_beside_scmm(workspace, monkeypatch):
     monkeypatch.setattr("scmm.pipeline.report.report._saved", lambda *_: UNDRAWN)
     monkeypatch.setattr("scmm.pipeline.report.report.tsne_maps", lambda _: ())
-    monkeypatch.setattr(running, "run_to_end", repro_in_process)
-    monkeypatch.setenv("DVC_ROOT", str(workspace.root))
     rows = text_rows()
     encoder = bert(workspace.root / "tiny", [word for row in rows for word in row["text"].split()])
     workspace.table(rows, {"model.plugin.options.encoder": str(encoder), "train.seeds": [0, 1]})

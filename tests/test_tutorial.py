@@ -2,30 +2,17 @@
 
 import re
 import shlex
-from contextlib import chdir
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
 from scmm.pipeline.cli import main
-from scmm.pipeline.config.loading import read_yaml
-from scmm.pipeline.studies import running
 from tests.pipeline.stages.commands import CHECKOUT, run
 from tests.workspace import UNDRAWN, read_csv
 
 PAGE = (CHECKOUT / "docs/tutorial.md").read_text(encoding="utf-8")
 BLOCK = re.compile(r"(?:`(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
-
-
-def repro_in_process(command, environment):
-    """The study's own commands, without the ten processes that DVC would start. test_studies.py has those."""
-    file = Path(command[-1])
-    stage = read_yaml(file)["stages"]["variant"]
-    for variant in stage["foreach"]:
-        with chdir(file.parent / stage["do"]["wdir"].replace("${item}", variant)):
-            for line in stage["do"]["cmd"]:
-                execute(line)
 
 
 def execute(line):
@@ -42,11 +29,9 @@ def test_an_idea_takes_under_forty_lines():
 
 @pytest.mark.slow
 def test_it_ends_in_a_paired_test_against_scmm(workspace, monkeypatch):
-    monkeypatch.setattr(running, "run_to_end", repro_in_process)
     # Drawing would be most of the time, and the report's own tests have the charts.
     monkeypatch.setattr("scmm.pipeline.report.report._saved", lambda *_: UNDRAWN)
     monkeypatch.setattr("scmm.pipeline.report.report.tsne_maps", lambda _: ())
-    monkeypatch.setenv("DVC_ROOT", str(workspace.root))
     execute("git init")
     for name, language, block in BLOCK.findall(PAGE):
         if name:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import explain
-from scmm.pipeline.runtime.resources import sweep_rarely
+from scmm.pipeline.runtime.resources import sweep_rarely, wait_without_spinning
 from scmm.pipeline.stages import STAGES
 
 _WHISPER = "a size, a name or a folder; default: small"
@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if arguments is None:  # the process is ours
         sweep_rarely()
+        wait_without_spinning()
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not end a run in an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -66,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     study.add_argument(
         "--trials", metavar="N", type=int, help="for each variant, in place of the study's search.trials"
     )
+    study.add_argument("--shard", metavar="I/N", help="only train the I-th of N shares, from 1, into the cache")
 
     predict = commands.add_parser(
         "predict", help="label a recording, a folder of clips or a table with a trained model"

@@ -20,11 +20,11 @@ from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.folders import RUN_SETTINGS, WORKSPACE, Folders
+from scmm.pipeline.artifacts.folders import RUN_SETTINGS, SCRATCH, Folders
 from scmm.pipeline.cli.stage import ALWAYS_RUN
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.dvc_lock import without_dvc
-from scmm.pipeline.runtime.resources import sweep_rarely
+from scmm.pipeline.runtime.resources import sweep_rarely, wait_without_spinning
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.storage.files import read_json, remove, write_json, write_text
 from scmm.pipeline.storage.hashing import digest
@@ -32,7 +32,7 @@ from scmm.pipeline.storage.linking import link, stamps
 from scmm.pipeline.storage.replay import run_or_replay
 from scmm.pipeline.storage.walking import walk
 
-RUNS = WORKSPACE.data / ".runs"
+RUNS = SCRATCH
 DRAFT = RUNS / "draft"
 SETTINGS, FAILURE = "settings.json", "failure.pickle"  # in the caller's folder under RUNS
 INTERRUPTED = 130
@@ -188,5 +188,6 @@ def _stop(*_: object) -> None:
 
 if __name__ == "__main__":
     sweep_rarely()
+    wait_without_spinning()
     signal.signal(signal.SIGINT, _stop)
     _reporting(partial(_run, RUNS / sys.argv[1]), RUNS / sys.argv[1])

@@ -2,6 +2,7 @@
 
 import builtins
 import importlib
+import pickle
 import sys
 from collections.abc import Iterable
 from functools import partial
@@ -29,10 +30,7 @@ def import_plugin(sources: Sources, is_guarded: bool) -> ModuleType:
     while name in _PACKAGES and _PACKAGES[name].is_outdated:
         name += "_"
     if name not in _PACKAGES:
-        if not _PACKAGES:
-            sys.addaudithook(_check_executed_file)
-        _PACKAGES[name] = _Package(name, sources, is_guarded)
-        sys.meta_path.insert(0, _PACKAGES[name])
+        _install(_Package(name, sources, is_guarded))
         for library, file in sources.passed_over.items():
             say(f"{sources.file.name} imports the installed {library}, not {file}. To import yours, rename it.")
     return _PACKAGES[name].load()
@@ -64,6 +62,11 @@ class _Package(MetaPathFinder, Loader):
         if self.main in self._helpers():  # a package of the plugin's own name lies beside it
             self.main += "-main"
         self.outside = f"{name}.{OUTSIDE}".replace("/", ".")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process runs these very sources, and needs none of their files."""
+        named = sorted(self.named_paths), self.named_libraries
+        return _arrived, (self.name, pickle.dumps(self.sources), self.is_guarded, *named)
 
     def load(self) -> ModuleType:
         """From here on its sources are in a key, so they cannot grow."""
@@ -169,6 +172,24 @@ class _Package(MetaPathFinder, Loader):
         if self.named_libraries.isdisjoint(map(_normal, location.libraries)):
             for place in location.places:
                 self.check_file(place)
+
+
+def _install(package: _Package) -> None:
+    if not _PACKAGES:
+        sys.addaudithook(_check_executed_file)
+    _PACKAGES[package.name] = package
+    sys.meta_path.insert(0, package)
+
+
+def _arrived(name: str, sources: bytes, is_guarded: bool, paths: list[Path], libraries: set[str]) -> _Package:
+    if name not in _PACKAGES:
+        _install(_Package(name, pickle.loads(sources), is_guarded))
+    package = _PACKAGES[name]
+    package.named_paths.update(paths)
+    package.named_libraries.update(libraries)
+    package.is_loaded = True
+    importlib.import_module(package.main)
+    return package
 
 
 def _package_of(module: str) -> _Package | None:

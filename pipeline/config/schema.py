@@ -156,3 +156,9 @@ FullConfig: type[Config] = create_model(
     video=(_modality(VideoSection, "video", "resnet"), _section()),
     model=(_models(), _section()),
 )
+# A worker is sent settings as a pickle, which finds each class by a name in its module.
+FullConfig.__qualname__ = "FullConfig"
+for _name in (*MODALITIES, "model"):
+    _kind: Any = FullConfig.model_fields[_name].annotation
+    _kind.__qualname__ = f"_{_name}_section"
+    globals()[_kind.__qualname__] = _kind

@@ -21,27 +21,6 @@ _SECONDS_TO_TIDY_UP = 5
 _SECONDS_BETWEEN_READS = 0.1
 
 
-def run_to_end(command: list[str], environment: Mapping[str, str]) -> int:
-    """Its exit code. Only for a process that is scmm's own, since it answers the signals that end it."""
-
-    def stop(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
-
-    heeded = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
-    with _guarded(command, env=environment) as guard:
-        try:
-            for number in heeded:
-                signal.signal(number, stop)
-            return guard.wait()
-        except KeyboardInterrupt:
-            with suppress(subprocess.TimeoutExpired):  # a terminal sends Ctrl-C to them all, and they tidy up
-                guard.wait(_SECONDS_TO_TIDY_UP)
-            raise
-        finally:
-            for number in heeded:
-                signal.signal(number, signal.SIG_DFL)
-
-
 def run_and_listen(
     command: list[str], environment: Mapping[str, str], folder: Path, hear: Callable[[bytes], None]
 ) -> int:

@@ -4,9 +4,11 @@ import atexit
 import gc
 import math
 import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from scmm.errors import ScmmError
 from scmm.pipeline.runtime.cpu_quota import cpu_quota
@@ -26,6 +28,21 @@ def use_threads(count: int) -> None:
     """In PyTorch, if it has been imported."""
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(count)
+
+
+@contextmanager
+def on_threads(count: int | None = None) -> Iterator[None]:
+    """Afterwards PyTorch has as many as before, whatever the block has set."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    before = torch.get_num_threads()
+    try:
+        with threadpool_limits(count):
+            use_threads(count or before)
+            yield
+    finally:
+        use_threads(before)
 
 
 def training_threads() -> int:
@@ -52,6 +69,14 @@ def run_as_worker(work: Callable[[], None], threads: int) -> None:
             fresh.submit(on_its_threads).result()
 
 
+def wait_without_spinning() -> None:
+    """Only for a process that is scmm's own, before it loads OpenMP.
+
+    A thread that spins takes the core from the one it waits for, on a busy machine.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
 def sweep_rarely() -> None:
     """Only for a process that is scmm's own. Sweeping PyTorch's objects takes a quarter of a short stage."""
     gc.set_threshold(50_000)
@@ -68,24 +93,50 @@ def _skip_the_last_sweep() -> None:
 def requested_device() -> str | None:
     """SCMM_DEVICE, checked for its form without importing torch."""
     given = os.environ.get("SCMM_DEVICE", "").strip().lower()
-    kind, colon, number = given.partition(":")
-    if given and given != "cpu" and (kind != "cuda" or (colon and not number.isdecimal())):
-        raise ScmmError(f'SCMM_DEVICE is "{given}". The choices are: cpu, cuda, cuda:N.')
+    if not re.fullmatch(r"|cpu|cuda|cuda:[0-9]+( *, *cuda:[0-9]+)*", given):
+        raise ScmmError(f'SCMM_DEVICE is "{given}". The choices are: cpu, cuda, cuda:N, or a list as in cuda:0,cuda:2.')
     return given or None
 
 
+def choose_devices() -> list[str]:
+    """The CPU alone, or each GPU that may be used."""
+    if (requested := requested_device()) == "cpu":
+        return ["cpu"]
+    found, named = gpu_count(), dict.fromkeys(map(int, re.findall("[0-9]+", requested or "")))
+    if requested and max(named, default=0) >= found:
+        raise ScmmError(f"SCMM_DEVICE is {requested}, but PyTorch sees {found} GPUs. Fix that, or set it to cpu.")
+    return [f"cuda:{number}" for number in named or range(found)] or ["cpu"]
+
+
 def choose_device() -> str:
-    device = requested_device()
-    if device == "cpu":
-        return device
+    """For work that uses one."""
+    first = choose_devices()[0]
+    return "cuda" if first != "cpu" and requested_device() in (None, "cuda") else first
+
+
+def use_place(device: str, cores: int) -> None:
+    """For a worker: all that it does from now on keeps to them."""
+    os.environ.update(SCMM_DEVICE=device, SCMM_WORKERS=str(cores))
+
+
+def gpu_count() -> int:
     import torch
 
-    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if device is None:
-        return "cuda" if found else "cpu"
-    if int(device.partition(":")[2] or 0) >= found:
-        raise ScmmError(f"SCMM_DEVICE is {device}, but PyTorch sees {found} GPUs. Fix that, or set it to cpu.")
-    return device
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def gpu_memory(device: str) -> int:
+    """All of it, in bytes. To ask what is free would leave a context of this process on each GPU."""
+    import torch
+
+    return torch.cuda.get_device_properties(device).total_memory
+
+
+def free_gpu_memory() -> None:
+    """Gives back what PyTorch holds but no longer uses."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def repeatable_device() -> str:

@@ -1,7 +1,7 @@
 """The stages extract_text, extract_audio and extract_video."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,7 @@ from scmm.pipeline.corpora.pulled import pulled_features
 from scmm.pipeline.extraction.cluster import runner_for
 from scmm.pipeline.extraction.faces import speaker_caveats
 from scmm.pipeline.extraction.featurizer import Featurizer, RawSource, Root, Source, featurize
+from scmm.pipeline.extraction.gpus import on_every_device
 from scmm.pipeline.extraction.inputs import UNKNOWN_TOKENS
 from scmm.pipeline.extraction.measurements import with_described
 from scmm.pipeline.extraction.result import Extracted, splits_past_limit
@@ -28,7 +29,7 @@ from scmm.pipeline.extraction.saving import own_folder, save_extractors, save_no
 from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractors, choose_raw
 from scmm.pipeline.runtime.console import progress, say
 from scmm.pipeline.storage.files import remove, replacing
-from scmm.pipeline.training.encoders import Fitter
+from scmm.pipeline.training.encoders import Fit, Fitter
 
 
 def run(config: Config, folders: Folders, modality: str) -> None:
@@ -54,29 +55,33 @@ def run(config: Config, folders: Folders, modality: str) -> None:
     return write_problems(folders.problems(modality), problems)
 
 
+@contextmanager
+def missing_fits(config: Config, folders: Folders, modality: str) -> Iterator[list[Fit]]:
+    """Those that the stage would make, for a caller that has others to make beside them."""
+    if pulled_features(config, modality):
+        yield []
+        return
+    manifest, chosen = read_manifest(folders.manifest), choose_extractors(config, modality)
+    check_unusable = _unusable_check(config, folders, modality, manifest, has_raw=False)
+    with ExitStack() as stack:
+        root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
+        manifest, specs = _all_for_corpus(config, chosen, manifest, root)
+        fitted = (by_fold for by_fold in specs if isinstance(by_fold[0], ExtractorSpec) and by_fold[0].is_fitted)
+        yield [fit for by_fold in fitted for fit in Fitter(by_fold, manifest, root, check_unusable).missing(stack)]
+
+
 def _extract(
     config: Config, folders: Folders, modality: str, manifest: Manifest, saved: Path, raw: ExtractorSpec | None
 ) -> list[Problem]:
     section, ids = config.section(modality), [row.id for row in manifest.utterances]
     chosen = choose_extractors(config, modality)
     has_steps = bool(chosen and section.steps)
-    absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
-
-    def check_unusable(lost: list[Problem]) -> None:
-        if section.reads_corpus or raw:
-            _check_unusable_share(config, modality, manifest, absent + lost)
-
-    check_unusable([])  # before hours of work on a half-unpacked corpus
+    check_unusable = _unusable_check(config, folders, modality, manifest, bool(raw))
     with ExitStack() as stack:
         root = cache(lambda: stack.enter_context(corpus_folder(config.corpus)))
         stack.callback(remove, inner := saved / "inner_folds")  # their weights are no part of the model
         sources: list[list[Source]] = []
-        specs: list[Any] = []  # each extractor's one, or one for each fold
-        for spec in chosen:  # a mistake in any is found before another is fitted
-            manifest, by_fold = (
-                _for_corpus(config, spec, manifest, root) if isinstance(spec, ExtractorSpec) else (manifest, [spec])
-            )
-            specs.append(by_fold)
+        manifest, specs = _all_for_corpus(config, chosen, manifest, root)
         for spec, by_fold in zip(chosen, specs, strict=True):
             if not isinstance(spec, ExtractorSpec):
                 sources.append([spec])
@@ -84,7 +89,7 @@ def _extract(
                 fitter = Fitter(by_fold, manifest, root, check_unusable)
                 sources.append(fitter.fit_all(own_folder(saved, spec.name, len(specs)), inner / spec.name))
             else:
-                sources.append([Featurizer(one, runner_for) for one in by_fold])
+                sources.append([Featurizer(one, on_every_device) for one in by_fold])
         folds = stack.enter_context(featurize(sources, manifest, root, RawSource(raw) if raw else None))
         first, problems = folds[0], list(dict.fromkeys(problem for fold in folds for problem in fold.problems))
         masked = {name for name, is_present in zip(ids, first.present, strict=True) if not is_present}
@@ -111,6 +116,31 @@ def _extract(
     if has_steps:
         _tell_of_steps(modality, first, section.steps)
     return problems
+
+
+def _unusable_check(
+    config: Config, folders: Folders, modality: str, manifest: Manifest, has_raw: bool
+) -> Callable[[list[Problem]], None]:
+    """It refuses too many lost clips, counting those that the corpus lacks."""
+    absent = [problem for problem in read_problems(folders.problems("corpus")) if problem.modality == modality]
+
+    def check(lost: list[Problem]) -> None:
+        if config.section(modality).reads_corpus or has_raw:
+            _check_unusable_share(config, modality, manifest, absent + lost)
+
+    check([])  # before hours of work on a half-unpacked corpus
+    return check
+
+
+def _all_for_corpus(config: Config, chosen: list[Any], manifest: Manifest, root: Root) -> tuple[Manifest, list[Any]]:
+    """As `_for_corpus`, for each extractor. A mistake in any is found before another is fitted."""
+    specs = []
+    for spec in chosen:
+        manifest, by_fold = (
+            _for_corpus(config, spec, manifest, root) if isinstance(spec, ExtractorSpec) else (manifest, [spec])
+        )
+        specs.append(by_fold)
+    return manifest, specs
 
 
 def _for_corpus(

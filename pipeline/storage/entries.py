@@ -1,13 +1,15 @@
 """The cache is a set of folders, each locked while a run uses it and removed only as a whole."""
 
+import json
 import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import xxhash
 from filelock import ReadWriteLock, Timeout
 
 from scmm.errors import ScmmError
@@ -52,6 +54,12 @@ def use_entry(kind: str, key: str, label: str, *, exclusive: bool = False) -> It
         finally:
             if exclusive:
                 _open_up(folder)
+
+
+def take_turn(about: object, label: str) -> AbstractContextManager[Path]:
+    """Of the runs that share the cache, one at a time is in a block that is `about` the same JSON."""
+    key = xxhash.xxh3_128_hexdigest(json.dumps(about, sort_keys=True).encode())
+    return use_entry("turns", key, label, exclusive=True)
 
 
 def create_by_umask(file: Path) -> None:

@@ -1,8 +1,10 @@
 """The runs that a trial is made of. Each is a small workspace, with all of the trial's seeds or with one."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from scmm.errors import ScmmError
 from scmm.extractors.fitted import FittedOptions
@@ -10,8 +12,39 @@ from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest, write_manifest
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.corpora.pulled import pulled_features
+from scmm.pipeline.runtime.console import say
 from scmm.pipeline.studies.plan import Study, Trial
 from scmm.pipeline.studies.ranges import at_point
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Label:
+    """Which part of a study some work is for."""
+
+    name: str
+    curves: tuple[str, ...]  # the folders that TensorBoard shows it in
+
+    @classmethod
+    def of(cls, run: Trial, study: str) -> Self:
+        fold = "" if run.fold is None else f" in fold {run.fold}"
+        return cls(f'"{run.variant}"{fold}' + f" ({run.point})" * bool(run.point), (study, run.folder_name))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        from scmm.pipeline.training.curves import curves_under  # a study that trains nothing does without PyTorch
+
+        try:
+            with curves_under(*self.curves):
+                yield
+        except ScmmError as error:
+            raise ScmmError(f"In {self.name}: {error}") from error
+
+    def call(self, work: Callable[[], Result]) -> Result:
+        say(f"{self.name}:")
+        with self.applied():
+            return work()
 
 
 def folders_of(study: Path, folder_name: str) -> Folders:

@@ -8,37 +8,35 @@ replays its trials at little cost and goes on from there, and whatever changes a
 
 import io
 import math
-from bisect import insort
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import optuna
-import torch
 
 from scmm.errors import DivergedError, ScmmError
 from scmm.pipeline.artifacts.folders import Folders
-from scmm.pipeline.config.model_choice import modalities_read
-from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
-from scmm.pipeline.runtime.side_by_side import side_by_side
+from scmm.pipeline.runtime.side_by_side import Workers
 from scmm.pipeline.stages import run_stage
-from scmm.pipeline.stages.train import trainings
-from scmm.pipeline.storage.files import write_csv
+from scmm.pipeline.stages.train import open_trainings
+from scmm.pipeline.storage.files import remove, write_csv
+from scmm.pipeline.storage.hashing import digest
+from scmm.pipeline.studies.features import extract_all
 from scmm.pipeline.studies.plan import Plan, Trial, spelt
 from scmm.pipeline.studies.ranges import Range, at_point, feature_settings
-from scmm.pipeline.studies.runs import keep_fold, runs_of
+from scmm.pipeline.studies.runs import Label, keep_fold, runs_of
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.selection import selection_name
+from scmm.pipeline.training.jobs import Trainings, forget_dataset
 
+_Outcome = tuple[str, float | None, str]  # a trial's measure, and its mean over tasks on dev or else why it has none
 _RANDOM_TRIALS = 10  # before TPE takes over. It must not depend on the number of trials, which may be raised
-Configured = TypeVar("Configured", Trial, "_Drawn")
 
 
 @dataclass(frozen=True)
@@ -59,44 +57,44 @@ class Attempt:
         return -math.inf if self.dev is None else merit(self.measure, self.dev)
 
 
-class Scorer:
-    """Gives a configuration's dev score. It extracts again only for another fold or other features."""
+class _Features:
+    """Scratch folders with the features of the trials under way."""
 
-    def __init__(self, folders: Folders) -> None:
-        self.folders = folders
-        self.extracted: tuple[Any, ...] = ()
+    def __init__(self, scratch: Path, workers: Workers) -> None:
+        self.scratch, self.workers = scratch, workers
+        self.folders: dict[str, Folders] = {}
 
-    def score(self, config: Config) -> tuple[str, float | None, str]:
-        """After `extract`: the measure, and the first seed's mean over tasks or else why there is none."""
-        train = config.train.model_copy(update={"seeds": config.train.seeds[:1]})
-        blueprint, trained = trainings(config.model_copy(update={"train": train}), self.folders)
-        measure = selection_name(blueprint.tasks, train.select_by)
-        try:
-            scores = [run.dev_score for run, _ in trained]
-        except DivergedError as error:
-            return measure, None, str(error)
-        score = float(np.mean(scores))
-        return (measure, score, "") if math.isfinite(score) else (measure, None, "The dev score is not finite.")
-
-    def extract(self, config: Config, fold: int | None) -> None:
-        if (wanted := (fold, feature_settings(config))) != self.extracted:
-            with redirect_stdout(io.StringIO()):
-                run_stage("prepare", config, self.folders)
-            keep_fold(config, self.folders, fold)
-            for modality in modalities_read(config):
-                run_stage(f"extract_{modality}", config, self.folders)
-            self.extracted = wanted
+    def of(self, drawn: list["_Drawn"]) -> list[Folders]:
+        """It extracts only for another fold or other features, and removes those that these trials do not read."""
+        keys, new = [digest([one.fold, feature_settings(one.config)]) for one in drawn], []
+        for key in self.folders.keys() - set(keys):
+            remove(self.folders.pop(key).data)
+        for key, one in zip(keys, drawn, strict=True):
+            if key not in self.folders:
+                self.folders[key] = folders = Folders.under(self.scratch / key)
+                with one.label.applied(), redirect_stdout(io.StringIO()):
+                    for stage in ("configure", "prepare"):
+                        run_stage(stage, one.config, folders)
+                    keep_fold(one.config, folders, one.fold)
+                new.append((one.config, folders, one.label))
+        extract_all(new, self.workers)
+        return [self.folders[key] for key in keys]
 
 
-def run_search(plan: Plan, folders: Folders, listing: Path) -> Plan:
-    """The plan with each variant at its best trial. `folders` is scratch space, and `listing` gets every trial."""
+def run_search(plan: Plan, workers: Workers, scratch: Path, listing: Path | None) -> Plan:
+    """The plan with each variant at its best trial. `listing` gets every trial."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    scorer, winners, notes = Scorer(folders), [], list(plan.notes)
+    workers.warm_up()
+    winners, notes = [], list(plan.notes)
     attempts: dict[tuple[str, int | None], list[Attempt]] = {(trial.variant, trial.fold): [] for trial in plan.trials}
-    for alike in _by_features(plan.trials):
-        for attempt in _attempts(alike, plan, scorer):
-            insort(attempts[attempt.variant, attempt.fold], attempt, key=lambda attempt: attempt.number)
-            _write_trials(listing, list(chain(*attempts.values())))
+    try:
+        for attempt in _attempts(plan, _Features(scratch, workers), workers):
+            attempts[attempt.variant, attempt.fold].append(attempt)
+            if listing:
+                _write_trials(listing, list(chain(*attempts.values())))
+    finally:
+        forget_dataset()
+        remove(scratch)
     for variant, group in groupby(plan.trials, lambda trial: trial.variant):
         trials = list(group)
         searches = [attempts[variant, trial.fold] for trial in trials]
@@ -104,7 +102,8 @@ def run_search(plan: Plan, folders: Folders, listing: Path) -> Plan:
         if lost := next((best for best in bests if best.dev is None), None):
             if variant == plan.reference:
                 raise ScmmError(
-                    f'Every trial of the reference, "{variant}", diverged{_in(lost.fold)}. Change its ranges: {listing}'
+                    f'Every trial of the reference, "{variant}", diverged{_in(lost.fold)}. Change its ranges'
+                    + (f": {listing}" if listing else ".")
                 )
             notes.append(f'"{variant}" is left out, since all its trials diverged{_in(lost.fold)}.')
             continue
@@ -114,7 +113,6 @@ def run_search(plan: Plan, folders: Folders, listing: Path) -> Plan:
             winners.append(replace(trial, point=spelt(best.point), config=config, probes=()))
         if failed := sum(attempt.dev is None for attempt in chain(*searches)):
             notes.append(f'"{variant}" diverged in {failed} of its trials.')
-    torch.cuda.empty_cache()  # for the processes that train the winners
     return replace(plan, trials=winners, notes=notes)
 
 
@@ -122,24 +120,21 @@ def _in(fold: int | None) -> str:
     return "" if fold is None else f" in fold {fold}"
 
 
-def _attempts(variants: list[Trial], plan: Plan, scorer: Scorer) -> Iterator[Attempt]:
-    """In waves: all the random trials, and then one more of each variant at a time."""
+def _attempts(plan: Plan, features: _Features, workers: Workers) -> Iterator[Attempt]:
+    """In waves: all the random trials, and then one more of each search at a time."""
     search = plan.study.search
     assert search
-    samplers = (optuna.samplers.TPESampler(seed=search.seed, n_startup_trials=_RANDOM_TRIALS) for _ in variants)
+    samplers = (optuna.samplers.TPESampler(seed=search.seed, n_startup_trials=_RANDOM_TRIALS) for _ in plan.trials)
     studies = [optuna.create_study(sampler=sampler, direction="maximize") for sampler in samplers]
     numbers = range(1, search.trials + 1)
     for wave in [numbers[:_RANDOM_TRIALS], *([number] for number in numbers[_RANDOM_TRIALS:])]:
-        drawn = [_Drawn(trial, study, plan) for trial, study in zip(variants, studies, strict=True) for _ in wave]
-        scored = []
-        for alike in _by_features(drawn):
-            with alike[0].blamed():
-                scorer.extract(alike[0].config, alike[0].fold)
-            for one, attempt in zip(alike, side_by_side([partial(one.attempt, scorer) for one in alike]), strict=True):
-                scored.append((one, attempt))
+        drawn = [_Drawn(trial, study, plan) for trial, study in zip(plan.trials, studies, strict=True) for _ in wave]
+        with ExitStack() as stack:
+            calls = [one.job(folders, stack) for one, folders in zip(drawn, features.of(drawn), strict=True)]
+            for one, outcome in zip(drawn, workers.run(calls), strict=True):
+                attempt = Attempt(one.variant, one.fold, one.asked.number + 1, one.point, *outcome)
+                one.study.tell(one.asked, attempt.merit)
                 yield attempt
-        for one, attempt in scored:
-            one.study.tell(one.asked, attempt.merit)
 
 
 class _Drawn:
@@ -150,31 +145,30 @@ class _Drawn:
         assert search
         self.variant, self.fold, self.study, self.asked = trial.variant, trial.fold, study, study.ask()
         self.point = {key: _draw(self.asked, key, one) for key, one in search.ranges_of(trial.variant).items()}
-        self.name = f'"{trial.variant}"{_in(trial.fold)}, trial {self.asked.number + 1} of {search.trials}'
-        with self.blamed():
+        name = f'"{trial.variant}"{_in(trial.fold)}, trial {self.asked.number + 1} of {search.trials}'
+        self.label = Label(f"{name} ({spelt(self.point)})", (plan.name, trial.folder_name))
+        with self.label.applied():
             at_its_point = replace(trial, config=at_point(trial.config, self.point, "the search"))
             self.config = runs_of(at_its_point, plan.study)[0].config  # so a winner's first seed is in the cache
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except ScmmError as error:
-            raise ScmmError(f"In {self.name} ({spelt(self.point)}): {error}") from error
-
-    def attempt(self, scorer: Scorer) -> Attempt:
-        say(f"{self.name}: {spelt(self.point)}")
-        with self.blamed():
-            attempt = Attempt(self.variant, self.fold, self.asked.number + 1, self.point, *scorer.score(self.config))
-        say(f"  Failed. {attempt.failure}" if attempt.dev is None else f"  dev {attempt.measure} {attempt.dev:.4f}")
-        return attempt
+    def job(self, folders: Folders, stack: ExitStack) -> Callable[[], _Outcome]:
+        train = self.config.train.model_copy(update={"seeds": self.config.train.seeds[:1]})
+        with self.label.applied():
+            trainings = stack.enter_context(open_trainings(self.config.model_copy(update={"train": train}), folders))
+        return partial(self.label.call, partial(_score, trainings))
 
 
-def _by_features(trials: Iterable[Configured]) -> list[list[Configured]]:
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[trial.fold, feature_settings(trial.config)].append(trial)
-    return list(groups.values())
+def _score(trainings: Trainings) -> _Outcome:
+    measure = selection_name(trainings.blueprint.tasks, trainings.blueprint.settings.select_by)
+    try:
+        score, failure = float(np.mean([job()[0].dev_score for job in trainings.first_jobs()])), ""
+    except DivergedError as error:
+        score, failure = math.nan, str(error)
+    if math.isfinite(score):
+        say(f"  dev {measure} {score:.4f}")
+        return measure, score, ""
+    say(f"  Failed. {(failure := failure or 'The dev score is not finite.')}")
+    return measure, None, failure
 
 
 def _draw(asked: optuna.Trial, key: str, within: Range) -> Any:

@@ -12,6 +12,7 @@ from scmm.pipeline.runtime.environment import in_workspace
 
 History = Sequence[dict[str, float]]
 _TAGS = {"train_loss": "train/loss", "dev_loss": "dev/loss", "dev_score": "dev/score"}
+_group: list[str] = []  # the folders between the workspace's and a training's
 
 
 @contextmanager
@@ -30,7 +31,7 @@ def curves(label: str, key: str) -> Iterator[Callable[[History], None]]:
             "SCMM_TENSORBOARD is set, but TensorBoard is not installed. Run `pip install tensorboard`, or unset it."
         ) from error
     name, drawn = re.sub(r"\W+", "-", label)[:60], 0
-    folder = in_workspace(Path(root)) / _place() / f"{name}-{key[:8]}"
+    folder = in_workspace(Path(root)) / in_workspace(Path()).resolve().name / Path(*_group) / f"{name}-{key[:8]}"
     try:
         for earlier in folder.glob("events.out.tfevents.*"):
             earlier.unlink()
@@ -50,7 +51,11 @@ def curves(label: str, key: str) -> Iterator[Callable[[History], None]]:
         yield draw
 
 
-def _place() -> Path:
-    """The workspace's name, and in a study also the study's and the variant's."""
-    workspace, here = in_workspace(Path()).resolve(), Path.cwd()
-    return Path(workspace.name, *(here.parts[-3::2] if here.match("studies/*/variants/*") else ()))
+@contextmanager
+def curves_under(*names: str) -> Iterator[None]:
+    """Such as a study's name and a variant's."""
+    _group[:] = names
+    try:
+        yield
+    finally:
+        _group.clear()

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 from scmm.errors import ScmmError
 from scmm.extractors.finetuning.tuned import TunedOptions
@@ -16,6 +16,7 @@ from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.manifest import Manifest, Problem
 from scmm.pipeline.extraction.cluster import runner_for
 from scmm.pipeline.extraction.featurizer import Featurizer, Root, Source
+from scmm.pipeline.extraction.gpus import on_every_device
 from scmm.pipeline.extraction.inputs import Clips, Texts
 from scmm.pipeline.extraction.runners import LocalRunner
 from scmm.pipeline.extraction.saving import weights_folder
@@ -23,10 +24,59 @@ from scmm.pipeline.extraction.spec import ExtractorSpec
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.resources import repeatable_device
 from scmm.pipeline.storage.cache import Failure
+from scmm.pipeline.storage.entries import entry_folder, use_entry
 from scmm.pipeline.storage.files import copy, remove, replacing, write_json, write_text
 from scmm.pipeline.storage.hashing import path_digest
+from scmm.pipeline.training.cluster import open_workers
 from scmm.pipeline.training.frozen_states import FromFrozenStates, StateCache, frozen_states
 from scmm.pipeline.training.inner_folds import Dialogues, HeldOut, deal
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One encoder. To call it, in any process or on any machine, puts it in the cache."""
+
+    spec: ExtractorSpec
+    key: str
+    examples: tuple[Examples, Examples] | None  # train and dev; None if it is in the cache
+    where: str
+    name: str  # of its folder
+    seconds: float = 0  # that its frozen layers took
+    is_lasting: bool = True  # and not for this run alone, since it lacks clips that another run may read
+
+    def __call__(self) -> None:
+        with self.entry() as entry:
+            if not _is_finished(entry):
+                say(f"{self.spec.label}: fitting on {self.where}.")
+                with frozen_states(self.spec) as frozen:
+                    self._fit([replace(split, frozen=frozen) for split in self.examples or ()], entry)
+            remove(entry / "scratch")
+
+    def entry(self) -> AbstractContextManager[Path]:
+        return use_entry("fitted", self.key, self.spec.label, exclusive=True)
+
+    def _fit(self, examples: list[Examples], entry: Path) -> None:
+        from scmm.pipeline.training.curves import curves
+        from scmm.pipeline.training.loop import Trainer
+
+        kind: Any = self.spec.kind
+        started = time.monotonic()
+        trainable = kind.trainable(self.spec.options, *examples, repeatable_device())
+        seconds, trainer = self.seconds + time.monotonic() - started, Trainer(trainable)
+        with curves(f"{self.spec.modality} {self.spec.name} {self.name}", self.key) as draw:
+            trainer.fit(entry / "scratch/checkpoint.safetensors", draw)
+        cost = {
+            "parameters": sum(weight.numel() for weight in trainable.module.parameters()),
+            "trained_parameters": sum(
+                weight.numel() for weight in trainable.module.parameters() if weight.requires_grad
+            ),
+            "seconds": seconds + sum(epoch["seconds"] for epoch in trainer.history),
+        }
+        with replacing(entry / "weights") as draft:
+            draft.mkdir()
+            trainable.save(draft, [epoch["dev_score"] for epoch in trainer.history])
+        write_json(entry / "cost.json", cost)
+        write_text(entry / "checksum.txt", path_digest(entry / "weights"))
 
 
 class Fitter:
@@ -39,23 +89,54 @@ class Fitter:
     ) -> None:
         """`by_fold` has one spec, or one a fold. `check_unusable` is told of unreadable clips before any training."""
         self.by_fold, self.spec, self.manifest, self.check_unusable = by_fold, by_fold[0], manifest, check_unusable
-        self.costs: list[dict[str, Any]] = []  # of the fits for one fold
         self.inputs: list[Any]  # each row's turn or its clip's key, or None
         self.clips = None if self.spec.modality == "text" else Clips(self.spec.modality, manifest, root)
 
     def fit_all(self, folder: Path, scratch: Path) -> list[Source]:
         """A source of features for each fold. Their weights and cost go in `folder`, and inner folds' in `scratch`."""
-        sources, costs = [], []
-        for fold in range(self.manifest.fold_count):
-            self._begin(fold)
-            sources.append(self._fit_fold(fold, weights_folder(folder, fold), scratch))
-            seconds = [cost["seconds"] for cost in self.costs]
-            costs.append(self.costs[0] | {"seconds": None if None in seconds else round(sum(seconds), 2)})
+        with ExitStack() as stack:
+            folds = [self._plan(fold, stack) for fold in range(self.manifest.fold_count)]
+            with open_workers(__name__) as workers:
+                list(workers.run([fit for fits in folds for fit, _ in fits if fit.examples], shared=False))
+            sources, costs = list[Source](), []
+            for fold, ((whole, _), *inner) in enumerate(folds):
+                own = [_collect(whole, target := weights_folder(folder, fold))]
+                own += (_collect(fit, scratch / fit.name) for fit, _ in inner)
+                held_out = [(self._featurizer(fit, scratch / fit.name), rows) for fit, rows in inner]
+                first, seconds = self._featurizer(whole, target), [cost["seconds"] for cost in own]
+                sources.append(HeldOut(first, held_out) if held_out else first)
+                costs.append(own[0] | {"seconds": None if None in seconds else round(sum(seconds), 2)})
         write_json(folder / "fits.json", costs)
         return sources
 
+    def missing(self, stack: ExitStack) -> list[Fit]:
+        """Those that `fit_all` would find in the cache, had they been called. `stack` keeps what they read."""
+        fits = (fit for fold in range(self.manifest.fold_count) for fit, _ in self._plan(fold, stack))
+        return [fit for fit in fits if fit.examples and fit.is_lasting]
+
+    def _plan(self, fold: int, stack: ExitStack) -> list[tuple[Fit, set[int]]]:
+        """The fold's own encoder, and then each inner fold's with the rows that it never sees."""
+        self._begin(fold)
+        spec, where, name = self.spec, f"the train split of fold {fold}", weights_folder(Path(), fold).name
+        train, dev = (self._dialogues(fold, split) for split in ("train", "dev"))
+        if not (isinstance(spec.options, TunedOptions) and spec.options.gives_logits):
+            return [(self._fit_of(spec, train, dev, where, name, stack), set())]
+        count, key = spec.options.inner_folds, f"{spec.modality}.{spec.name}.inner_folds"
+        dealt = deal(self.manifest.utterances, train, dev, count, key) if count else []
+        plain = replace(spec, options=spec.options.model_copy(update={"inner_folds": 0, "answers": False}))
+        whole = self._fit_of(plain, train, dev, where, name, stack)  # it learns the same
+        if not whole.examples and not upgrades.has_heads(entry_folder("fitted", whole.key) / "weights"):
+            whole = self._fit_of(spec, train, dev, where, name, stack)
+        fits = [(whole, set[int]())]
+        for number, held in enumerate(dealt, 1):
+            rest = sorted(dialogue for others in dealt if others is not held for dialogue in others)
+            without = f"{where}, without inner fold {number} of {count}"
+            fit = self._fit_of(plain, rest, dev, without, f"fold{fold}.{number}", stack)
+            fits.append((fit, {row for dialogue in held for row in dialogue}))
+        return fits
+
     def _begin(self, fold: int) -> None:
-        self.spec, self.costs = self.by_fold[fold % len(self.by_fold)], []
+        self.spec = self.by_fold[fold % len(self.by_fold)]
         if self.clips:
             self.inputs = self.clips.keys[0]
             return
@@ -63,32 +144,16 @@ class Fitter:
         turns = zip(self.manifest.utterances, self.texts.turns, strict=True)
         self.inputs = [Turn(row.speaker, turn.text) if row.text else None for row, turn in turns]
 
-    def _fit_fold(self, fold: int, target: Path, scratch: Path) -> Source:
-        spec, where = self.spec, f"the train split of fold {fold}"
-        train, dev = (self._dialogues(fold, split) for split in ("train", "dev"))
-        if not (isinstance(spec.options, TunedOptions) and spec.options.gives_logits):
-            self._fit_once(spec, train, dev, target, where)
-            return self._featurizer(target)
-        count, key = spec.options.inner_folds, f"{spec.modality}.{spec.name}.inner_folds"
-        dealt = deal(self.manifest.utterances, train, dev, count, key) if count else []
-        plain = replace(spec, options=spec.options.model_copy(update={"inner_folds": 0, "answers": False}))
-        self._fit_once(plain, train, dev, target, where)  # it learns the same
-        if not upgrades.has_heads(target):
-            remove(target)
-            self._fit_once(spec, train, dev, target, where)
-        inner = []
-        for number, held in enumerate(dealt, 1):
-            rest = sorted(dialogue for others in dealt if others is not held for dialogue in others)
-            weights = scratch / f"fold{fold}.{number}"
-            self._fit_once(plain, rest, dev, weights, f"{where}, without inner fold {number} of {count}")
-            inner.append((self._featurizer(weights), {row for dialogue in held for row in dialogue}))
-        return HeldOut(self._featurizer(target), inner) if inner else self._featurizer(target)
-
-    def _featurizer(self, weights: Path) -> Featurizer:
+    def _featurizer(self, fit: Fit, weights: Path) -> Featurizer:
+        """Of a sound encoder only the top layers are left to run, which one GPU does."""
         load = partial(FromFrozenStates, clips=self.clips)
-        return Featurizer(replace(self.spec, weights=weights), partial(runner_for, load=load))
+        runner_of = partial(runner_for if self.clips else on_every_device, load=load)
+        return Featurizer(replace(fit.spec, weights=weights), runner_of)
 
-    def _fit_once(self, spec: ExtractorSpec, train: Dialogues, dev: Dialogues, target: Path, where: str) -> None:
+    def _fit_of(
+        self, keyed: ExtractorSpec, train: Dialogues, dev: Dialogues, where: str, name: str, stack: ExitStack
+    ) -> Fit:
+        """It runs the frozen layers over any clips, if the cache lacks the fit."""
         seen: list[Any] = [
             [
                 split.dialogues,
@@ -105,42 +170,17 @@ class Fitter:
             settings = {key: value for key, value in identity["settings"].items() if key != "pooling"}
             return [identity | {"settings": settings}, seen]
 
-        with ExitStack() as stack:
-            entry = stack.enter_context(spec.cache_entry("fitted", key_of, exclusive=True))
-            if not _is_finished(entry):
-                say(f"{spec.label}: fitting on {where}.")
-                started, frozen = time.monotonic(), stack.enter_context(frozen_states(self.spec))
-                lost = self._unusable_rows(frozen, train + dev) if frozen else {}
-                if not all(failure.lasting for failure in lost.values()):
-                    entry = Path(stack.enter_context(TemporaryDirectory(dir=entry)))  # another run may read them all
-                usable = ([[row for row in rows if row not in lost] for rows in split] for split in (train, dev))
-                examples = [replace(self._examples(split), frozen=frozen) for split in usable]
-                self._fit(examples, entry, target.name, started)
-            remove(entry / "scratch")
-            copy(entry / "weights", target)
-            self.costs.append(upgrades.fit_cost(entry))
-
-    def _fit(self, examples: list[Examples], entry: Path, name: str, started: float) -> None:
-        from scmm.pipeline.training.curves import curves
-        from scmm.pipeline.training.loop import Trainer
-
-        kind: Any = self.spec.kind
-        trainable = kind.trainable(self.spec.options, *examples, repeatable_device())
-        seconds, trainer = time.monotonic() - started, Trainer(trainable)
-        with curves(f"{self.spec.modality} {self.spec.name} {name}", entry.name) as draw:
-            trainer.fit(entry / "scratch/checkpoint.safetensors", draw)
-        cost = {
-            "parameters": sum(weight.numel() for weight in trainable.module.parameters()),
-            "trained_parameters": sum(
-                weight.numel() for weight in trainable.module.parameters() if weight.requires_grad
-            ),
-            "seconds": seconds + sum(epoch["seconds"] for epoch in trainer.history),
-        }
-        with replacing(entry / "weights") as draft:
-            draft.mkdir()
-            trainable.save(draft, [epoch["dev_score"] for epoch in trainer.history])
-        write_json(entry / "cost.json", cost)
-        write_text(entry / "checksum.txt", path_digest(entry / "weights"))
+        with keyed.cache_entry("fitted", key_of) as entry:
+            fit = Fit(self.spec, entry.name, None, where, name)
+            if _is_finished(entry):
+                return fit
+        started, frozen = time.monotonic(), stack.enter_context(frozen_states(self.spec))
+        lost = self._unusable_rows(frozen, train + dev) if frozen else {}
+        if not all(failure.lasting for failure in lost.values()):
+            fit = replace(fit, key=f"{fit.key}-{uuid4().hex}", is_lasting=False)
+            stack.callback(remove, entry_folder("fitted", fit.key))
+        train, dev = ([[row for row in rows if row not in lost] for rows in split] for split in (train, dev))
+        return replace(fit, examples=(self._examples(train), self._examples(dev)), seconds=time.monotonic() - started)
 
     def _unusable_rows(self, frozen: StateCache, dialogues: Dialogues) -> dict[int, Failure]:
         """Found by running the frozen layers over the clips."""
@@ -176,6 +216,15 @@ class Fitter:
             tasks=[self.manifest.task(name) for name in tasks],
             labels=[self.manifest.labels(name)[rows] for name in tasks],
         )
+
+
+def _collect(fit: Fit, target: Path) -> dict[str, Any]:
+    """Copies its weights, and gives its cost."""
+    with fit.entry() as entry:
+        if not _is_finished(entry):
+            raise ScmmError(f"A fit of {fit.spec.label} was removed from the cache before it was read. Run it again.")
+        copy(entry / "weights", target)
+        return upgrades.fit_cost(entry)
 
 
 def _is_finished(entry: Path) -> bool:

@@ -1,6 +1,7 @@
 """One run of the dialogue model: trained, calibrated, and kept in the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import accumulate
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scmm.errors import DivergedError
 from scmm.extractors.trainable import label_tensor
 from scmm.models.network import Network
 from scmm.models.passthrough import pass_on
@@ -17,7 +19,7 @@ from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.storage.entries import use_entry
-from scmm.pipeline.storage.files import remove
+from scmm.pipeline.storage.files import remove, write_text
 from scmm.pipeline.storage.frozen_weights import find_frozen, keep_frozen
 from scmm.pipeline.storage.hashing import code_digest, digest
 from scmm.pipeline.storage.tensors import load_checkpoint, save_checkpoint
@@ -66,12 +68,25 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             training = DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.swaps, run.left_out, transfer)
             if transfer:
                 transfer.tell()
-            (trainer := Trainer(training)).fit(folder / "scratch/checkpoint.safetensors", draw)
+            with _noting_divergence(folder / "diverged.txt"):
+                (trainer := Trainer(training)).fit(folder / "scratch/checkpoint.safetensors", draw)
             finished = _finish(blueprint, dataset, run, trainer) | {"not_loaded": transfer and transfer.not_loaded}
             save_checkpoint(folder / "finished.safetensors", finished)
         remove(folder / "scratch")
     vars(run).update(finished["run"], started_from=transfer and transfer.record)
     return finished["weights"]
+
+
+@contextmanager
+def _noting_divergence(note: Path) -> Iterator[None]:
+    """It would diverge again, so a search that is replayed need not train it."""
+    if note.exists():
+        raise DivergedError(note.read_text(encoding="utf-8"))
+    try:
+        yield
+    except DivergedError as error:
+        write_text(note, str(error))
+        raise
 
 
 def _finished(blueprint: Blueprint, file: Path) -> dict[str, Any] | None:

@@ -59,7 +59,6 @@ def fail(error):
     ("job", "kind", "message"),
     [
         (partial(fail, DivergedError("not finite")), DivergedError, "not finite"),
-        (partial(fail, MemoryError()), ScmmError, "Out of memory"),
         (lambda: 1 / 0, RuntimeError, "ZeroDivisionError"),
         (lambda: os.kill(os.getpid(), signal.SIGKILL), ScmmError, "exit code -9.*SCMM_WORKERS"),
     ],

@@ -1,17 +1,13 @@
-"""Runs a study in this process. test_studies.py has the ones that DVC runs."""
+"""Runs a study in this process."""
 
 import json
 import random
-import shutil
 from contextlib import nullcontext
-from pathlib import Path
 from unittest.mock import patch
 
-from scmm.pipeline.config.loading import load_config, read_yaml
-from scmm.pipeline.stages import STAGES, evaluate, run_stage
+from scmm.pipeline.stages import evaluate
 from scmm.pipeline.studies import running
 from scmm.pipeline.studies.comparing import Standing
-from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.studies.tables import write_main_table
 from tests.workspace import UNDRAWN, text_rows, write_table
 
@@ -41,22 +37,19 @@ def rows_of_every_kind(dialogues=12):
 
 def run_in_process(workspace, trials=None, charts=False, **study):
     """Returns its folder. No variant gets a report, and the page has its charts only where a test asks."""
-
-    def repro(command, environment):
-        file = Path(command[-1])
-        for name in read_yaml(file)["stages"]["variant"]["foreach"]:
-            folders = folders_of(file.parent, name)
-            for stage in STAGES[2:]:
-                run_stage(stage, load_config(folders.data.parent / "params.yaml"), folders)
-            shutil.rmtree(folders.data / "features")
-
     with (
-        patch.object(running, "run_to_end", repro),
         patch.object(evaluate, "write_report"),
         nullcontext() if charts else patch("scmm.pipeline.studies.page._drawn", return_value=UNDRAWN),
     ):
         running.run_study(write_study(workspace, **study), workspace.config, trials)
     return workspace.root / "studies/mine"
+
+
+def search_alone(workspace, file, listing):
+    """Without the winners' runs."""
+    plan = running.plan_study(file, workspace.config)
+    with running._at_work() as (workers, scratch):
+        running._searched(plan, running._searches(plan, scratch), workers, scratch, listing)
 
 
 def answers(rows, task="emotion", right=0.6, seed=0):

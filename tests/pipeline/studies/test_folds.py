@@ -16,7 +16,15 @@ from scmm.pipeline.studies import running, search
 from scmm.pipeline.studies.plan import plan_study
 from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.targets.single_label import SingleLabel
-from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, run_in_process, write_study, write_tables
+from tests.pipeline.studies.studying import (
+    KINDS,
+    LINEAR,
+    rows_of_every_kind,
+    run_in_process,
+    search_alone,
+    write_study,
+    write_tables,
+)
 from tests.workspace import read_csv, text_rows, write_table
 
 pytestmark = pytest.mark.slow
@@ -136,8 +144,8 @@ def test_a_folds_test_labels_do_not_steer_its_search(workspace, monkeypatch):
     file = write_study(workspace, variants={"a": {}}, search={"trials": 3, "ranges": RATE})
 
     def trials_of(rows):
-        running._searched(plan_study(file, workspace.table(rows).config), workspace.root / "study")
-        trials = read_csv(workspace.root / "study/trials.csv")
+        search_alone(workspace.table(rows), file, workspace.root / "trials.csv")
+        trials = read_csv(workspace.root / "trials.csv")
         return [[one for one in trials if one["fold"] == fold] for fold in "012"]
 
     rows = in_folds(rows_of_every_kind(18))

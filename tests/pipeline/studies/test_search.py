@@ -5,12 +5,12 @@ import pytest
 
 from scmm import ScmmError
 from scmm.pipeline.config.loading import read_yaml
-from scmm.pipeline.studies import running, search
+from scmm.pipeline.studies import search
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
 from scmm.pipeline.training.dataset import Dataset
 from scmm.pipeline.training.loop import Trainer
 from tests.pipeline.stages.commands import CHECKOUT
-from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, run_in_process, write_study
+from tests.pipeline.studies.studying import KINDS, LINEAR, rows_of_every_kind, run_in_process, search_alone, write_study
 from tests.workspace import read_csv
 
 pytestmark = pytest.mark.slow
@@ -35,7 +35,7 @@ def corpus(workspace):
 def searched(workspace, trials, ranges=RATE, **more):
     """The lines of trials.csv, without the winners' runs."""
     file = write_study(workspace, variants={"a": {}}, search={"trials": trials, "ranges": ranges, **more})
-    running._searched(plan_study(file, workspace.config), workspace.root / "studies/mine")
+    search_alone(workspace, file, workspace.root / "studies/mine/trials.csv")
     return read_csv(workspace.root / "studies/mine/trials.csv")
 
 

@@ -1,7 +1,6 @@
 import json
 import re
 import sys
-from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -21,7 +20,7 @@ from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.targets.single_label import SingleLabel
 from tests.pipeline.extraction.processes import has_ended, wait_until
 from tests.pipeline.studies.studying import write_study, write_tables
-from tests.workspace import read_csv, text_rows, write_table
+from tests.workspace import UNDRAWN, read_csv, text_rows, write_table
 
 
 @pytest.mark.parametrize("name", shipped_studies())
@@ -70,32 +69,37 @@ def test_a_study_named_in_chinese_keeps_its_name(workspace):
 
 
 @pytest.mark.slow
-def test_dvc_runs_a_study_and_resumes_it(workspace, capfd):
-    assert main(["init", "."]) == 0
-    plugin = workspace.root / "model.py"
-    # DVC's order varies, so whichever variant comes second fails.
-    plugin.write_text(
+def test_a_study_resumes_and_does_again_only_what_has_changed(workspace, capsys, monkeypatch):
+    monkeypatch.setattr(evaluate, "write_report", lambda *_: None)
+    monkeypatch.setattr("scmm.pipeline.studies.page._drawn", lambda *_: UNDRAWN)
+    (workspace.root / "model.py").write_text(
         "import pathlib, scmm\n"
-        f"root = pathlib.Path({str(workspace.root)!r})\n"
         "class Plain(scmm.Model):\n"
         "    width = 64\n"
         "    def forward(self, batch):\n"
-        "        assert not ((root / 'stop').exists() and any(root.glob('studies/**/metrics.json')))\n"
+        "        assert not (pathlib.Path('stop').exists() and self.epoch == 3)\n"
         "        return scmm.Encoding(batch.concatenated())\n"
     )
-    workspace.table(text_rows()).set({"corpus.root": "corpus"})
-    workspace.set({"model": {"name": "plugin", "plugin.file": "model.py"}})
-    variants = {"plain": {}, "own $(model)": {"train.learning_rate": 0.002}}
-    command = ["study", write_study(workspace, variants=variants)]
+    workspace.table(text_rows()).set({"model": {"name": "plugin", "plugin.file": "model.py"}, "corpus.root": "corpus"})
+    variants = {"plain": {}, "own $(model)": {"train.epochs": 3}}
+
+    def epochs_and_evaluations():
+        assert main(["study", write_study(workspace, variants=variants, settings={"train.seeds": [0]})]) == 0
+        printed = capsys.readouterr().out
+        return re.findall(r"epoch +(\d)  loss", printed), re.findall("Results are in .*/(.*)/results", printed)
+
     (workspace.root / "stop").touch()
-    assert main(command) == 1
-    printed = capfd.readouterr()
-    started = re.findall("Running stage '.*@(.*)'", printed.out)
-    assert "Run it again" in printed.err and sorted(started) == ["own-model", "plain"]
+    assert main(["study", write_study(workspace, variants=variants, settings={"train.seeds": [0]})]) == 1
+    assert "model.py, line 5: AssertionError" in capsys.readouterr().err
     (workspace.root / "stop").unlink()
-    assert main(command) == 0
-    assert re.findall("Running stage '.*@(.*)'", capfd.readouterr().out) == started[1:]
+    assert epochs_and_evaluations() == (["3"], ["plain", "own-model"])
     assert {line["variant"] for line in read_csv(workspace.root / "studies/mine/table.csv")} == set(variants)
+    assert epochs_and_evaluations() == ([], [])
+    (workspace.root / "studies/mine/variants/plain/results/predictions.csv").write_text("damaged")
+    assert epochs_and_evaluations() == ([], ["plain"])
+    variants["own $(model)"] = {"train.epochs": 1}
+    assert epochs_and_evaluations() == (["1"], ["own-model"])
+    assert not [*workspace.root.glob("studies/**/features"), *workspace.root.glob("data/.runs/*")]
 
 
 def tables_of(workspace, scores, dialogues=2, **study):
@@ -238,19 +242,10 @@ def test_holms_correction():
 
 @pytest.mark.slow
 def test_kill_9_ends_all_of_a_studys_processes(workspace, small_demo):
-    assert main(["init", "."]) == 0
     changes = {"text.extractor": "none", "video.extractor": "none", "audio.plugin.options.pause": 600}
     workspace.set({"corpus.root": str(small_demo), **changes})
     command = [sys.executable, "-m", "scmm", "study", write_study(workspace, variants={"a": {}})]
     with psutil.Popen(command) as study:
-
-        def extracting():
-            with suppress(psutil.Error):
-                return any(
-                    "extract_audio" in one.cmdline() and one.children() for one in study.children(recursive=True)
-                )
-
-        wait_until(extracting)
-        processes = study.children(recursive=True)
+        processes = wait_until(lambda: study.children(recursive=True))
         study.kill()
-    assert len(processes) >= 4 and wait_until(lambda: all(map(has_ended, processes)), 10)
+    assert wait_until(lambda: all(map(has_ended, processes)), 10)

@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from scmm import ScmmError
 from scmm.pipeline.artifacts.model_folder import read_model
-from scmm.pipeline.training.curves import curves
+from scmm.pipeline.training.curves import curves, curves_under
 from scmm.pipeline.training.loop import Trainer
 from tests.workspace import text_rows
 
@@ -62,10 +62,8 @@ def test_points_appear_as_it_trains_and_once_each_after_a_resume(workspace, boar
 
 
 def test_a_studys_run_is_named_by_its_variant(board, tmp_path, monkeypatch):
-    (variant := tmp_path / "paper/studies/ablation/variants/no_audio").mkdir(parents=True)
-    monkeypatch.chdir(variant)
     monkeypatch.setenv("DVC_ROOT", str(tmp_path / "paper"))
-    with curves("../a b", "0123456789") as draw:
+    with curves_under("ablation", "no_audio"), curves("../a b", "0123456789") as draw:
         draw([{"dev_score": 0.5}])
     assert points(board) == {"paper/ablation/no_audio/-a-b": [(1, 0.5)]}
 

@@ -207,11 +207,11 @@ def test_an_encoder_that_learned_without_a_stalled_clip_is_not_kept(workspace, w
 
 
 def test_a_fitted_sound_encoder_is_guarded_beside_text_and_its_cost_is_recorded(workspace, whisper, monkeypatch):
-    monkeypatch.setattr("scmm.pipeline.stages.train.overconfidence", lambda dataset, modality, tasks: 0.5)
+    monkeypatch.setattr("scmm.pipeline.training.jobs.overconfidence", lambda dataset, modality, tasks: 0.5)
     sound(workspace, whisper).set({"text.extractor": "plugin", "model.name": "linear"}).run(*STAGES[:-1])
     assert json.loads((workspace.folders.model / "runs.json").read_text())[0]["swaps"] == {"audio": 0.5}
     guarded = workspace.weights
-    monkeypatch.setattr("scmm.pipeline.stages.train.overconfidence", lambda *_: 0)
+    monkeypatch.setattr("scmm.pipeline.training.jobs.overconfidence", lambda *_: 0)
     assert workspace.run("train").weights != guarded
     (cost,) = json.loads((workspace.folders.model / "extractors/audio/fits.json").read_text())
     assert cost["seconds"] > 0 and cost["parameters"] >= cost["trained_parameters"] > 4 * 16 * 16
@@ -221,7 +221,7 @@ def test_fine_tuned_text_has_a_fixed_swap_alone_and_a_measured_one_beside_sound(
     def swaps():
         return json.loads((workspace.run(*STAGES[:-1]).folders.model / "runs.json").read_text())[0]["swaps"]
 
-    monkeypatch.setattr("scmm.pipeline.stages.train.overconfidence", lambda *_: 0.6)
+    monkeypatch.setattr("scmm.pipeline.training.jobs.overconfidence", lambda *_: 0.6)
     block = text(workspace, bert).set({"model.name": "linear"}).settings["text"]
     assert recipes()["meld-roberta"].config.train.text_swap is None and swaps() == {"text": 0.3}
     sound(workspace, whisper).set({"text": block, "audio.extractor": "plugin"})
