@@ -47,12 +47,12 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "stages": Part("Every stage, from 720p clips", 12, "benchmarks.gpu_stages"),
-    "study": Part("A study, in turn and side by side", 17, "benchmarks.gpu_study"),
+    "stages": Part("Every stage, from 720p clips", 11, "benchmarks.gpu_stages"),
+    "study": Part("A study, in turn and side by side", 20, "benchmarks.gpu_study"),
     "llm": Part("The language model", 6, "benchmarks.gpu_llm"),
-    "epochs": Part("Epochs and encoders", 9, "benchmarks.gpu_parts"),
+    "epochs": Part("Epochs and encoders", 8, "benchmarks.gpu_parts"),
     "tests": Part(
-        "Tests", 12, "pytest --noconftest -p no:cacheprovider -q --tb=short --basetemp=tmp tests/test_gpu.py"
+        "Tests", 11, "pytest --noconftest -p no:cacheprovider -q --tb=short --basetemp=tmp tests/test_gpu.py"
     ),
 }
 

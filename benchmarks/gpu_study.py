@@ -1,4 +1,4 @@
-"""24 trainings of SCMM on one GPU, in turn and side by side: a part of `python -m benchmarks.gpu`."""
+"""A study of 24 trainings on one GPU, in turn and side by side: a part of `python -m benchmarks.gpu`."""
 
 import os
 import sys
@@ -8,16 +8,15 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.gpu_commands import run_module, run_stages
+from benchmarks.gpu_commands import run_module
 from benchmarks.gpu_use import gpu_use
 from benchmarks.training import CLASSES, MELD, Size
-from scmm.pipeline.artifacts.folders import WORKSPACE
-from scmm.pipeline.storage.files import read_json, write_csv, write_json
+from scmm.pipeline.storage.files import read_json, remove, write_csv, write_json
 
 WAYS = {"in turn": {"SCMM_WORKERS": "1"}, "side by side": {}}
 
 
-def make_workspace(size: Size, trainings: int, epochs: int) -> None:
+def make_workspace(size: Size, variants: int, seeds: int, epochs: int) -> None:
     """The features tell a little of the labels, so that each seed has scores of its own."""
     random, rows, classes = np.random.default_rng(0), [], CLASSES["emotion"]
     for split, (dialogues, utterances) in (size.splits | {"test": (2, 8)}).items():
@@ -29,7 +28,7 @@ def make_workspace(size: Size, trainings: int, epochs: int) -> None:
     write_csv(Path("corpus/utterances.csv"), ("id", "split", "dialogue", "speaker", "emotion"), rows)
     params = {"corpus": {"format": "table", "root": "corpus"}}
     params["train"] = {
-        "seeds": list(range(trainings)),
+        "seeds": list(range(seeds)),
         "epochs": epochs,
         "patience": epochs,
         "screen_modalities": False,
@@ -40,30 +39,36 @@ def make_workspace(size: Size, trainings: int, epochs: int) -> None:
         np.savez(f"{modality}.npz", ids=[row[0] for row in rows], features=vectors)
         params[modality] = {"extractor": "precomputed", "precomputed": {"file": f"{modality}.npz"}}
     write_json(Path("params.yaml"), params)
+    rates = {f"rate{number}": {"train.learning_rate": 0.0005 / number} for number in range(1, variants + 1)}
+    write_json(Path("rates.yaml"), {"variants": rates})
 
 
-def train(way: str) -> tuple[float, np.ndarray]:
-    """The seconds, and trainings × epochs × dev's score and loss. Each way has an empty cache."""
-    ran = run_module("scmm", "stage", "train", SCMM_CACHE=str(Path(way).absolute()), **WAYS[way])
-    histories = [run["history"] for run in read_json(WORKSPACE.model / "runs.json")]
+def run_study(way: str) -> tuple[np.ndarray, np.ndarray]:
+    """The seconds in all and of the trainings, and trainings × epochs × dev's score and loss."""
+    remove(Path("studies"))
+    ran = run_module("scmm", "study", "rates.yaml", SCMM_CACHE=str(Path(way).absolute()), **WAYS[way])
+    files = sorted(Path("studies").glob("*/variants/*/data/model/runs.json"))
+    histories = [run["history"] for file in files for run in read_json(file)]
+    start, end = ran.times_of("Training scmm")[0], ran.times_of("Kept epoch")[len(histories) - 1]
     first, last = (median(history[place]["seconds"] for history in histories) for place in (0, -1))
-    print(f"| {way} | {ran.seconds:.1f} | {first:.2f} | {last:.2f} | {gpu_use(ran.start, ran.end)} |")
-    return ran.seconds, np.array([[(one["dev_score"], one["dev_loss"]) for one in history] for history in histories])
+    print(f"| {way} | {ran.seconds:.1f} | {end - start:.1f} | {first:.2f} | {last:.2f} | {gpu_use(start, end)} |")
+    on_dev = [[(epoch["dev_score"], epoch["dev_loss"]) for epoch in history] for history in histories]
+    return np.array([ran.seconds, end - start]), np.array(on_dev)
 
 
 def main(epochs: int) -> None:
-    size, trainings = MELD, 24
+    size, variants, seeds = MELD, 3, 8
     if os.environ["SCMM_DEVICE"] == "cpu":
-        size, trainings = replace(MELD, splits={"train": (4, 20), "dev": (2, 14)}), 2
+        size, variants, seeds = replace(MELD, splits={"train": (4, 20), "dev": (2, 14)}), 1, 2
     Path("study").mkdir()
     os.chdir("study")
-    make_workspace(size, trainings, epochs)
-    run_stages("configure", "prepare", "extract_text", "extract_audio", "extract_video")
-    print(f"{trainings} trainings of {epochs} epochs, on {size.splits['train'][1]:,} utterances.\n")
-    print("| | seconds, whole process | a training's first epoch | its last | GPU |\n|---|--:|--:|--:|---|")
-    (together, found), (in_turn, expected) = train("side by side"), train("in turn")
-    score, loss = np.abs(found - expected).max((0, 1))
-    print(f"\nSide by side is {in_turn / together:.1f} times as fast.")
+    make_workspace(size, variants, seeds, epochs)
+    print(f"{variants * seeds} trainings of {epochs} epochs, on {size.splits['train'][1]:,} utterances.\n")
+    print("| seconds | whole study | its trainings | a training's first epoch | its last | GPU in the trainings |")
+    print("|---|--:|--:|--:|--:|---|")
+    (together, found), (in_turn, expected) = run_study("side by side"), run_study("in turn")
+    (whole, trainings), (score, loss) = in_turn / together, np.abs(found - expected).max((0, 1))
+    print(f"\nSide by side, the whole study is {whole:.1f} times as fast, and its trainings {trainings:.1f} times.")
     print(f"Dev scores differ by at most {score:.1e}, and dev losses by {loss:.1e}.")
     if score or loss:
         sys.exit("The two ways give other results.")
