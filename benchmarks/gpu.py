@@ -33,9 +33,9 @@ PACKAGES = {  # and the modules that they bring
     name: name.replace("-", "_")
     for name in (
         *("anyascii", "av", "chardet", "filelock", "fonttools", "ftfy", "huggingface-hub", "jinja2", "markupsafe"),
-        *("matplotlib", "numpy", "peft", "platformdirs", "psutil", "pyarrow", "pydantic", "pytest", "rapidfuzz"),
-        *("ruamel.yaml", "safetensors", "scipy", "soxr", "tabulate", "threadpoolctl", "timm", "torch", "torchvision"),
-        *("tqdm", "transformers", "xxhash"),
+        *("matplotlib", "numpy", "pandas", "peft", "platformdirs", "psutil", "pyarrow", "pydantic", "pytest"),
+        *("rapidfuzz", "ruamel.yaml", "safetensors", "scipy", "soxr", "tabulate", "threadpoolctl", "timm", "torch"),
+        *("torchvision", "tqdm", "transformers", "xxhash"),
     )
 } | {"fonttools": "fontTools", "opencv-python-headless": "cv2", "scikit-learn": "sklearn"}
 
