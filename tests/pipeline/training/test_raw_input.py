@@ -226,6 +226,10 @@ def test_the_cache_follows_the_clips_of_train_and_dev_and_is_filled_again(worksp
         workspace.run(stage)
         assert "audio raw: 0 cached, 21 to compute" in capsys.readouterr().out
     assert workspace.weights == weights
+    for folder in (list_entries()[0].folder.parents[1], workspace.root / "corpus"):  # as in a clone after `dvc pull`
+        shutil.rmtree(folder)
+    with pytest.raises(ScmmError, match="reads raw clips, which are neither in the cache nor at"):
+        workspace.run("train")
 
 
 def test_clips_in_use_are_not_pruned_and_a_loader_says_when_they_were(workspace, monkeypatch):
@@ -296,9 +300,10 @@ def test_frames_follow_the_fit_and_the_faces_of_the_video_section(workspace, sha
     rows = [row | {"video": "clip.mp4", "start": "0", "end": "0.4"} for row in text_rows(4, 3)]
     workspace.table(rows, NO_EXTRACTOR | {"model.name": "plugin"})
     shutil.copy(clip, workspace.root / "corpus/clip.mp4")
-    whole, centre = first_frame(workspace), first_frame(workspace, fit="centre")
+    whole, centre = first_frame(workspace, fit="whole"), first_frame(workspace, fit="centre")
     middle = Image.fromarray(whole).resize((96, 96), box=(21, 0, 75, 96))  # a square of a picture of 16:9
     assert np.abs(centre - np.float32(middle)).mean() < 5 < np.abs(centre - np.float32(whole)).mean()
     face = first_frame(workspace, fit="whole", faces={"detector": "yunet", "weights": str(yunet)})
     assert min(np.abs(face - np.float32(other)).mean() for other in (whole, centre)) > 5
     assert len([entry for entry in list_entries() if entry.kind == "clips"]) == 3  # the loader's are the stage's
+    assert not workspace.config.modalities
