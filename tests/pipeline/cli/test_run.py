@@ -25,10 +25,10 @@ from scmm.pipeline.config.loading import load_config, make_config, read_yaml
 from scmm.pipeline.config.python_values import plain_settings
 from scmm.pipeline.storage.files import write_json
 from tests.pipeline.extraction.processes import has_ended, wait_until
-from tests.workspace import NO_MEDIA, QUICK, text_rows, write_table
+from tests.workspace import NO_MEDIA, QUICK, UNDRAWN, text_rows, write_table
 
-PLUGIN = """\
-import os, time, scmm, torch
+PLUGIN = f"""\
+import os, sys, time, scmm, torch
 
 class Mine(scmm.Model):
     def __init__(self, options, widths):
@@ -37,6 +37,8 @@ class Mine(scmm.Model):
 
     def forward(self, batch):
         time.sleep(float(os.environ.get("PAUSE", 0)))
+        if report := sys.modules.get("scmm.pipeline.report.report"):  # drawing is slow, and the notebook's test draws
+            report._saved, report.tsne_maps = lambda *_: {UNDRAWN}, lambda _: ()
         return scmm.Encoding(self.dense(batch.concatenated()))
 """
 WAITER = """\
