@@ -1,33 +1,82 @@
-"""SCMM's operations in an epoch, and several seeds in turn and side by side, on benchmarks/training.py's features.
+"""An epoch of SCMM on a busy machine, and several seeds side by side, on benchmarks/training.py's features.
 
 python -m benchmarks.epoch
 """
 
 import argparse
+import os
+import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
 
-from torch.utils._python_dispatch import TorchDispatchMode
+from scmm.pipeline.runtime.resources import repeatable_device, wait_without_spinning, worker_count
 
-from benchmarks.training import MELD, make_blueprint, random_dataset, time_model
-from scmm.pipeline.runtime.resources import repeatable_device, worker_count
-from scmm.pipeline.runtime.side_by_side import side_by_side
+SCMM, SPINNING = "scmm", "OpenMP's default"
 
 
-class Operations(TorchDispatchMode):
-    """Counts those that reach a kernel, of which a GPU launches each one apart."""
+def serve_epochs(way: str) -> None:
+    """Times one for each line of its input. OpenMP reads its settings once, so each way has a process."""
+    if way == SCMM:
+        wait_without_spinning()
+    from benchmarks.training import CLASSES, MELD, DialogueTraining, Trainer, make_blueprint, random_dataset, time_epoch
 
-    count = 0
+    dataset = random_dataset(MELD, repeatable_device())
+    trainer = Trainer(DialogueTraining(make_blueprint("scmm", MELD), dataset, tuple(CLASSES), 0))
+    for _ in sys.stdin:
+        print(time_epoch(trainer)[1], flush=True)
 
-    def __torch_dispatch__(self, operation: Any, types: Any, given: Any = (), named: Any = None) -> Any:
-        self.count += not operation.is_view
-        return operation(*given, **named or {})
+
+@contextmanager
+def running(*arguments: str) -> Iterator[subprocess.Popen]:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "GOMP_"))}
+    command, pipe = [sys.executable, *arguments], subprocess.PIPE
+    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True, bufsize=1) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
-def compare_side_by_side(epoch: Callable[[], object], epochs: int) -> None:
-    jobs, seconds = [lambda: [epoch() for _ in range(epochs)]] * worker_count(), []
+def median_epochs(servers: dict[str, subprocess.Popen], rounds: int) -> dict[str, float]:
+    seconds: dict[str, list[float]] = {way: [] for way in servers}
+    for _ in range(rounds):  # in turn, so that a slow minute hits both
+        for way, server in servers.items():
+            print(file=server.stdin)
+            seconds[way].append(float(server.stdout.readline()))
+    return {way: statistics.median(some) for way, some in seconds.items()}
+
+
+def compare_on_a_busy_machine(rounds: int) -> None:
+    with ExitStack() as stack:
+        servers = {way: stack.enter_context(running("-m", __spec__.name, "--serve", way)) for way in (SCMM, SPINNING)}
+        median_epochs(servers, 1)  # warms up
+        alone = median_epochs(servers, rounds)
+        with running("-c", "while True: pass"):
+            beside = median_epochs(servers, max(1, rounds // 3))
+    print("| threads wait as in | seconds alone | beside one busy process | ratio |\n|---|--:|--:|--:|")
+    for way in servers:
+        print(f"| {way} | {alone[way]:.2f} | {beside[way]:.2f} | {beside[way] / alone[way]:.2f} |")
+    print(f"Alone, scmm takes {alone[SCMM] / alone[SPINNING]:.3f} times as long.", flush=True)
+
+
+def train_epochs(count: int) -> None:
+    from benchmarks.training import MELD, make_blueprint, random_dataset, time_model
+
+    dataset = random_dataset(MELD, repeatable_device())
+    for _ in range(count):
+        time_model(make_blueprint("scmm", MELD), dataset)
+
+
+def compare_side_by_side(epochs: int) -> None:
+    from benchmarks.epoch import train_epochs  # by a name that another process can import
+    from scmm.pipeline.runtime.side_by_side import side_by_side
+
+    train_epochs(1)  # warms up
+    jobs, seconds = [partial(train_epochs, epochs)] * worker_count(), []
     for results in ((job() for job in jobs), side_by_side(jobs)):
         started = time.perf_counter()
         list(results)
@@ -38,13 +87,17 @@ def compare_side_by_side(epoch: Callable[[], object], epochs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="times are the mean of this many epochs a seed")
-    rounds = parser.parse_args().rounds
-    epoch = partial(time_model, make_blueprint("scmm", MELD), random_dataset(MELD, repeatable_device()))
-    with Operations() as operations:
-        epoch()  # which also warms up
-    print(f"{operations.count:,} operations an epoch.")
-    compare_side_by_side(epoch, rounds)
+    parser.add_argument("--rounds", type=int, default=9, help="epochs alone; the other parts have a third as many")
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.serve:
+        return serve_epochs(options.serve)
+    os.environ["SCMM_DEVICE"] = "cpu"
+    if sys.platform == "linux":  # so that the busy process has no core of its own
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    wait_without_spinning()
+    compare_on_a_busy_machine(options.rounds)
+    return compare_side_by_side(max(1, options.rounds // 3))
 
 
 if __name__ == "__main__":
