@@ -135,6 +135,12 @@ def plan_study(name: str, base: Config, search_trials: int | None = None) -> Pla
             notes.append(f'"{variant}" is left out, since it needs steps. Set audio.steps, say, to 50.')
             continue
         configs = [_checked(merged(settings, point), f'{name}, variant "{variant}"') for point in points]
+        names_input = name in shipped_studies() and any("extractor" in own.get(one, ()) for one in MODALITIES)
+        if names_input and (raw := choose_model(configs[0].model).raw):
+            raise ScmmError(
+                f'{name}: the model reads {" and ".join(raw)} raw, so "{variant}" would have more input than its name '
+                "says. Set model.name to a model of features, such as scmm."
+            )
         if len({(config.train.seeds, config.evaluate.splits) for config in configs}) > 1:
             raise ScmmError(
                 f"{name}: the grid changes train.seeds or evaluate.splits, but its points must be scored in the same "

@@ -20,6 +20,7 @@ from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.targets.single_label import SingleLabel
 from tests.pipeline.extraction.processes import has_ended, wait_until
 from tests.pipeline.studies.studying import write_study, write_tables
+from tests.raw_corpus import PLUGINS
 from tests.workspace import UNDRAWN, read_csv, text_rows, write_table
 
 
@@ -61,6 +62,13 @@ def test_a_mistake_is_found_before_any_work(workspace, study, message):
     with pytest.raises(ScmmError, match=message):
         run_study(write_study(workspace, **study), workspace.config)
     assert not (workspace.root / "studies").exists()
+
+
+def test_a_shipped_study_of_extractors_refuses_a_model_that_reads_raw_input():
+    config = make_config({"model": {"name": "plugin", "plugin": {"file": str(PLUGINS), "name": "Listener"}}})
+    with pytest.raises(ScmmError, match="reads text and audio raw"):
+        plan_study("pride-love", config)
+    assert plan_study("ablation", config).trials  # it names SCMM
 
 
 def test_a_study_named_in_chinese_keeps_its_name(workspace):
