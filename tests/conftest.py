@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.ray_cluster import ray_on_loopback
 from tests.workspace import Workspace
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -74,6 +75,13 @@ def small_demo(tmp_path_factory):
     root = tmp_path_factory.mktemp("small") / "demo"
     generate_demo(root, {"train": 48, "dev": 16, "test": 16})
     return root
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The environment that joins it, and its head."""
+    with ray_on_loopback(tmp_path_factory.mktemp("node")) as started:
+        yield started
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Computes vectors on a Ray cluster. Each actor runs what one machine would, and returns its vectors."""
 
 import logging
-import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,9 +17,9 @@ from scmm.pipeline.extraction.runners import LocalRunner, Runner
 from scmm.pipeline.extraction.spec import ExtractorSpec, choose_extractor
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import ray_address
-from scmm.pipeline.runtime.resources import requested_device
+from scmm.pipeline.runtime.ray_cluster import RETRIES, connect, shape_of
+from scmm.pipeline.runtime.resources import use_place
 
-_RETRIES = 3
 # A task is a few seconds' work, which is all that a lost node costs.
 _CLIPS_PER_CORE, _TEXTS_PER_TASK, _DIALOGUES_PER_TASK = 8, 256, 16
 
@@ -44,18 +43,9 @@ def runner_for(spec: ExtractorSpec, load: Callable[[ExtractorSpec], Runner] = Lo
 
 class ClusterRunner:
     def __init__(self, spec: ExtractorSpec) -> None:
-        self.ray = _connect(address := ray_address())
-        resources = self.ray.cluster_resources()
-        cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-        requested = requested_device() if spec.kind.uses_device else "cpu"
-        if requested not in (None, "cpu") and not gpus:
-            raise ScmmError(f"SCMM_DEVICE is {requested}, but the Ray cluster has no GPU. Fix that, or set it to cpu.")
-        if not cores:
-            raise ScmmError(f"The Ray cluster at {address} has no cores yet. Start its workers, and run again.")
-        device = "cuda" if gpus and requested != "cpu" else "cpu"
-        self.actors = gpus if device == "cuda" else cores
-        gpu_nodes = (node["Resources"] for node in self.ray.nodes() if node["Alive"] and "GPU" in node["Resources"])
-        each = max(1, int(min(node.get("CPU", 0) // node["GPU"] for node in gpu_nodes))) if device == "cuda" else 1
+        self.ray = _connect()
+        device, gpus, cores, each = shape_of(self.ray, spec.kind.uses_device)
+        self.actors = gpus or sum(cores)
         section, weights = spec.resolved_section(), spec.weights and spec.weights.absolute()
         self.settings = _ActorSettings(spec.modality, section, spec.software, weights, device, each)
         texts = _DIALOGUES_PER_TASK if spec.reads_dialogues else _TEXTS_PER_TASK
@@ -66,7 +56,7 @@ class ClusterRunner:
         return None
 
     def run(self, jobs: list[Any]) -> Outcomes:
-        remaining, data = iter(jobs), _connect(ray_address()).data
+        remaining, data = iter(jobs), _connect().data
         tasks = [{"jobs": pickle.dumps(some)} for some in iter(lambda: list(islice(remaining, self.task_size)), [])]
         results = data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
             _Actor,
@@ -75,8 +65,8 @@ class ClusterRunner:
             compute=data.ActorPoolStrategy(min_size=1, max_size=min(self.actors, len(tasks))),
             num_cpus=self.settings.cores,
             num_gpus=int(self.settings.device == "cuda"),
-            max_restarts=_RETRIES,
-            max_task_retries=_RETRIES,
+            max_restarts=RETRIES,
+            max_task_retries=RETRIES,
         )
         told: set[str] = set()
         try:
@@ -115,7 +105,7 @@ class _Actor:
 
     def _load(self) -> LocalRunner:
         settings = self.settings
-        os.environ.update(SCMM_DEVICE=settings.device, SCMM_WORKERS=str(settings.cores))
+        use_place(settings.device, settings.cores)
         spec = choose_extractor(
             settings.modality, make_config({settings.modality: settings.section}).section(settings.modality)
         )
@@ -126,22 +116,10 @@ class _Actor:
         return runner
 
 
-def _connect(address: str) -> Any:
-    from unittest.mock import patch
+def _connect() -> Any:
+    connect()
+    import ray.data
 
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
-        import ray
-        import ray.data
-    except ImportError as error:
-        raise ScmmError("RAY_ADDRESS is set, but Ray is not installed. Install scmm[ray], or unset it.") from error
-    try:
-        # For the address `local`. Even with the dashboard and statistics off, Ray's API server asks the clouds'
-        # metadata addresses where it runs, and no setting stops that.
-        with patch("ray._private.node.Node.start_api_server"):
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, ignore_reinit_error=True)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        raise ScmmError(f"Cannot join the Ray cluster at RAY_ADDRESS ({address}): {error}") from error
     ray.data.DataContext.get_current().enable_progress_bars = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     return ray

@@ -139,6 +139,11 @@ def free_gpu_memory() -> None:
         torch.cuda.empty_cache()
 
 
+def make_cublas_repeat() -> None:
+    """Before its first use in this process."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+
+
 def repeatable_device() -> str:
     """The device to train on, with torch set to use the workers' cores and to give the same weights each time."""
     import torch
@@ -146,7 +151,7 @@ def repeatable_device() -> str:
     device = choose_device()
     use_threads(training_threads())
     if device != "cpu":  # the CPU's kernels already repeat
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        make_cublas_repeat()
         torch.cuda.set_device(int(device.partition(":")[2] or 0))
         torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

@@ -33,7 +33,8 @@ class Setback(NamedTuple):
 class Site(Protocol):
     """Where calls run: this machine's pool, or a cluster."""
 
-    has_many_devices: bool
+    @property
+    def has_many_devices(self) -> bool: ...
 
     def run(self, calls: Calls, shared: bool) -> Messages:
         """`shared`: several may run on one device."""

@@ -69,6 +69,7 @@ def open_trainings(config: Config, folders: Folders) -> Iterator[Trainings]:
     features = {name: read_features(folders.features(name), ids) for name in modalities_read(config)}
     widths = {name: features[name].vectors.shape[1] for name in config.modalities}
     _check_current(config, folders, choice := choose_model(config.model), features)
+    _ = choice.identity  # here, where the plugin's files have the paths that were given
     reads_steps_alone = config.model.name in CATALOG and CATALOG[config.model.name].needs_steps
     blueprint = Blueprint(
         choice,

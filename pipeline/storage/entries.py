@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,9 @@ from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.environment import cache_root
 
 _FORMAT = "v1"
-_LABEL = "label.txt"
+LABEL = "label.txt"
+Mirror = Callable[[str, str, str], AbstractContextManager[None]]  # of an entry's kind, key and label
+_mirrors: list[Mirror] = []
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,29 @@ def use_entry(kind: str, key: str, label: str, *, exclusive: bool = False) -> It
             while not _acquire(lock, exclusive):
                 pass
         folder.mkdir(exist_ok=True)
-        (folder / _LABEL).write_text(label, encoding="utf-8")  # its time says when the entry was last used
+        (folder / LABEL).write_text(label, encoding="utf-8")  # its time says when the entry was last used
         try:
-            yield folder
+            with _mirrors[-1](kind, key, label) if _mirrors else nullcontext():
+                yield folder
         finally:
             if exclusive:
                 _open_up(folder)
 
 
+@contextmanager
+def mirrored(mirror: Mirror) -> Iterator[None]:
+    """Meanwhile each use of an entry lies within `mirror`, which may keep it in step with another cache's."""
+    _mirrors.append(mirror)
+    try:
+        yield
+    finally:
+        _mirrors.pop()
+
+
 def take_turn(about: object, label: str) -> AbstractContextManager[Path]:
     """Of the runs that share the cache, one at a time is in a block that is `about` the same JSON."""
     key = xxhash.xxh3_128_hexdigest(json.dumps(about, sort_keys=True).encode())
-    return use_entry("turns", key, label, exclusive=True)
+    return use_entry("locks", key, label, exclusive=True)
 
 
 def create_by_umask(file: Path) -> None:
@@ -79,7 +92,7 @@ def list_entries() -> list[Entry]:
     """Least recently used first."""
     entries = []
     for folder in filter(Path.is_dir, (cache_root() / _FORMAT).glob("*/*")):
-        label = folder / _LABEL
+        label = folder / LABEL
         try:
             size = sum(file.lstat().st_size for file in folder.rglob("*") if not file.is_dir())
             text = label.read_text(encoding="utf-8", errors="replace") if label.exists() else "(incomplete)"
@@ -117,7 +130,7 @@ def _open_up(folder: Path) -> None:
 def _check_writable(folder: Path) -> None:
     """Even a run that only reads takes a lock, and notes when the entry was used."""
     above = next(parent for parent in folder.parents if os.path.exists(parent))  # noqa: PTH110 - Path's may raise
-    for path in (above, *filter(os.path.exists, (folder.with_suffix(".lock"), folder, folder / _LABEL))):
+    for path in (above, *filter(os.path.exists, (folder.with_suffix(".lock"), folder, folder / LABEL))):
         if not (os.access(path, os.W_OK) and above.is_dir()):
             raise ScmmError(
                 f"The cache {cache_root()} cannot be written to, since {path} is read-only or not a folder. "

@@ -1,13 +1,13 @@
 """Extracts the features of a study's runs, once for all that would get the same."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from scmm.extractors.catalog import MODALITIES
 from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.config.schema import Config
-from scmm.pipeline.runtime.resources import free_gpu_memory, on_threads
+from scmm.pipeline.runtime.resources import free_gpu_memory, make_cublas_repeat, on_threads
 from scmm.pipeline.runtime.side_by_side import Workers
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.stages.extract import missing_fits
@@ -22,9 +22,10 @@ def extract_all(prepared: Sequence[tuple[Config, Folders, Label]], workers: Work
     """Their encoders are all fitted first, since those can be side by side."""
     if not prepared:
         return
+    make_cublas_repeat()  # so that this process can train after it has extracted, as a worker would
     workers.release()
     with on_threads(), ExitStack() as stack:
-        fits = {}
+        fits: dict[str, Callable[[], None]] = {}
         for config, folders, label in prepared:
             with label.applied():
                 for modality in filter(config.fitted_blocks, config.modalities):

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -127,11 +127,7 @@ def _prepare(places: list[tuple[Trial, Folders]], quietly: bool) -> dict[str, in
     with progress("preparing", len(places), "run") as bar:
         for number, (run, folders) in enumerate(places):
             try:
-                # The first may unpack or generate the corpus, which two shards must not do at once.
-                with (
-                    nullcontext() if number else take_turn(str(Path.cwd()), "this workspace's corpus"),
-                    redirect_stdout(io.StringIO() if number or quietly else sys.stdout),
-                ):
+                with redirect_stdout(io.StringIO() if number or quietly else sys.stdout):
                     manifest = _checked_manifest(run.probes or (run.config,), folders)
                 if rows.setdefault(run.variant, own := _rows_by_fold(manifest, run.config)) != own:
                     raise ScmmError(

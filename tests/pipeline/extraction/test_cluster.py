@@ -1,54 +1,16 @@
 """The same stages on a Ray cluster of this machine alone, on loopback."""
 
-import os
-import secrets
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
-from huggingface_hub.constants import HF_HOME
 
 from tests.pipeline.extraction.processes import cached_count, start_stage, wait_until
+from tests.ray_cluster import PRIVATE
 
-_HEAD = """
-import sys, ray
-context = ray.init(num_cpus=2, num_gpus=0, include_dashboard=False, object_store_memory=200_000_000,
-                   _node_ip_address="127.0.0.1", _temp_dir=sys.argv[1])
-print(context.address_info["gcs_address"], flush=True)
-sys.stdin.read()
-ray.shutdown()
-"""
-# With the second, Ray keeps to loopback rather than ask the network for this machine's address.
-_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-_PRIVATE |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    home = tmp_path_factory.mktemp("node")
-    # Without this file, Ray's head asks the clouds' metadata addresses where it runs, even with statistics off.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    node = {"HOME": str(home), "HF_HOME": HF_HOME, "SCMM_CACHE": str(home / "cache")}
-    with (
-        tempfile.TemporaryDirectory() as folder,  # pytest's own is too long for a socket's name
-        subprocess.Popen(
-            [sys.executable, "-c", _HEAD, folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env={**os.environ, **_PRIVATE, **node},
-        ) as head,
-    ):
-        address = head.stdout.readline().strip()
-        assert address.startswith("127.0.0.1:")
-        yield {"RAY_ADDRESS": address, **_PRIVATE}, psutil.Process(head.pid)
-    assert not (home / "cache").exists()  # only the driver writes the cache
 
 
 @pytest.fixture
@@ -104,7 +66,7 @@ def test_an_address_without_ray_names_the_extra(prepared):
 def test_a_local_ray_starts_no_process_that_would_ask_for_cloud_metadata(prepared, tmp_path):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # so that even a failing test sends nothing
     with tempfile.TemporaryDirectory() as folder:
-        private = {**_PRIVATE, "HOME": str(tmp_path), "RAY_TMPDIR": folder}
+        private = {**PRIVATE, "HOME": str(tmp_path), "RAY_TMPDIR": folder}
         output = start_stage("extract_text", RAY_ADDRESS="local", **private).communicate()[0]
         logs = [file.name for file in Path(folder).glob("ray/session_2*/logs/*")]
     assert "running on Ray" in output and prepared.features("text").present.all()

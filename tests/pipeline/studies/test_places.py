@@ -1,11 +1,14 @@
 """One study, wherever it runs. Each training has one thread."""
 
 import multiprocessing
+import os
 import pickle
 import re
 import shutil
 from contextlib import chdir, redirect_stdout
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -15,10 +18,15 @@ from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.runtime import side_by_side
 from scmm.pipeline.runtime.pickling import pickled
 from scmm.pipeline.runtime.resources import on_threads
+from scmm.pipeline.stages.extract import missing_fits
+from scmm.pipeline.storage.shipping import Home
 from scmm.pipeline.studies.plan import plan_study
 from scmm.pipeline.studies.running import _runs
 from scmm.pipeline.studies.shards import Shard
+from scmm.pipeline.training.cluster import open_workers
+from tests.extractors import tiny
 from tests.pipeline.studies.studying import run_in_process, write_study
+from tests.pipeline.training.test_tuning import sound
 from tests.workspace import Workspace, read_csv, text_rows
 
 # It has a helper, reads a file that an option names, and draws random numbers.
@@ -35,8 +43,18 @@ class Mine(scmm.Model):
     def forward(self, batch):
         if self.epoch == 2 and (mark := os.environ.get("KILL_ONCE")) and not os.path.exists(mark):
             pathlib.Path(mark).touch()
+            if mark.endswith("memory"):
+                raise torch.OutOfMemoryError("CUDA out of memory.")
             os.kill(os.getpid(), signal.SIGKILL)
         return scmm.Encoding(squash(self.layer(batch.concatenated()) * self.scale))
+"""
+HEARING = """\
+import scmm, torch
+class Hearing(scmm.Model):
+    reads, width = ("audio",), 2
+    def forward(self, batch):
+        peaks = torch.tensor([[0.0 if one is None else one.max() for one in line] for line in batch.waveforms])
+        return scmm.Encoding(torch.stack([peaks, batch.steps["audio"].mean((2, 3))], -1))
 """
 STUDY = {
     "settings": {"train.seeds": [0, 1], "train.learning_rate": 0.03},
@@ -71,30 +89,81 @@ def in_turn(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("forks", [True, False], ids=["forked", "started as on a GPU"])
-def test_side_by_side_with_a_worker_killed(in_turn, workspace, monkeypatch, capsys, forks):
+@pytest.mark.parametrize(("forks", "mishap"), [(True, "killed"), (False, "memory")], ids=["forked", "as on a GPU"])
+def test_side_by_side_with_a_worker_killed_or_out_of_memory(in_turn, workspace, monkeypatch, capsys, forks, mishap):
     monkeypatch.setattr(side_by_side, "can_train_after_fork", lambda: forks)
-    monkeypatch.setenv("KILL_ONCE", str(workspace.root / "killed"))
+    monkeypatch.setenv("KILL_ONCE", str(workspace.root / mishap))
     with on_threads(2):
         assert outcome(make(workspace.root)) == in_turn
     assert "Resuming after epoch 1" in capsys.readouterr().out
 
 
-def two_shards_at_once(workspace, study):
-    """What each printed."""
+def in_forks(*works):
+    """At once, each in a process of its own. Gives what they printed."""
 
-    def shard(number):
+    def logged(number):
         with Path(f"{number}.log").open("w") as log, redirect_stdout(log):
-            raise SystemExit(main(["study", file, "--shard", f"{number}/2"]))
+            raise SystemExit(works[number]())
 
-    file = write_study(workspace, **study)
-    shards = [multiprocessing.get_context("fork").Process(target=shard, args=[number]) for number in (1, 2)]
+    forks = [multiprocessing.get_context("fork").Process(target=logged, args=[n]) for n in range(len(works))]
     for step in ("start", "join"):
-        for one in shards:
+        for one in forks:
             getattr(one, step)()
-    assert [one.exitcode for one in shards] == [0, 0]
+    assert not any(one.exitcode for one in forks)
+    return [Path(f"{number}.log").read_text() for number in range(len(works))]
+
+
+def two_shards_at_once(workspace, study):
+    file = write_study(workspace, **study)
+    logs = in_forks(*(partial(main, ["study", file, "--shard", f"{number}/2"]) for number in (1, 2)))
     assert not Path("studies").exists() and not list(Path("data/.runs").iterdir())
-    return [Path(f"{number}.log").read_text() for number in (1, 2)]
+    return logs
+
+
+def on_ray(cluster, work):
+    """What it printed, with a line for each file that a node fetched."""
+
+    def as_driver():
+        os.environ.update(cluster[0], SCMM_WORKERS="1")
+        read = Home.read
+        Home.read = lambda *given: print("fetched", Path(given[1].path, given[2]).name) or read(*given)
+        work()
+
+    return in_forks(as_driver)[0]
+
+
+@pytest.mark.slow
+def test_on_ray_with_a_worker_killed(in_turn, workspace, cluster, monkeypatch, capsys):
+    monkeypatch.setenv("SCMM_WORKERS", "1")
+    workspace = make(workspace.root)
+    log = on_ray(cluster, partial(outcome, workspace))
+    assert "Jobs run on Ray, with 2 cores" in log and log.count("Resuming after epoch 1") == 1
+    assert log.count("fetched text.safetensors") == log.count("fetched scale.txt") == 1  # for four jobs
+    assert outcome(workspace) == in_turn and "2 of the 2 runs are finished" in capsys.readouterr().out
+    shutil.rmtree("studies")
+    assert outcome(workspace) == in_turn and "  loss " not in capsys.readouterr().out  # they are in the driver's cache
+
+
+@pytest.mark.slow
+def test_fits_steps_and_raw_clips_reach_ray_and_its_nodes_use_the_drivers_cache(workspace, cache, cluster, tmp_path):
+    (workspace.root / "hearing.py").write_text(HEARING)
+    sound(workspace, tiny.whisper(tmp_path / "whisper", encoder_layers=2, vocab_size=8, pad_token_id=0))
+    workspace.set({"model": {"name": "plugin", "plugin.file": "hearing.py"}, "audio.steps": 3, "train.epochs": 1})
+    workspace.run("configure", "prepare")
+
+    def fit_and_train():
+        with missing_fits(workspace.config, workspace.folders, "audio") as fits, open_workers() as workers:
+            assert len(list(workers.run(fits, shared=False))) == 1
+        with patch.dict(os.environ, RAY_ADDRESS=""):  # test_cluster.py has extraction
+            workspace.run("extract_audio", "train")
+        workspace.set({"train.seeds": [0, 1]}).run("train")
+
+    log, weights = on_ray(cluster, fit_and_train), workspace.weights
+    assert [log.count(phrase) for phrase in (": fitting", "Jobs run on Ray", "already trained")] == [1, 2, 1]
+    for kind in ("fitted", "trainings"):
+        shutil.rmtree(cache / "v1" / kind)
+    with patch.dict(os.environ, SCMM_WORKERS="1"):
+        assert workspace.set({"train.seeds": [0, 1]}).run("extract_audio", "train").weights == weights
 
 
 @pytest.mark.slow
