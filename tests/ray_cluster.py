@@ -21,6 +21,7 @@ ray.shutdown()
 # With the second, Ray keeps to loopback rather than ask the network for this machine's address.
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 PRIVATE |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+PRIVATE |= {"RAY_worker_niceness": "0"}  # or on a busy machine its workers would hardly run
 
 
 @contextmanager
