@@ -20,7 +20,7 @@ class Whisper(HubExtractor):
 
     name = "whisper"
     summary = "Whisper's encoder"
-    widths = "384 (tiny), 512 (base), 768 (small)"
+    widths = "384 (tiny), 512 (base), 768 (small), 1024 (medium)"
     licence = "Apache-2.0 for the default; see each model's card"
     libraries = ("transformers",)
     owner = "openai"

@@ -113,17 +113,25 @@ cmma-best:
     - The share of each label varies widely along the train table, which train.speaker_bias allows for.
 
 ravdess-best:
-  summary: "SCMM on RAVDESS's five folds of actors: a mix of whisper-small's layers, and face action units"
+  summary: "SCMM on RAVDESS's five folds of actors: a mix of whisper-medium's layers, and face action units"
   settings:
     corpus: {format: table, root: data/ravdess, split: {column: fold, by: speaker}}
     text.extractor: none
-    audio: {extractor: whisper, whisper: {model: openai/whisper-small, layer: all}}
+    audio: {extractor: whisper, pooling: mean_std, whisper: {model: openai/whisper-medium, layer: all}}
     video: {extractor: precomputed, precomputed.file: data/ravdess/face-action-units.npz}
-    train: {select_by: accuracy, batch_size: 32, learning_rate: 1e-3, patience: 6, label_smoothing: 0.2, seeds: [0, 1, 2]}
+    train:
+      select_by: accuracy
+      batch_size: 32
+      learning_rate: 1e-3
+      label_smoothing: 0.2
+      schedule: linear
+      epochs: 10
+      select_from_epoch: 8  # two actors are too few to choose among all epochs
+      seeds: [0, 1, 2]
   departures:
     - The folder needs utterances.csv with the columns speaker and fold, and OpenFace's action units by id.
     - The folds are those of Luna-Jiménez et al. 2022. Two of each fold's training actors are set aside as its dev.
-    - The settings were chosen on actors 17 to 20, who are also tested in some folds.
+    - The settings were chosen once for all folds, on dev actors, whom other folds test.
 
 iemocap-6:
   summary: SCMM on IEMOCAP's six classes
