@@ -97,7 +97,8 @@ def changed_stages(workspace):
         ("scmm.pipeline.extraction.encoding", set()),
         ("scmm.models.baselines.cogmen", set()),
         ("scmm.models.scmm.contrastive", {"train"}),
-        ("scmm.pipeline.evaluation.metrics", {"evaluate"}),
+        ("scmm.pipeline.evaluation.metrics", {"train", "evaluate"}),  # the model card has dev scores
+        ("scmm.pipeline.evaluation.plots", {"evaluate"}),
     ],
 )
 def test_an_edit_runs_again_only_the_training_or_evaluation_that_uses_it(changed_stages, monkeypatch, module, stages):
@@ -107,6 +108,14 @@ def test_an_edit_runs_again_only_the_training_or_evaluation_that_uses_it(changed
 
     monkeypatch.setattr(hashing, "_syntax_of", edited)
     assert changed_stages() == stages
+
+
+def test_an_edit_to_a_score_or_the_card_leaves_the_trainings_in_the_cache(monkeypatch):
+    read, syntax_of = set(), hashing._syntax_of
+    monkeypatch.setattr(hashing, "_syntax_of", lambda name: read.add(name) or syntax_of(name))
+    hashing.code_digest("scmm.pipeline.training.runs")
+    assert "scmm.pipeline.training.loop" in read
+    assert not [name for name in read if name.startswith(("scmm.pipeline.evaluation", "scmm.pipeline.report"))]
 
 
 @pytest.mark.parametrize(
