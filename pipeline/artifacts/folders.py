@@ -36,6 +36,7 @@ class Folders:
 # As dvc.yaml declares them.
 WORKSPACE = Folders(Path("data"), Path("data/model"), Path("results"))
 SCRATCH = WORKSPACE.data / ".runs"  # each `scmm.run` and `scmm study` has a folder of its own in it
+DRAFT = SCRATCH / "draft"  # where `scmm.run` writes the outputs that then replace the workspace's
 # The settings of the outputs, if `scmm.run` made them. DVC removes this folder before it runs the first stage.
 RUN_SETTINGS = WORKSPACE.fingerprints / "params.yaml"
 

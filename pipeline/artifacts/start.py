@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.folders import WORKSPACE
+from scmm.pipeline.artifacts.folders import DRAFT, WORKSPACE
 from scmm.pipeline.artifacts.published import is_on_hub, locate_model
 from scmm.pipeline.artifacts.seen_rows import Seen
 from scmm.pipeline.runtime.environment import in_workspace
@@ -28,7 +28,7 @@ def locate_start(given: str, output: Path) -> Path:
     """`output` is the model folder that this run writes."""
     if is_on_hub(given):
         return locate_model(given, trust_code=True)  # only its weights are read
-    is_a_draft = output.resolve().is_relative_to(in_workspace(WORKSPACE.data).resolve())  # as `scmm.run` writes first
+    is_a_draft = output.resolve().is_relative_to(in_workspace(DRAFT).resolve())
     replaced = [output, in_workspace(WORKSPACE.model)] if is_a_draft else [output]
     if (folder := in_workspace(Path(given))).resolve() in map(Path.resolve, replaced):
         raise ScmmError(f"{WHERE}: this training replaces {given}. Copy that folder elsewhere, and name the copy.")

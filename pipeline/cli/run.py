@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts.folders import DRAFT, SCRATCH
 from scmm.pipeline.cli import run_apart
 from scmm.pipeline.config.loading import make_config, merged, read_yaml
 from scmm.pipeline.config.python_values import plain_settings
@@ -28,7 +29,7 @@ def run(folder: str | os.PathLike[str] = ".", settings: Mapping[str, Any] | None
     root = Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111 - Path's own raises on an unknown user
     checked = _checked(root, plain_settings({} if settings is None else settings))
     try:
-        kept = HeldFolder(root / run_apart.RUNS)
+        kept = HeldFolder(root / SCRATCH)
     except OSError as error:
         raise ScmmError(f"scmm.run cannot write in {root} ({error}). Choose another folder.") from error
     try:
@@ -55,7 +56,7 @@ def _checked(root: Path, changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run_stages(root: Path, kept: Path) -> None:
-    relay = Relay(hidden=f"{run_apart.DRAFT}/")  # the messages then name the files where they will be
+    relay = Relay(hidden=f"{DRAFT}/")  # the messages then name the files where they will be
     environment = {"TQDM_MININTERVAL": str(relay.bar_seconds), "HF_HUB_DISABLE_TELEMETRY": "1", **os.environ}
     environment |= {"DVC_ROOT": str(root), "PWD": str(root), "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
     command = [sys.executable, "-P", "-m", run_apart.__name__, kept.name]

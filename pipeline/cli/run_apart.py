@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
 from scmm.errors import ScmmError
-from scmm.pipeline.artifacts.folders import RUN_SETTINGS, SCRATCH, Folders
+from scmm.pipeline.artifacts.folders import DRAFT, RUN_SETTINGS, SCRATCH, Folders
 from scmm.pipeline.cli.stage import ALWAYS_RUN
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.dvc_lock import without_dvc
@@ -32,11 +32,9 @@ from scmm.pipeline.storage.linking import link, stamps
 from scmm.pipeline.storage.replay import run_or_replay
 from scmm.pipeline.storage.walking import walk
 
-RUNS = SCRATCH
-DRAFT = RUNS / "draft"
-SETTINGS, FAILURE = "settings.json", "failure.pickle"  # in the caller's folder under RUNS
+SETTINGS, FAILURE = "settings.json", "failure.pickle"  # in the caller's folder under SCRATCH
 INTERRUPTED = 130
-_STATES = RUNS / "stages.json"  # of the stages whose outputs were last put in the workspace
+_STATES = SCRATCH / "stages.json"  # of the stages whose outputs were last put in the workspace
 _FOLDERS = Folders.under(DRAFT)
 
 
@@ -55,7 +53,7 @@ def _outputs(stage: str) -> list[Path]:
 
 
 def _run(kept: Path) -> None:
-    lock = FileLock(RUNS / "lock")
+    lock = FileLock(SCRATCH / "lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -78,8 +76,8 @@ def _run(kept: Path) -> None:
 
 
 def _run_in_draft(settings: dict[str, Any], kept: Path) -> dict[str, str]:
-    record = RUNS / f"prepared-{digest(settings)}.zip"
-    for other in set(RUNS.glob("prepared-*.zip")) - {record}:
+    record = SCRATCH / f"prepared-{digest(settings)}.zip"
+    for other in set(SCRATCH.glob("prepared-*.zip")) - {record}:
         other.unlink()
     _in_a_fork(partial(run_or_replay, partial(_prepare, settings), [DRAFT], record), "prepare", kept)
     _keep_unchanged_files()
@@ -123,7 +121,7 @@ def _keep_unchanged_files() -> None:
     """They keep their stamps, by which the later stages are found to be up to date."""
     for file in list(walk(DRAFT)):
         with suppress(OSError):
-            link(file.relative_to(DRAFT), earlier := RUNS / "earlier")
+            link(file.relative_to(DRAFT), earlier := SCRATCH / "earlier")
             if filecmp.cmp(earlier, file, shallow=False):
                 earlier.replace(file)
             remove(earlier)
@@ -190,4 +188,4 @@ if __name__ == "__main__":
     sweep_rarely()
     wait_without_spinning()
     signal.signal(signal.SIGINT, _stop)
-    _reporting(partial(_run, RUNS / sys.argv[1]), RUNS / sys.argv[1])
+    _reporting(partial(_run, SCRATCH / sys.argv[1]), SCRATCH / sys.argv[1])

@@ -10,10 +10,9 @@ import torch
 from huggingface_hub import HfApi
 
 from scmm import ScmmError
-from scmm.pipeline.artifacts.folders import Folders
+from scmm.pipeline.artifacts.folders import DRAFT, SCRATCH, Folders
 from scmm.pipeline.artifacts.model_folder import read_model
 from scmm.pipeline.artifacts.start import locate_start
-from scmm.pipeline.cli.run_apart import DRAFT
 from scmm.pipeline.storage.files import write_json
 from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.training.loop import Trainer
@@ -101,7 +100,8 @@ def test_scmm_run_may_not_start_from_the_model_that_it_replaces_but_a_study_may(
     write_json(workspace.folders.model / "model.json", {})
     with pytest.raises(ScmmError, match="Copy that folder elsewhere"):
         locate_start("data/model", Folders.under(DRAFT).model)
-    assert locate_start("data/model", folders_of(Path("studies/mine"), "a").model).samefile("data/model")
+    for study in (Path("studies/mine"), SCRATCH / "run-of-a-shard-or-a-search"):
+        assert locate_start("data/model", folders_of(study, "a").model).samefile("data/model")
 
 
 def resplit(rows, **splits):
