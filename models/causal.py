@@ -47,8 +47,12 @@ def encode_causally(model: Model, batch: Batch, history: int) -> Encoding:
         where = last.repeat(dialogues).view(-1, *[1] * (values.ndim - 1)).expand_as(values[:, :1])
         return values.gather(1, where).view(dialogues, length, *values.shape[2:])
 
-    details = {name: newest(one) if one.shape[:2] == valid.shape else one for name, one in encoding.details.items()}
-    return Encoding(newest(encoding.vectors), details)
+    by_turn = {
+        name: newest(one)
+        for name, one in encoding.details.items()
+        if isinstance(one, Tensor) and one.shape[:2] == valid.shape
+    }
+    return Encoding(newest(encoding.vectors), encoding.details | by_turn)
 
 
 def _renumbered(speakers: Tensor) -> Tensor:

@@ -21,4 +21,10 @@ def checked_output(model: Any, arguments: tuple[Any, ...], encoding: Any) -> Any
             f"{method} gave vectors of the shape {tuple(vectors.shape)}. "
             f"They must be dialogues × turns × self.width, which is {expected} for this batch."
         )
+    for name, detail in encoding.details.items():
+        if name.startswith("weight.") and not (isinstance(detail, Tensor) and detail.shape[:2] == expected[:2]):
+            raise ScmmError(
+                f'{method} gave the detail "{name}". The report draws those named weight.*, so make it a tensor of '
+                "dialogues × turns, or give it another name."
+            )
     return replace(encoding, vectors=vectors.float())

@@ -111,6 +111,8 @@ def test_a_layer_under_weight_norm_is_averaged_and_what_cannot_be_copied_is_expl
         (lambda vectors: Encoding(vectors.flatten(0, 1)), r"shape \(\d+, 8\).*which is \(\d+, \d+, 8\)"),
         (lambda vectors: Encoding(vectors[..., :3]), r"shape \(\d+, \d+, 3\)"),
         (lambda vectors: Encoding(vectors.bfloat16()), None),
+        (lambda vectors: Encoding(vectors, {"count": 2, "layers": [vectors], "absent": None}), None),
+        (lambda vectors: Encoding(vectors, {"weight.mine": 0.5}), r'"weight\.mine".*dialogues × turns'),
     ],
 )
 @pytest.mark.parametrize("causal", [False, True])
