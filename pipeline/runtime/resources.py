@@ -117,6 +117,8 @@ def choose_device() -> str:
 def use_place(device: str, cores: int) -> None:
     """For a worker: all that it does from now on keeps to them."""
     os.environ.update(SCMM_DEVICE=device, SCMM_WORKERS=str(cores))
+    if device == "cpu":  # or an optimizer's step, which asks CUDA about its stream, would take memory on the first GPU
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def gpu_count() -> int:

@@ -90,6 +90,14 @@ def test_four_gpus_are_kept_evenly_busy_by_workers_that_last(workers, tmp_path_f
     assert len(set(many)) == 8 and set(many) > {*few, *few_again}
 
 
+def test_workers_on_the_cpu_see_no_gpu(workers, monkeypatch):
+    calls = [partial(os.getenv, "CUDA_VISIBLE_DEVICES")] * 2
+    assert list(workers.run(calls)) == [call() for call in calls]
+    monkeypatch.setenv("SCMM_DEVICE", "cpu")
+    monkeypatch.setattr(places, "training_threads", lambda: 2)
+    assert list(workers.run(calls)) == ["", ""]
+
+
 def fails_on(device, error, folder, number):
     in_company(folder / "begun", number, 8) if number < 8 else None
     if where()[0] == device:
