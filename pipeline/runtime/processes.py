@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,33 @@ def _guarded(command: list[str], **options: Any) -> Iterator[subprocess.Popen[by
         os.close(held)
 
 
+def go_on_guarded() -> None:
+    """Only for a process that is scmm's own. On Linux it returns in a fork, under a guard as that of `_guarded`.
+
+    This process only waits, and exits as the fork does.
+    """
+    if sys.platform != "linux":
+        return
+    watched, held = os.pipe()
+    if not (guard := os.fork()):
+        os.close(held)
+        _adopt_orphans()
+        if not (fork := os.fork()):
+            os.close(watched)
+            return
+        os._exit(_guard(watched, partial(_exit_code, fork, os.WNOHANG)))
+    signal.signal(signal.SIGINT, lambda *_: signal.alarm(_SECONDS_TO_TIDY_UP))  # a terminal sends Ctrl-C to them all
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + signal.SIGINT))
+    os._exit(_exit_code(guard) or 0)
+
+
+def _exit_code(child: int, options: int = 0) -> int | None:
+    """As a shell gives it. None while it runs."""
+    ended, status = os.waitpid(child, options)
+    code = os.waitstatus_to_exitcode(status)
+    return None if not ended else code if code >= 0 else 128 - code
+
+
 def serve_only(parent: int) -> None:
     """For a forked worker: it dies with its parent, which also answers Ctrl-C for it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -88,12 +116,15 @@ def serve_only(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _guard(watched: int, command: list[str]) -> int:
-    if sys.platform == "linux":  # a process whose parent has died becomes the guard's child, and so is found
+def _adopt_orphans() -> None:
+    """A process whose parent has died becomes the guard's child, and so is found."""
+    if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    process = subprocess.Popen(command)
+
+
+def _guard(watched: int, poll: Callable[[], int | None]) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    while (code := process.poll()) is None:
+    while (code := poll()) is None:
         if select.select([watched], [], [], 0.1)[0]:
             break
     while children := psutil.Process().children():
@@ -112,4 +143,5 @@ def _kill_tree(process: psutil.Process) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(_guard(int(sys.argv[1]), sys.argv[2:]))
+    _adopt_orphans()
+    sys.exit(_guard(int(sys.argv[1]), subprocess.Popen(sys.argv[2:]).poll))

@@ -35,6 +35,30 @@ def test_nothing_outlives_a_caller_that_is_killed(sent):
     assert len(processes) == 4 and wait_until(lambda: all(map(has_ended, processes)), 10)
 
 
+GUARDED = """\
+import os, subprocess, time
+from scmm.pipeline.runtime.processes import go_on_guarded
+go_on_guarded()
+try:
+    print(subprocess.Popen(["sleep", "60"], start_new_session=True).pid, flush=True)
+    exec(input())
+except KeyboardInterrupt:
+    time.sleep(0.3)
+    raise SystemExit(7)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the guard")
+@pytest.mark.parametrize(
+    ("end", "code"),
+    [("pass", 0), ("exit(3)", 3), ("os.kill(os.getpid(), 9)", 137), ("os.killpg(0, 2); time.sleep(60)", 7)],
+)
+def test_a_process_that_goes_on_guarded_keeps_its_input_and_its_exit_code_and_leaves_nothing(end, code):
+    command = [sys.executable, "-c", GUARDED]
+    ended = subprocess.run(command, input=end, capture_output=True, text=True, start_new_session=True, timeout=30)
+    assert (ended.returncode, ended.stderr) == (code, "") and not psutil.pid_exists(int(ended.stdout))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the guard")
 def test_nothing_outlives_a_command_that_is_killed(tmp_path):
     assert run(f"sleep 600 & echo $! > {tmp_path}/pid; kill -9 $$")

@@ -253,7 +253,16 @@ def test_kill_9_ends_all_of_a_studys_processes(workspace, small_demo):
     changes = {"text.extractor": "none", "video.extractor": "none", "audio.plugin.options.pause": 600}
     workspace.set({"corpus.root": str(small_demo), **changes})
     command = [sys.executable, "-m", "scmm", "study", write_study(workspace, variants={"a": {}})]
+    (workspace.root / "model.py").write_text(
+        "import subprocess, scmm\n"
+        "subprocess.Popen(['sleep', '60'])\n"
+        "class Plain(scmm.Model):\n"
+        "    def forward(self, batch): ...\n"
+    )
+    workspace.set({"model": {"name": "plugin", "plugin.file": "model.py"}})
     with psutil.Popen(command) as study:
-        processes = wait_until(lambda: study.children(recursive=True))
+        (sleeper,) = wait_until(lambda: [one for one in study.children(recursive=True) if one.name() == "sleep"])
+        wait_until(lambda: len(sleeper.parent().children()) > 1)  # and a worker
+        processes = study.children(recursive=True)
         study.kill()
     assert wait_until(lambda: all(map(has_ended, processes)), 10)
