@@ -34,6 +34,7 @@ from scmm.pipeline.studies.runs import Label, keep_fold, runs_of
 from scmm.pipeline.targets.measures import merit
 from scmm.pipeline.targets.selection import selection_name
 from scmm.pipeline.training.jobs import Trainings, forget_dataset
+from scmm.pipeline.training.runs import recalling_divergence
 
 _Outcome = tuple[str, float | None, str]  # a trial's measure, and its mean over tasks on dev or else why it has none
 _RANDOM_TRIALS = 10  # before TPE takes over. It must not depend on the number of trials, which may be raised
@@ -161,7 +162,8 @@ class _Drawn:
 def _score(trainings: Trainings) -> _Outcome:
     measure = selection_name(trainings.blueprint.tasks, trainings.blueprint.settings.select_by)
     try:
-        score, failure = float(np.mean([job()[0].dev_score for job in trainings.first_jobs()])), ""
+        with recalling_divergence():
+            score, failure = float(np.mean([job()[0].dev_score for job in trainings.first_jobs()])), ""
     except DivergedError as error:
         score, failure = math.nan, str(error)
     if math.isfinite(score):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from itertools import accumulate
 from pathlib import Path
@@ -30,6 +31,8 @@ from scmm.pipeline.training.dialogue import DialogueTraining
 from scmm.pipeline.training.inference import dev_logits
 from scmm.pipeline.training.loop import Trainer
 from scmm.pipeline.training.transfer import Transfer
+
+_RECALLS = ContextVar("recalls_divergence", default=False)
 
 
 def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Tensor]:
@@ -68,7 +71,7 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
             training = DialogueTraining(blueprint, dataset, run.tasks, run.seed, run.swaps, run.left_out, transfer)
             if transfer:
                 transfer.tell()
-            with _noting_divergence(folder / "diverged.txt"):
+            with _noting_divergence(folder / f"diverged-{digest(_device_name(dataset))}.txt"):
                 (trainer := Trainer(training)).fit(folder / "scratch/checkpoint.safetensors", draw)
             finished = _finish(blueprint, dataset, run, trainer) | {"not_loaded": transfer and transfer.not_loaded}
             save_checkpoint(folder / "finished.safetensors", finished)
@@ -78,9 +81,18 @@ def train_run(blueprint: Blueprint, dataset: Dataset, run: Run) -> dict[str, Ten
 
 
 @contextmanager
+def recalling_divergence() -> Iterator[None]:
+    """For a search, whose replay must fail the same trials. Any other training tries again, as the cause may pass."""
+    token = _RECALLS.set(True)
+    try:
+        yield
+    finally:
+        _RECALLS.reset(token)
+
+
+@contextmanager
 def _noting_divergence(note: Path) -> Iterator[None]:
-    """It would diverge again, so a search that is replayed need not train it."""
-    if note.exists():
+    if _RECALLS.get() and note.exists():
         raise DivergedError(note.read_text(encoding="utf-8"))
     try:
         yield

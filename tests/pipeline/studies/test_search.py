@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from scmm import ScmmError
+from scmm.errors import DivergedError, ScmmError
 from scmm.pipeline.config.loading import read_yaml
 from scmm.pipeline.studies import search
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
@@ -199,6 +199,30 @@ def test_a_trial_that_diverges_fails_alone(corpus, train):
     assert re.search('"a" diverged in . of its trials. "b" is left out', (folder / "table.md").read_text())
     with pytest.raises(ScmmError, match='Every trial of the reference, "b", diverged'):
         run_in_process(corpus, **study, reference="b")
+
+
+def test_a_divergence_is_recalled_only_by_a_search_on_the_same_kind_of_device(corpus, monkeypatch):
+    """Its cause may pass, as float16's does on a newer GPU."""
+    tries = []
+
+    def diverge(*_):
+        tries.append(1)
+        raise DivergedError("The loss is not finite.")
+
+    def search():
+        study = {"variants": {"a": {}}, "search": {"trials": 1, "ranges": {"train.learning_rate": [0.01]}}}
+        with pytest.raises(ScmmError, match="Every trial"):
+            search_alone(corpus, write_study(corpus, **study), None)
+        return len(tries)
+
+    monkeypatch.setattr("scmm.pipeline.training.runs.Trainer.fit", diverge)
+    assert [search(), search()] == [1, 1]
+    with pytest.raises(DivergedError):
+        corpus.set({"train.learning_rate": 0.01, "train.seeds": [0]}).run(
+            "configure", "prepare", "extract_text", "train"
+        )
+    monkeypatch.setattr("scmm.pipeline.training.runs._device_name", lambda _: "another")
+    assert [len(tries), search()] == [2, 3]
 
 
 def test_the_manuals_search_is_valid(workspace):
