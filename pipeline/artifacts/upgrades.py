@@ -1,7 +1,7 @@
 """All that scmm knows of files from earlier releases. Each function gives a record as today's release would write it.
 
 Format 1 is that of the releases d1e402e and 13a54d5. The second added checksums, steps and kinds of task to it.
-Nothing is changed on disk, except that a cache entry is renamed.
+Nothing is changed on disk, except that a cache entry is renamed, and a study that runs again loses its DVC files.
 """
 
 import re
@@ -241,6 +241,13 @@ def _was_right_in_d1e402e(spec: Any, entry: Path) -> bool:
         if any(weight.element_size() < 4 for weight in weights):
             return False
     return _was_right_in_13a54d5(spec, entry)
+
+
+def drop_study_pipeline(study: Path) -> None:
+    """In 13a54d5 DVC ran a study. `dvc status` would go on calling its runs changed."""
+    if (file := study / "dvc.yaml").is_file() and file.read_bytes().startswith(b"# Written by `scmm study`"):
+        (study / "dvc.lock").unlink(missing_ok=True)
+        file.unlink()
 
 
 def has_heads(fitted: Path) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scmm.errors import ScmmError
+from scmm.pipeline.artifacts import upgrades
 from scmm.pipeline.artifacts.folders import SCRATCH, Folders
 from scmm.pipeline.artifacts.manifest import Manifest, read_manifest
 from scmm.pipeline.config.rendering import render_params
@@ -36,6 +37,7 @@ def run_study(name: str, base: Config, search_trials: int | None = None) -> None
     plan = _planned(name, base, search_trials)
     folder = Path("studies", plan.name)
     with take_turn(str(folder.resolve()), f"the study {plan.name}"):
+        upgrades.drop_study_pipeline(folder)
         write_text(folder / "variants/.gitignore", "data/\nresults/\n")
         write_text(folder / ".gitignore", "# These hold the corpus's text.\n/index.html\n/case_study.*\n")
         if plan.outside:  # first, so that no mistake in a file waits behind hours of training

@@ -16,7 +16,7 @@ from scmm.pipeline.config.loading import make_config, read_yaml
 from scmm.pipeline.stages import STAGES
 from scmm.pipeline.storage import hashing
 from tests.pipeline.stages.commands import run
-from tests.workspace import read_csv
+from tests.workspace import UNDRAWN, read_csv
 
 FIRST, SECOND = "d1e402e", "13a54d5"
 
@@ -145,6 +145,15 @@ def test_a_stored_study_opens(released):
         [float(row["test"]) for row in read_csv(released / "studies/rates/table.csv")]
     )
     assert len(study.trials) == 4 and study.variants["own"].predictions(seed=1).prediction.notna().sum() == 24
+
+
+@pytest.mark.parametrize("released", slow(SECOND, "plugins"), indirect=True)
+def test_a_stored_study_runs_again_and_keeps_nothing_of_dvc(released, monkeypatch, capsys):
+    monkeypatch.setattr("scmm.pipeline.stages.evaluate.write_report", lambda *_: None)
+    monkeypatch.setattr("scmm.pipeline.studies.page._drawn", lambda *_: UNDRAWN)
+    assert len(list(released.glob("studies/rates/dvc.*"))) == 2
+    assert main(["study", "rates.yaml"]) == 0 and capsys.readouterr().out.count("Results are in") == 4
+    assert not list(released.glob("studies/rates/dvc.*")) and len(scmm.load("studies/rates").trials) == 4
 
 
 @pytest.mark.parametrize("released", [f"{SECOND}/plugins"], indirect=True)
