@@ -24,6 +24,7 @@ from scmm.pipeline.runtime.environment import in_workspace
 from scmm.pipeline.runtime.resources import repeatable_device
 from scmm.pipeline.storage.files import replacing
 from scmm.pipeline.targets.checks import check_settings
+from scmm.pipeline.training import own_code
 from scmm.pipeline.training.cluster import open_workers
 from scmm.pipeline.training.jobs import Trained, Trainings, train_all
 from scmm.pipeline.training.transfer import choose_start, record_seen
@@ -32,7 +33,7 @@ from scmm.pipeline.training.transfer import choose_start, record_seen
 def run(config: Config, folders: Folders) -> None:
     with (
         open_trainings(config, folders) as trainings,
-        open_workers(Trainings.__module__) as workers,
+        open_workers(own_code.__name__) as workers,
         closing(train_all([trainings], workers)) as results,
     ):
         save_model(config, folders, trainings.blueprint, (trained for _, trained in results))

@@ -60,7 +60,6 @@ def complete_runs(study: str, runs: Prepared, workers: Workers, scratch: Path) -
 @contextmanager
 def _trainings_of(runs: Prepared, labels: Sequence[Label], workers: Workers) -> Iterator[list[Trainings]]:
     """Runs with the same features train from the first one's files, so that a worker loads them once."""
-    workers.warm_up()
     firsts: dict[object, tuple[Config, Folders, Label]] = {}
     sources = [
         firsts.setdefault((run.fold, feature_settings(run.config)), (run.config, folders, label))[1]

@@ -84,6 +84,7 @@ def _at_work() -> Iterator[tuple[Workers, Path]]:
     scratch = HeldFolder(SCRATCH)
     try:
         with open_workers("scmm.pipeline.studies.completing") as workers:
+            workers.warm_up()  # now, so that they have the code that this process has
             yield workers, scratch.path
     finally:
         scratch.remove()

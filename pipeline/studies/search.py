@@ -85,7 +85,6 @@ class _Features:
 def run_search(plan: Plan, workers: Workers, scratch: Path, listing: Path | None) -> Plan:
     """The plan with each variant at its best trial. `listing` gets every trial."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    workers.warm_up()
     winners, notes = [], list(plan.notes)
     attempts: dict[tuple[str, int | None], list[Attempt]] = {(trial.variant, trial.fold): [] for trial in plan.trials}
     try:

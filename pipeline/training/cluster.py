@@ -16,7 +16,7 @@ from scmm.pipeline.runtime.ray_cluster import Ask, Session, Shape, shape_of
 from scmm.pipeline.runtime.resources import on_threads, training_threads, use_place
 from scmm.pipeline.runtime.side_by_side import Calls, Messages, Setback, Workers, attempt
 from scmm.pipeline.storage.entries import mirrored
-from scmm.pipeline.storage.hashing import code_digest, library_versions
+from scmm.pipeline.storage.hashing import library_versions
 from scmm.pipeline.storage.held_folders import HeldFolder
 from scmm.pipeline.storage.shipping import Home, Visitor
 
@@ -114,5 +114,7 @@ def _on_a_node(key: str, packed: bytes, software: Any, device: str, threads: int
 
 def _software() -> list[str | None]:
     """What follows a + names the build for a device."""
+    from scmm.pipeline.training.own_code import DIGEST  # a study that trains nothing does without PyTorch
+
     versions = library_versions(["scmm", "torch", "numpy", "transformers"]).values()
-    return [code_digest("scmm.pipeline.training.jobs"), *(one and one.partition("+")[0] for one in versions)]
+    return [DIGEST, *(one and one.partition("+")[0] for one in versions)]
