@@ -13,11 +13,12 @@ from scmm.pipeline.artifacts.model_folder import Run
 from scmm.pipeline.config.schema import Config
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.side_by_side import Workers
-from scmm.pipeline.stages import evaluate
+from scmm.pipeline.stages import evaluate, run_stage
 from scmm.pipeline.stages.train import open_trainings, save_model
 from scmm.pipeline.storage.files import write_text
 from scmm.pipeline.storage.hashing import digest, path_digest
 from scmm.pipeline.storage.tensors import save_tensors
+from scmm.pipeline.storage.walking import walk
 from scmm.pipeline.studies.features import extract_all, link_features, remove_features
 from scmm.pipeline.studies.plan import Trial
 from scmm.pipeline.studies.ranges import feature_settings
@@ -46,13 +47,16 @@ def complete_runs(study: str, runs: Prepared, workers: Workers, scratch: Path) -
     labels = [Label.of(run, study) for run, _ in runs]
     trained: list[list[tuple[Run, Path]]] = [[] for _ in runs]
     with _trainings_of(runs, labels, workers) as many:
+        are_steady = [_is_steady(run.config, folders) for run, folders in runs]
         results = train_all(many, workers, lambda number, job: partial(labels[number].call, job))
         for count, (number, (network, weights)) in enumerate(results):  # all of them might not fit in memory
             save_tensors(file := scratch / f"{count}.safetensors", weights, {})
             trained[number].append((network, file))
         calls = [
-            partial(label.call, partial(_finish, run.config, folders, one.blueprint, networks))
-            for (run, folders), label, one, networks in zip(runs, labels, many, trained, strict=True)
+            partial(label.call, partial(_finish, run.config, folders, one.blueprint, networks, is_steady))
+            for (run, folders), label, one, networks, is_steady in zip(
+                runs, labels, many, trained, are_steady, strict=True
+            )
         ]
         list(workers.run(calls, here=True))
 
@@ -77,10 +81,23 @@ def _trainings_of(runs: Prepared, labels: Sequence[Label], workers: Workers) -> 
         yield many
 
 
-def _finish(config: Config, folders: Folders, blueprint: Blueprint, networks: list[tuple[Run, Path]]) -> None:
+def _is_steady(config: Config, folders: Folders) -> bool:
+    """Whether its plugins and files, now that they have been read, are those that it was prepared with."""
+
+    def fingerprints() -> list[bytes]:
+        return list(map(Path.read_bytes, walk(folders.fingerprints)))
+
+    before = fingerprints()
+    run_stage("configure", config, folders)
+    return fingerprints() == before
+
+
+def _finish(
+    config: Config, folders: Folders, blueprint: Blueprint, networks: list[tuple[Run, Path]], is_steady: bool
+) -> None:
     save_model(config, folders, blueprint, ((network, load_file(file)) for network, file in networks))
     evaluate.run(config, folders)
-    write_text(folders.data / _STATE, _state(folders))
+    write_text(folders.data / _STATE, _state(folders) if is_steady else "")
 
 
 def _is_finished(folders: Folders) -> bool:

@@ -14,12 +14,13 @@ from scmm.pipeline.config.recipes import recipes
 from scmm.pipeline.evaluation.resampling import holm, paired_p_value, resample
 from scmm.pipeline.stages import STAGES, evaluate, run_stage
 from scmm.pipeline.storage.files import write_json
+from scmm.pipeline.studies import completing
 from scmm.pipeline.studies.plan import plan_study, shipped_studies
 from scmm.pipeline.studies.running import run_study
 from scmm.pipeline.studies.runs import folders_of
 from scmm.pipeline.targets.single_label import SingleLabel
 from tests.pipeline.extraction.processes import has_ended, wait_until
-from tests.pipeline.studies.studying import write_study, write_tables
+from tests.pipeline.studies.studying import run_in_process, write_study, write_tables
 from tests.raw_corpus import PLUGINS
 from tests.workspace import UNDRAWN, read_csv, text_rows, write_table
 
@@ -108,6 +109,21 @@ def test_a_study_resumes_and_does_again_only_what_has_changed(workspace, capsys,
     variants["own $(model)"] = {"train.epochs": 1}
     assert epochs_and_evaluations() == (["1"], ["own-model"])
     assert not [*workspace.root.glob("studies/**/features"), *workspace.root.glob("data/.runs/*")]
+
+
+@pytest.mark.slow
+def test_a_run_whose_plugin_was_edited_meanwhile_is_not_taken_for_the_earlier_plugins(workspace, monkeypatch):
+    source = "import scmm\nclass Plain(scmm.Model):\n    width = 64\n    def forward(self, batch):\n"
+    source += "        return scmm.Encoding(batch.concatenated() * 1)\n"
+    (plugin := workspace.root / "model.py").write_text(source)
+    workspace.table(text_rows()).set({"model": {"name": "plugin", "plugin.file": "model.py"}, "train.epochs": 1})
+    study, extract_all = {"variants": {"a": {}}, "settings": {"train.seeds": [0]}}, completing.extract_all
+    with monkeypatch.context() as patch:
+        edited = source.replace("* 1", "* 0")
+        patch.setattr(completing, "extract_all", lambda *given: plugin.write_text(edited) and extract_all(*given))
+        run_in_process(workspace, **study)
+    plugin.write_text(source)
+    assert (run_in_process(workspace, **study) / "variants/a/data/model/plugin.py").read_text() == source
 
 
 def tables_of(workspace, scores, dialogues=2, **study):
