@@ -27,9 +27,9 @@ def test_all_four_give_the_same_steps_and_probabilities(recorded, cache, monkeyp
     write_table(recorded.root / "talk.csv", recorded.turns)
     predictor, seen, original = scmm.Predictor("data/model"), {}, Labeller.predict
 
-    def noted(labeller, manifest, features_of):
+    def noted(labeller, manifest, features_of, **more):
         seen.update({name: steps_by_row(one) for name, one in features_of(0).items()})
-        return original(labeller, manifest, features_of)
+        return original(labeller, manifest, features_of, **more)
 
     def online():
         live, turns = (
