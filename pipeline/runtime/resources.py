@@ -160,6 +160,20 @@ def repeatable_device() -> str:
     return device
 
 
+@contextmanager
+def as_on_a_gpus_worker() -> Iterator[None]:
+    """On one thread, and leaving later extraction its own kernels, so that all is rounded as if a worker had run it."""
+    import torch
+
+    were_repeatable = torch.are_deterministic_algorithms_enabled()
+    try:
+        with on_threads(1):
+            yield
+    finally:
+        if torch.are_deterministic_algorithms_enabled() != were_repeatable:
+            torch.use_deterministic_algorithms(were_repeatable)
+
+
 def can_train_after_fork() -> bool:
     """Where PyTorch sees a GPU, its autograd refuses to."""
     import torch

@@ -16,7 +16,13 @@ from scmm.pipeline.runtime.fork_server import ForkServer
 from scmm.pipeline.runtime.pickling import pickled
 from scmm.pipeline.runtime.places import places_on
 from scmm.pipeline.runtime.pool import Message, Pool, Worker, is_worker, portable_error
-from scmm.pipeline.runtime.resources import can_train_after_fork, choose_devices, free_gpu_memory, on_threads, use_place
+from scmm.pipeline.runtime.resources import (
+    as_on_a_gpus_worker,
+    can_train_after_fork,
+    choose_devices,
+    free_gpu_memory,
+    use_place,
+)
 
 Result = TypeVar("Result")
 Calls = Mapping[str, Callable[[], Any]]  # by key
@@ -125,8 +131,7 @@ def attempt(call: Callable[[], Any], hear: Callable[[str], None]) -> Any:
 
 
 def _in_this_process(call: Callable[[], Result]) -> Result:
-    """Beside a GPU it has one thread, as in a worker, so that its sums are rounded in the same way."""
-    with nullcontext() if choose_devices() == ["cpu"] else on_threads(1):
+    with nullcontext() if choose_devices() == ["cpu"] else as_on_a_gpus_worker():
         return call()
 
 

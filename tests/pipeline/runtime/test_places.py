@@ -98,6 +98,18 @@ def test_workers_on_the_cpu_see_no_gpu(workers, monkeypatch):
     assert list(workers.run(calls)) == ["", ""]
 
 
+def test_a_lone_job_runs_here_on_one_thread_and_leaves_the_choice_of_kernels(workers, monkeypatch):
+    import torch  # not for the workers
+
+    def job():
+        torch.use_deterministic_algorithms(True)
+        return torch.get_num_threads()
+
+    monkeypatch.setattr(torch, "use_deterministic_algorithms", torch._C._set_deterministic_algorithms)  # no imports
+    with resources.on_threads(2):
+        assert list(workers.run([job])) == [1] and not torch.are_deterministic_algorithms_enabled()
+
+
 def fails_on(device, error, folder, number):
     in_company(folder / "begun", number, 8) if number < 8 else None
     if where()[0] == device:
