@@ -20,6 +20,7 @@ class FinetunedSoundOptions(TunedOptions):
     learning_rate: float = option(2e-4, "at its peak, after a tenth of the steps", gt=0)
     frozen_layers: int = option(4, "the lowest so many stay as they are, and run only once", ge=0)
     layer: int = option(-1, "the layers above this one are dropped; -1: the last")
+    step_dropout: float = option(0, "share of a clip's steps that each training step leaves out", ge=0, lt=1)
 
 
 class Cached(NamedTuple):

@@ -1,13 +1,17 @@
 """The fine-tuning of a sound encoder's top layers, on the cached states of its frozen ones."""
 
+import math
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
 from scmm.errors import ScmmError
+from scmm.extractors.batching import by_length, padded
 from scmm.extractors.finetuning.top_layers import TopLayers
 from scmm.extractors.finetuning.tuner import FineTuning, layer_of, speed_up_dropout
 from scmm.extractors.fitted import Examples, FrozenStates
@@ -17,20 +21,30 @@ from scmm.extractors.trainable import Sample, in_batches, labelled_samples, row_
 class _Listener(nn.Module):
     """From clips' keys to the mean of each one's last states."""
 
-    def __init__(self, top: TopLayers, frozen: FrozenStates, device: str) -> None:
+    def __init__(self, top: TopLayers, frozen: FrozenStates, step_dropout: float, device: str) -> None:
         super().__init__()
-        self.top, self.frozen, self.device, self.width = top, frozen, device, top.width
+        self.top, self.frozen, self.step_dropout, self.device, self.width = top, frozen, step_dropout, device, top.width
 
     def forward(self, keys: list[str]) -> Tensor:
-        return torch.stack([self._mean(key) for key in keys])
+        clips = list(map(self._windows, keys))
+        sums = iter(by_length(self._sums, list(chain(*clips)), len, self.device))
+        return torch.stack([sum(islice(sums, len(windows))) / sum(map(len, windows)) for windows in clips])
 
-    def _mean(self, key: str) -> Tensor:
+    def _windows(self, key: str) -> list[np.ndarray]:
         if (windows := self.frozen.get(key)) is None:
             raise ScmmError("A clip's states vanished from the cache during training. Check the disk and run again.")
-        if self.training and len(windows) > 1:  # so that a long clip takes no more memory than a window
-            windows = [windows[int(torch.randint(len(windows), ()))]]
-        sums = [self.top(torch.from_numpy(states)[None].to(self.device))[0].float().sum(0) for states in windows]
-        return torch.stack(sums).sum(0) / sum(map(len, windows))
+        if not self.training:
+            return windows
+        # One window, so that a long clip takes no more memory.
+        states = windows[int(torch.randint(len(windows), ())) if len(windows) > 1 else 0]
+        if self.step_dropout:  # as Patchout (Koutini et al. 2022): the frozen layers have given each step its place
+            kept = torch.randperm(len(states))[: math.ceil(len(states) * (1 - self.step_dropout))]
+            states = states[kept.sort().values.numpy()]
+        return [states]
+
+    def _sums(self, windows: list[np.ndarray]) -> Tensor:
+        states, real = padded(windows, self.device)
+        return (self.top(states, real).float() * real[..., None]).sum(1)
 
 
 class SoundTuning(FineTuning):
@@ -44,7 +58,8 @@ class SoundTuning(FineTuning):
                 module.dropout = 0.0  # type: ignore[assignment]
         # WavLM's attention reads the weights of its maps without calling them, so it would skip their adapters.
         self.add_adapters(top, lambda name: layer_of(name) >= 0 and (top.family != "wavlm" or "attention" not in name))
-        self.add_heads_and_optimizer(_Listener(top, train.frozen, device), len(top.layers), train, device)
+        listener = _Listener(top, train.frozen, options.step_dropout, device)
+        self.add_heads_and_optimizer(listener, len(top.layers), train, device)
         self.train, self.dev_batches = _samples(train), in_batches(_samples(dev), options.batch_size)
 
     def batches(self, epoch: int) -> list[list[Sample]]:
