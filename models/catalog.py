@@ -8,6 +8,7 @@ from scmm.models.baselines.options import (
     DialogueGcnOptions,
     DialogueRnnOptions,
     EmoCapsOptions,
+    LateFusionOptions,
     LinearOptions,
     MmgcnOptions,
     MultOptions,
@@ -26,6 +27,7 @@ class CatalogEntry:
     options: type[Options]
     summary: str
     needs_steps: bool = False
+    weighs_modalities: bool = True  # and so may learn to overtrust a fitted extractor
 
 
 MODELS = {
@@ -45,6 +47,13 @@ MODELS = {
     "emocaps": CatalogEntry("scmm.models.baselines.emocaps", "EmoCaps", EmoCapsOptions, "EmoCaps (Li et al. 2022)"),
     "mult": CatalogEntry(
         "scmm.models.baselines.mult", "Mult", MultOptions, "MulT (Tsai et al. 2019), on steps", needs_steps=True
+    ),
+    "late_fusion": CatalogEntry(
+        "scmm.models.baselines.late_fusion",
+        "LateFusion",
+        LateFusionOptions,
+        "a small network a modality, and the mean of their answers",
+        weighs_modalities=False,
     ),
     "linear": CatalogEntry(
         "scmm.models.baselines.linear", "Linear", LinearOptions, "the features, straight to the heads"

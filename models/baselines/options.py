@@ -14,6 +14,11 @@ class LinearOptions(Options):
     dialogue_mean: float = option(0, "likewise of all its turns", ge=0, le=100)
 
 
+class LateFusionOptions(Options):
+    width: int = option(256, "of each modality's two layers", ge=1, le=8192)
+    dropout: float = option(0.3, "between them", ge=0, lt=1)
+
+
 class DialogueRnnOptions(Options):
     global_state: int = option(150, "D_g", ge=1, le=4096)
     party_state: int = option(150, "D_p", ge=1, le=4096)

@@ -113,20 +113,24 @@ cmma-best:
     - The share of each label varies widely along the train table, which train.speaker_bias allows for.
 
 ravdess-best:
-  summary: "SCMM on RAVDESS's five folds of actors: a mix of whisper-medium's layers, and face action units"
+  summary: "Late fusion on RAVDESS's five folds of actors: fine-tuned whisper-small, and face action units"
   settings:
     corpus: {format: table, root: data/ravdess, split: {column: fold, by: speaker}}
     text.extractor: none
-    audio: {extractor: whisper, pooling: mean_std, whisper: {model: openai/whisper-medium, layer: all}}
+    audio:
+      extractor: finetuned
+      finetuned: {model: openai/whisper-small, frozen_layers: 5, layer: 7, step_dropout: 0.7, epochs: 6, select_by: accuracy}
     video: {extractor: precomputed, precomputed.file: data/ravdess/face-action-units.npz}
+    model.name: late_fusion
     train:
       select_by: accuracy
       batch_size: 32
       learning_rate: 1e-3
       label_smoothing: 0.2
+      modality_dropout: 0
       schedule: linear
-      epochs: 10
-      select_from_epoch: 8  # two actors are too few to choose among all epochs
+      epochs: 20
+      select_from_epoch: 20  # two actors are too few to choose an epoch
       seeds: [0, 1, 2]
   departures:
     - The folder needs utterances.csv with the columns speaker and fold, and OpenFace's action units by id.

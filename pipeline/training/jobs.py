@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from scmm.models.catalog import CATALOG
 from scmm.pipeline.artifacts.blueprint import Blueprint
 from scmm.pipeline.artifacts.features import read_features, with_raw
 from scmm.pipeline.artifacts.manifest import read_manifest
@@ -109,7 +110,10 @@ class Trainings:
 
     def _swaps(self, dataset: Dataset, tasks: tuple[str, ...]) -> dict[str, float]:
         """By modality, the share of train's rows that get another row's vector, lest a fitted one be overtrusted."""
-        if len(dataset.present) > 1:
+        entry = CATALOG.get(self.blueprint.model.name)
+        if entry and not entry.weighs_modalities:
+            swaps = {}
+        elif len(dataset.present) > 1:
             swaps = {name: overconfidence(dataset, name, tasks) for name in self.fitted}
         else:
             swaps = {"text": _TEXT_SWAP_ALONE} if self.fitted and self.has_tuned_text else {}
