@@ -33,7 +33,7 @@ audio:
   opensmile:                    # openSMILE functionals, one vector an utterance
     feature_set: IS10           # IS10, eGeMAPS, ComParE
   pooling: mean                 # mean, max, mean_std, attention: over time; attention is learned
-  finetuned: {model: openai/whisper-base, revision: null, weights: null, tasks: null, seed: 0, epochs: 5, select_by: weighted_f1, batch_size: 8, learning_rate: 0.0002, layer_decay: 1.0, frozen_layers: 4, lora_rank: 0, class_weighting: 0.0, inner_folds: 0, precision: float32, layer: -1}
+  finetuned: {model: openai/whisper-base, revision: null, weights: null, tasks: null, seed: 0, epochs: 5, select_by: weighted_f1, batch_size: 8, learning_rate: 0.0002, layer_decay: 1.0, frozen_layers: 4, lora_rank: 0, class_weighting: 0.0, inner_folds: 0, precision: float32, layer: -1, step_dropout: 0.0}
   mel: {bands: 128}             # librosa's log mel filter banks
   mfcc: {bands: 128, coefficients: 20}  # librosa's mel-frequency cepstral coefficients
   vggish: {weights: null, precision: float32}  # VGGish, without its PCA
@@ -67,7 +67,7 @@ video:
   timeout: 120.0                # seconds that the decoder may stall on a clip
 
 model:
-  name: scmm                    # scmm, cmma_trunk, dialogue_rnn, dialogue_gcn, dag_erc, mmgcn, cogmen, emocaps, mult, linear, passthrough, plugin
+  name: scmm                    # scmm, cmma_trunk, dialogue_rnn, dialogue_gcn, dag_erc, mmgcn, cogmen, emocaps, mult, late_fusion, linear, passthrough, plugin
   scmm:                         # SCMM (Yang et al. 2023)
     width: 128                  # every modality is projected to this first
     heads: 4                    # of attention
@@ -95,6 +95,7 @@ model:
   cogmen: {width: 100, layers: 2, heads: 10, feed_forward: 4, graph_heads: 1, window_past: 5, window_future: 5, speakers: 9, dropout: 0.5}
   emocaps: {emotion_width: 100, heads: 4, mapping_layers: 5, hidden: 100, layers: 2, width: 100, dropout: 0.25}
   mult: {width: 40, heads: 4, layers: 2, feed_forward: 2, kernel: 5, dropout: 0.1}
+  late_fusion: {width: 256, dropout: 0.3}  # a small network a modality, and the mean of their answers
   linear: {speaker_mean: 0.0, dialogue_mean: 0.0}  # the features, straight to the heads
   plugin: {file: null, name: null, options: {}}  # your own scmm.Model
 

@@ -289,3 +289,16 @@ def test_linear_mixes_in_the_means_of_a_speaker_and_a_dialogue():
     found, own = build("linear", speaker_mean=2, dialogue_mean=1)(batch).vectors, batch.concatenated()
     torch.testing.assert_close(found[0, 0], (own[0, 0] + 2 * own[0, [0, 2]].mean(0) + own[0].mean(0)) / 4)
     torch.testing.assert_close(found[1, 1], (own[1, 1] + 3 * own[1, :2].mean(0)) / 4)
+
+
+def test_late_fusion_trains_one_modality_a_turn_and_answers_with_the_mean_of_those_present():
+    model, batch = build("late_fusion", dropout=0), make_batch([[0, 1] * 20])
+    remove(batch, "audio", 0, 1)
+    alone_by_modality = torch.stack([model.branches[name](batch.features[name])[0] for name in WIDTHS])
+    text, audio, video = alone_by_modality
+    answers = model.eval()(batch).vectors[0]
+    torch.testing.assert_close(answers[0], (text[0] + audio[0] + video[0]) / 3)
+    torch.testing.assert_close(answers[1], (text[1] + video[1]) / 2)
+    draws = torch.stack([(model.train()(batch).vectors[0] == alone_by_modality).all(-1) for _ in range(20)])
+    assert (draws.sum(1) == 1).all() and not draws[:, 1, 1].any()
+    assert ((draws.float().mean((0, 2)) - 1 / 3).abs() < 0.07).all()

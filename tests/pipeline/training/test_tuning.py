@@ -14,7 +14,9 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from scmm import ScmmError
 from scmm.extractors.audio.finetuned import FinetunedSound, FinetunedSoundOptions
 from scmm.extractors.finetuning.reader import DialogueReader
+from scmm.extractors.finetuning.sound_tuner import _Listener
 from scmm.extractors.finetuning.text_tuner import TextTuning
+from scmm.extractors.finetuning.top_layers import TopLayers
 from scmm.extractors.finetuning.tuner import FineTuning
 from scmm.extractors.fitted import Turn
 from scmm.extractors.text.finetuned import Finetuned, FinetunedOptions
@@ -215,6 +217,32 @@ def test_a_fitted_sound_encoder_is_guarded_beside_text_and_its_cost_is_recorded(
     assert workspace.run("train").weights != guarded
     (cost,) = json.loads((workspace.folders.model / "extractors/audio/fits.json").read_text())
     assert cost["seconds"] > 0 and cost["parameters"] >= cost["trained_parameters"] > 4 * 16 * 16
+
+
+def test_late_fusion_needs_no_swapped_vectors(workspace, whisper, bert):
+    text = {"extractor": "transformer", "transformer.weights": str(bert)}
+    sound(workspace, whisper).set({"text": text, "model.name": "late_fusion", "train.epochs": 1})
+    workspace.run(*AUDIO, "extract_text", "extract_video", "train")
+    assert json.loads((workspace.folders.model / "runs.json").read_text())[0]["swaps"] == {}
+
+
+def test_step_dropout_leaves_steps_out_in_training_alone_and_a_batch_equals_its_clips(whisper):
+    random = np.random.default_rng(0)
+    frozen = {key: [random.standard_normal((steps, 16), np.float32)] for key, steps in (("a", 20), ("b", 18))}
+    frozen["long"] = frozen["a"] + frozen["b"]
+    top = TopLayers(whisper, FinetunedSoundOptions(weights=whisper, frozen_layers=1))
+    listener, a, b = (
+        _Listener(top, frozen, 0.75, "cpu").eval(),
+        *(top(torch.tensor(np.array(frozen[key])))[0] for key in "ab"),
+    )
+    expected = torch.stack([a.mean(0), torch.cat([a, b]).mean(0), b.mean(0)])
+    torch.testing.assert_close(listener(["a", "long", "b"]), expected, atol=1e-5, rtol=0)
+    seen = []
+    top.register_forward_pre_hook(lambda _, given: seen.append(given[0][0].numpy()))
+    for _ in range(2):
+        listener.train()(["a"])
+    places = [[frozen["a"][0].tolist().index(step) for step in steps.tolist()] for steps in seen]
+    assert places[0] != places[1] and all(len(some) == 5 and some == sorted(set(some)) for some in places)
 
 
 def test_fine_tuned_text_has_a_fixed_swap_alone_and_a_measured_one_beside_sound(workspace, bert, whisper, monkeypatch):
