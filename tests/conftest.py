@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -42,6 +43,14 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("SCMM_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def heeding_ctrl_c():
+    """A suite that a shell starts in the background ignores it, and so would every process that a test starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")

@@ -168,6 +168,7 @@ def test_an_edited_plugin_is_seen_and_its_failure_changes_nothing(root):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_an_interrupted_run_resumes_beside_another_and_an_earlier_result_stays_true(root, first, monkeypatch, capsys):
     longer, before, earlier = SETTINGS | {"train.epochs": 6}, outputs_of(root), first[2].predictions()
     processes = []

@@ -53,6 +53,7 @@ except KeyboardInterrupt:
     ("end", "code"),
     [("pass", 0), ("exit(3)", 3), ("os.kill(os.getpid(), 9)", 137), ("os.killpg(0, 2); time.sleep(60)", 7)],
 )
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_a_process_that_goes_on_guarded_keeps_its_input_and_its_exit_code_and_leaves_nothing(end, code):
     command = [sys.executable, "-c", GUARDED]
     ended = subprocess.run(command, input=end, capture_output=True, text=True, start_new_session=True, timeout=30)
