@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from scmm.pipeline.runtime.resources import repeatable_device, wait_without_spinning, worker_count
+from scmm.pipeline.runtime.resources import repeatable_device, worker_count
+from scmm.pipeline.runtime.spinning import spin_only_when_quiet
 
 SCMM, SPINNING = "scmm", "OpenMP's default"
 
@@ -21,7 +22,7 @@ SCMM, SPINNING = "scmm", "OpenMP's default"
 def serve_epochs(way: str) -> None:
     """Times one for each line of its input. OpenMP reads its settings once, so each way has a process."""
     if way == SCMM:
-        wait_without_spinning()
+        spin_only_when_quiet()
     from benchmarks.training import CLASSES, MELD, DialogueTraining, Trainer, make_blueprint, random_dataset, time_epoch
 
     dataset = random_dataset(MELD, repeatable_device())
@@ -95,7 +96,7 @@ def main() -> None:
     os.environ["SCMM_DEVICE"] = "cpu"
     if sys.platform == "linux":  # so that the busy process has no core of its own
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    wait_without_spinning()
+    spin_only_when_quiet()
     compare_on_a_busy_machine(options.rounds)
     return compare_side_by_side(max(1, options.rounds // 3))
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from scmm.errors import explain
-from scmm.pipeline.runtime.resources import sweep_rarely, wait_without_spinning
+from scmm.pipeline.runtime.resources import sweep_rarely
+from scmm.pipeline.runtime.spinning import spin_only_when_quiet
 from scmm.pipeline.stages import STAGES
 
 _WHISPER = "a size, a name or a folder; default: small"
@@ -20,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if arguments is None:  # the process is ours
         sweep_rarely()
-        wait_without_spinning()
+        spin_only_when_quiet()
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not end a run in an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")

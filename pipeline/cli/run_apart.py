@@ -24,7 +24,8 @@ from scmm.pipeline.artifacts.folders import DRAFT, RUN_SETTINGS, SCRATCH, Folder
 from scmm.pipeline.cli.stage import ALWAYS_RUN
 from scmm.pipeline.runtime.console import say
 from scmm.pipeline.runtime.dvc_lock import without_dvc
-from scmm.pipeline.runtime.resources import sweep_rarely, wait_without_spinning
+from scmm.pipeline.runtime.resources import sweep_rarely
+from scmm.pipeline.runtime.spinning import spin_only_when_quiet
 from scmm.pipeline.stages import run_stage
 from scmm.pipeline.storage.files import read_json, remove, write_json, write_text
 from scmm.pipeline.storage.hashing import digest
@@ -186,6 +187,6 @@ def _stop(*_: object) -> None:
 
 if __name__ == "__main__":
     sweep_rarely()
-    wait_without_spinning()
+    spin_only_when_quiet()
     signal.signal(signal.SIGINT, _stop)
     _reporting(partial(_run, SCRATCH / sys.argv[1]), SCRATCH / sys.argv[1])

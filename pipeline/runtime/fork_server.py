@@ -20,7 +20,7 @@ from typing import NoReturn
 
 from scmm.errors import ScmmError
 from scmm.pipeline.runtime.processes import serve_only
-from scmm.pipeline.runtime.resources import sweep_rarely, wait_without_spinning
+from scmm.pipeline.runtime.resources import sweep_rarely
 
 
 class ForkServer:
@@ -112,6 +112,5 @@ def _run(target: Callable[[Connection], None], pipe: Connection, server: int) ->
 if __name__ == "__main__":
     serve_only(int(sys.argv[2]))
     sweep_rarely()
-    wait_without_spinning()
     with suppress(EOFError, ConnectionError):
         _serve(Connection(int(sys.argv[1])))

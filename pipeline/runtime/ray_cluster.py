@@ -12,7 +12,8 @@ from uuid import uuid4
 
 from scmm.errors import ScmmError
 from scmm.pipeline.runtime.environment import ray_address
-from scmm.pipeline.runtime.resources import requested_device, wait_without_spinning
+from scmm.pipeline.runtime.resources import requested_device
+from scmm.pipeline.runtime.spinning import spin_only_when_quiet
 
 RETRIES = 3  # of the work of a worker that is lost
 Ask = Callable[[Any], Any]  # gives the driver's answer
@@ -136,7 +137,7 @@ class _Desk:
 
 
 def _run(task: Task, desk: Any, session: str) -> Any:
-    wait_without_spinning()
+    spin_only_when_quiet()
     (folder := _folder_of(session)).mkdir(mode=0o700, parents=True, exist_ok=True)
     # Not `ray.get`, during which Ray would give this task's core to another.
     return task(lambda question: desk.ask.remote(question).future().result(), folder)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 from scmm.errors import ScmmError
 from scmm.pipeline.runtime.cpu_quota import cpu_quota
+from scmm.pipeline.runtime.spinning import watch_the_load
 
 
 def worker_count() -> int:
@@ -65,16 +66,9 @@ def run_as_worker(work: Callable[[], None], threads: int) -> None:
     if threads == 1:
         on_its_threads()
     else:
+        watch_the_load()
         with ThreadPoolExecutor(1) as fresh:  # OpenMP's threads did not survive the fork, and a new thread gets its own
             fresh.submit(on_its_threads).result()
-
-
-def wait_without_spinning() -> None:
-    """Only for a process that is scmm's own, before it loads OpenMP.
-
-    A thread that spins takes the core from the one it waits for, on a busy machine.
-    """
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def sweep_rarely() -> None:
