@@ -1,7 +1,7 @@
 """The fine-tuning of a sound encoder's top layers, on the cached states of its frozen ones."""
 
 import math
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ class _Listener(nn.Module):
     def forward(self, keys: list[str]) -> Tensor:
         clips = list(map(self._windows, keys))
         sums = iter(by_length(self._sums, list(chain(*clips)), len, self.device))
-        return torch.stack([sum(islice(sums, len(windows))) / sum(map(len, windows)) for windows in clips])
+        return torch.stack([torch.stack([next(sums) for _ in clip]).sum(0) / sum(map(len, clip)) for clip in clips])
 
     def _windows(self, key: str) -> list[np.ndarray]:
         if (windows := self.frozen.get(key)) is None:
