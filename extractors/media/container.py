@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Stream
 
@@ -37,7 +38,7 @@ def open_media(path: Path, **options: str) -> Iterator[InputContainer]:
     """Raises UnusableMedia for a fault in the content, and OSError or MemoryError for one that may pass."""
     if path.stat().st_size == 0:
         raise UnusableMedia("the file is empty")
-    bytes(_MEMORY_TO_OPEN)  # never touched; a MemoryError now, since PyAV crashes if it runs out while opening
+    np.empty(_MEMORY_TO_OPEN, np.uint8)  # never touched; a MemoryError now, as PyAV crashes on one while opening
     container = None
     try:
         # Python reads the file, so FFmpeg sees no name to take for a URL, and its errors are all about content.
