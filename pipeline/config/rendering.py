@@ -4,7 +4,9 @@ Every key is there, since `dvc exp run -S` sets only those that the file has.
 """
 
 import io
+import json
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
@@ -37,21 +39,21 @@ def render_params(config: Config, preface: str = "") -> str:
 def _section(config: Config, name: str) -> Iterator[str]:
     section = getattr(config, name)
     if isinstance(section, ModalitySection) and not section.extractors:
-        yield _line(config, name, indent=0)
+        yield _line(config, name, _offered(section), indent=0)
         return
-    yield _line(config, name, indent=0, in_full=True)
-    chosen = _chosen_blocks(section)
+    yield _line(config, name, None, indent=0, in_full=True)
+    chosen, offered = _chosen_blocks(section), _offered(section)
 
     def place(key: str) -> tuple[bool, ...]:
         leads = isinstance(section, ChoiceSection) and key in ("extractor", "name", *chosen)
         is_other_block = isinstance(getattr(section, key), BaseModel) and key not in chosen
         return not leads, key in _RARE, is_other_block
 
-    for key in sorted(_offered(section), key=place):
-        yield _line(section, key, indent=2, in_full=key in chosen)
+    for key in sorted(offered, key=place):
+        yield _line(section, key, offered[key], indent=2, in_full=key in chosen)
         if key in chosen:
             block = getattr(section, key)
-            yield from (_line(block, option, indent=4) for option in _offered(block))
+            yield from (_line(block, option, value, indent=4) for option, value in offered[key].items())
 
 
 def _chosen_blocks(section: BaseModel) -> tuple[str, ...]:
@@ -75,13 +77,19 @@ def _offered(options: BaseModel) -> dict[str, Any]:
     }
 
 
-def _line(options: BaseModel, key: str, indent: int, in_full: bool = False) -> str:
+def _line(options: BaseModel, key: str, value: Any, indent: int, in_full: bool = False) -> str:
     """With `in_full`, the line only opens a block."""
     field = type(options).model_fields[key]
-    line = f"{' ' * indent}{key}:" + ("" if in_full else f" {inline(_offered(options)[key])}")
+    line = f"{' ' * indent}{key}:" + ("" if in_full else f" {_json_inline(json.dumps(value))}")
     choices = ", ".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else ""
     comment = ": ".join(filter(None, (choices, field.description)))
     return f"{line:<{_COMMENT_COLUMN - 2}}  # {comment}" if comment and len(line) <= _DVC_WIDTH else line
+
+
+@lru_cache(1_024)
+def _json_inline(text: str) -> str:
+    """Writing YAML is slow, and a study's variants share nearly all their values."""
+    return inline(json.loads(text))
 
 
 def inline(value: Any) -> str:
