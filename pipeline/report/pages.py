@@ -1,6 +1,7 @@
 """Renders a page from the folder templates, with all text escaped and its style and script inside it."""
 
 from base64 import b64encode
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,17 @@ _TYPES = {".svg": "image/svg+xml", ".pdf": "application/pdf", ".csv": "text/csv"
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
+    write_text(path, _environment().get_template(template).render(content))
+
+
+@cache
+def _environment() -> Environment:
+    """It keeps the compiled templates, for a study's many pages."""
     loader = PackageLoader("scmm.pipeline.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": lambda share: f"{100 * share:.1f}", "count": "{:,}".format, "short": short}
     pages.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    write_text(path, pages.get_template(template).render(content))
+    return pages
 
 
 def short(text: str, longest: int = 60) -> str:
