@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from scmm.pipeline.runtime.resources import use_threads
 from tests.ray_cluster import ray_on_loopback
 from tests.workspace import Workspace
 
@@ -14,6 +16,7 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+gc.set_threshold(20_000)  # as the command line, since the libraries have millions of objects to sweep
 
 
 def pytest_collection_modifyitems(items):
@@ -36,6 +39,13 @@ def _clean_environment(tmp_path_factory):
         patch.setenv("SCMM_WORKERS", "2")
         patch.setenv("DVC_NO_ANALYTICS", "1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def _one_thread_afterwards():
+    """Or one test's threads would slow all later ones: on tiny tensors, they only wait for each other."""
+    yield
+    use_threads(1)
 
 
 @pytest.fixture(autouse=True)

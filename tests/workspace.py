@@ -2,8 +2,10 @@
 
 import csv
 import json
-from contextlib import nullcontext
+import sys
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -13,6 +15,7 @@ from scmm.pipeline.artifacts.folders import Folders
 from scmm.pipeline.artifacts.manifest import read_manifest, read_problems
 from scmm.pipeline.config.loading import make_config, merged
 from scmm.pipeline.config.rendering import render_params
+from scmm.pipeline.runtime.resources import use_threads
 from scmm.pipeline.stages import STAGES, run_stage
 
 TOYS = Path(__file__).with_name("toy_extractors.py")
@@ -62,6 +65,27 @@ def text_rows(dialogues=12, turns=4):
     ]
 
 
+@contextmanager
+def undrawn():
+    """The report's charts are made but not drawn, and so t-SNE need not place the points of its maps."""
+    unplaced = SimpleNamespace(fit_transform=lambda vectors: vectors[:, :2])
+    with (
+        patch("scmm.pipeline.report.report._saved", return_value=UNDRAWN),
+        patch("sklearn.manifold.TSNE", return_value=unplaced),
+    ):
+        yield
+
+
+@contextmanager
+def _threads_kept():
+    """Extraction takes a thread for each worker. In a process of its own, it would not leave them to training."""
+    before = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else 1
+    try:
+        yield
+    finally:
+        use_threads(before)
+
+
 class Workspace:
     def __init__(self, root):
         self.root, self.settings = root, QUICK
@@ -80,8 +104,7 @@ class Workspace:
     def run(self, *stages, charts=False):
         """Drawing is most of a small evaluation's time, so the report has its charts only where a test asks."""
         for stage in stages or STAGES:
-            is_skipped = stage == "evaluate" and not charts
-            with patch("scmm.pipeline.report.report._saved", return_value=UNDRAWN) if is_skipped else nullcontext():
+            with undrawn() if stage == "evaluate" and not charts else nullcontext(), _threads_kept():
                 run_stage(stage, self.config, self.folders)
         return self
 
