@@ -16,7 +16,7 @@ from scmm.pipeline.config.loading import make_config, read_yaml
 from scmm.pipeline.stages import STAGES
 from scmm.pipeline.storage import hashing
 from tests.pipeline.stages.commands import run
-from tests.workspace import UNDRAWN, read_csv
+from tests.workspace import UNDRAWN, read_csv, undrawn
 
 FIRST, SECOND = "d1e402e", "13a54d5"
 
@@ -79,6 +79,7 @@ def test_the_stored_manifest_features_and_model_give_the_stored_results(released
 
 
 @pytest.mark.parametrize("released", WORKSPACES, indirect=True)
+@undrawn()
 def test_a_workspace_gives_its_old_results_with_no_text_recomputed(released, capsys):
     expected, text = probabilities(released), load_file("data/features/text.safetensors")["features"]
     labels = predicted_classes(released)

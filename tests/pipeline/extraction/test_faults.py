@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 
 import numpy as np
 import psutil
@@ -19,6 +19,7 @@ from scmm import ScmmError
 from scmm.extractors.media import sound
 from scmm.extractors.media.span import SpanEnd, UnusableMedia
 from tests.pipeline.extraction.processes import cached_count, has_ended, start_stage, wait_until
+from tests.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 
@@ -29,13 +30,13 @@ def prepared(workspace, small_demo):
     return workspace.set({"corpus.root": "meld"}).run("prepare")
 
 
-@pytest.fixture
-def expected(prepared, cache):
-    vectors = prepared.run("extract_audio").features("audio").vectors
-    for folder in (cache, prepared.root / "data"):
-        shutil.rmtree(folder)
-    prepared.run("prepare")
-    return vectors
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory, small_demo):
+    """The vectors of an undisturbed run, which had a cache of its own."""
+    with pytest.MonkeyPatch.context() as patch, chdir(root := tmp_path_factory.mktemp("undisturbed")):
+        patch.setenv("SCMM_CACHE", str(root / "cache"))
+        workspace = Workspace(root).set({"corpus.root": str(small_demo)})
+        return workspace.run("prepare", "extract_audio").features("audio").vectors
 
 
 def leftovers(workspace):
