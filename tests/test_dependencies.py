@@ -43,6 +43,7 @@ def imported():
     return {PACKAGE_OF_MODULE.get(module, module.replace("_", "-")) for module in third_party}
 
 
+@pytest.mark.slow
 def test_every_imported_package_is_declared(imported):
     assert imported - DECLARED == set()
 

@@ -263,6 +263,7 @@ def test_the_linear_baseline_passes_the_features_on():
     assert torch.equal(model(batch).vectors, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BASELINES)
 def test_a_step_reads_no_value_of_a_tensor(name):
     # A meta tensor has a shape and no values, so whatever would wait for a GPU fails here.

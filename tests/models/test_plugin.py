@@ -29,6 +29,7 @@ def file(workspace):
     return path
 
 
+@pytest.mark.slow
 def test_the_example_learns_and_is_evaluated_from_the_saved_folder(workspace, file):
     workspace.run()
     assert workspace.metrics["test"]["emotion"]["accuracy"] > 0.9
@@ -55,6 +56,7 @@ def test_a_mistyped_option_is_named(workspace, file):
         workspace.set({"model.plugin.options": {"hiden": 8}}).run("configure")
 
 
+@pytest.mark.slow
 def test_a_file_that_an_option_names_is_watched_and_saved(workspace, file):
     source = file.read_text().replace("hidden: int = 64", "hidden: int = 64\n        scales: list[Path] = []")
     scaled = "batch.concatenated() * float(self.options.scales[0].read_text())"
@@ -68,6 +70,7 @@ def test_a_file_that_an_option_names_is_watched_and_saved(workspace, file):
     assert workspace.run("evaluate").predictions == predictions
 
 
+@pytest.mark.slow
 def test_a_file_that_the_model_writes_to_stays_out_of_its_folder(workspace, file):
     source = file.read_text().replace("hidden: int = 64", 'hidden: int = 64\n        log: Path = Path("log.txt")')
     logging = 'print("step", file=self.options.log.open("a"), flush=True)\n        own = self'

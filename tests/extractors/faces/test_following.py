@@ -84,6 +84,7 @@ def test_the_detector_finds_what_opencv_finds(shared, yunet):
         assert not len(detector.find(np.zeros((*size, 3), np.uint8)))
 
 
+@pytest.mark.slow
 def test_the_stage_crops_faces_and_keeps_frames_without_one(shared, yunet, workspace, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     (tmp_path / "hub/checkpoints").mkdir(parents=True)

@@ -77,6 +77,7 @@ def test_all_utterances_of_a_recording_cost_little_more_than_its_whole_sound(lon
     assert parts["packets"] == whole["packets"] and parts["decoded"] < 1.4 * whole["decoded"]
 
 
+@pytest.mark.slow
 def test_spans_past_the_end_read_and_decode_nothing_more(long_file, cost):
     spans = [Span(start, start + 30) for start in range(0, 24 * 3_600, 30)]
     within, all_day = (cost(sound.decode_sound(long_file("a.wav"), asked, 16_000)) for asked in (spans[:4], spans))

@@ -22,6 +22,7 @@ def findings(workspace):
     return {(line["id"], line["finding"]): line["cause"] for line in read_csv(workspace.root / "audit/findings.csv")}
 
 
+@pytest.mark.slow
 def test_each_fault_gets_its_verdict_and_a_second_audit_hears_and_decodes_nothing(clips, tone_whisper, capsys):
     audit()
     lines = lines_of(clips)
@@ -53,6 +54,7 @@ def test_each_fault_gets_its_verdict_and_a_second_audit_hears_and_decodes_nothin
     assert counts and all(line.endswith(" 0 to compute.") for line in counts)
 
 
+@pytest.mark.slow
 def test_the_repair_mends_the_row_and_its_table_is_never_overwritten(clips, capsys):
     audit()
     table = clips.root / "audit/corrections.csv"
@@ -73,6 +75,7 @@ def test_the_repair_mends_the_row_and_its_table_is_never_overwritten(clips, caps
     assert "corrections-2.csv proposes repairs for 1 rows" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_in_a_long_recording_the_words_are_found_nearby_and_the_picture_moves_with_them(workspace, tone_whisper):
     texts = [" ".join(np.random.default_rng(seed).choice(WORDS[:34], 5, False)) for seed in range(24)]
     write_media(workspace.root / "corpus/talk.flac", sound=np.append(spoken(" . ".join(texts)), np.zeros(16_000 * 120)))
@@ -120,6 +123,7 @@ def test_no_row_is_moved_to_a_far_oh_to_another_channel_or_out_of_its_mask(works
     ]
 
 
+@pytest.mark.slow
 def test_a_copy_in_another_split_is_found_in_any_encoding(workspace, tone_whisper):
     corpus, sound = workspace.root / "corpus", spoken("coffee table guitar monkey")
     write_media(corpus / "a.wav", sound=sound), write_media(corpus / "a.mp3", sound=0.5 * sound)
@@ -158,6 +162,7 @@ def test_a_corpus_without_media_is_audited_for_the_rest(workspace, tone_whisper,
     assert {line["text"] for line in lines_of(workspace).values()} == {"'=1+1"}
 
 
+@pytest.mark.slow
 def test_a_preview_is_the_sound_that_the_extractor_gets_and_stale_ones_go(clips):
     previews = clips.root / "audit/previews"
     previews.mkdir(parents=True), (previews / f"{'0' * 32}.mp3").touch(), (previews / "mine.txt").touch()

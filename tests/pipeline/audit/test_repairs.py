@@ -100,6 +100,7 @@ def test_rows_that_are_one_clip_late_are_all_repaired():
     assert repairs(*turns, fixed=["1"]) == {}
 
 
+@pytest.mark.slow
 def test_the_second_table_keeps_the_first_round_and_what_a_person_wrote(clips, capsys):
     (clips.root / "mine.csv").write_text(
         "ID;File;start_ms;end_ms;mask;checked by\ngood;;0;1900;;Ann\nother;;;;video;\ncut;;;;video;Bob\n"
@@ -120,6 +121,7 @@ FAIR = "Split,Dialogue ID,Utterance ID,Original Dialogue ID,Original Utterance I
 OURS = "id,media,audio,video,start,end,mask,note\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "by_hand"),
     [

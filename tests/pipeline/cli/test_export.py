@@ -68,6 +68,7 @@ def test_a_wrong_suffix_or_an_empty_workspace_is_refused(workspace, name, messag
         export(workspace.set({}), name)
 
 
+@pytest.mark.slow
 def test_fitted_vectors_come_with_a_warning_and_never_from_folds(workspace, capsys):
     workspace.table(text_rows()).set({"text": {"extractor": "bilstm", "bilstm.epochs": 1}})
     export(workspace.run("prepare", "extract_text"), "out.npz")
@@ -76,6 +77,7 @@ def test_fitted_vectors_come_with_a_warning_and_never_from_folds(workspace, caps
         export(workspace.set({"corpus.split.folds": 3}).run("prepare", "extract_text"), "out.npz")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["valence", "tags"])
 def test_ratings_and_lists_of_labels_are_exported_and_come_back(workspace, first):
     rows = [

@@ -77,12 +77,14 @@ def run_stage_alone(stage):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_configure_imports_no_heavy_library(workspace):
     (workspace.root / "params.yaml").write_text("")
     modules = run_stage_alone("configure").split()
     assert not {"torch", "av", "transformers", "timm", "opensmile", "pandas", "librosa", "cv2"} & set(modules)
 
 
+@pytest.mark.slow
 def test_a_fully_cached_stage_does_not_import_pandas(workspace):
     workspace.table(text_rows()).run("prepare", "extract_text")
     printed = run_stage_alone("extract_text")

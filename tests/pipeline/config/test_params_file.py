@@ -51,6 +51,7 @@ def test_what_is_chosen_is_in_full_and_any_other_block_is_one_line():
     assert code[code.index("audio:") + 2] == "  mel:" and code[code.index("audio:") - 2] == "  steps: 0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_the_manuals_overrides_change_their_keys_and_no_other(tmp_path, example):
     apply_overrides(file := written(tmp_path), list(example))

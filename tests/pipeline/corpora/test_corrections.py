@@ -63,6 +63,7 @@ def test_the_manifest_changes_with_the_tables_content(corrected, workspace):
     assert corrected("id,start,end\n").manifest.corrections.moved == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "encoding"),
     [
@@ -81,6 +82,7 @@ def test_a_table_as_people_save_it(corrected, table, encoding):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "message"),
     [
@@ -105,6 +107,7 @@ def test_mistakes_are_named(corrected, table, message):
         corrected(table)
 
 
+@pytest.mark.slow
 def test_a_piece_past_its_files_end_leaves_the_row_and_is_listed(corrected):
     workspace = corrected("id,start,end\nd0_0,1,2\nd0_0,7,8\n")
     assert places(workspace.rows["d0_0"].clips["audio"]) == [("clock.mkv", 0, 1)]

@@ -55,6 +55,7 @@ def test_the_shared_cases_that_are_refused_load_with_the_refusals_lines(shared):
     assert settings == {"columns": {"media": "file"}} and len(spans(manifest)) == 12
 
 
+@pytest.mark.slow
 def test_real_tables_are_not_doubted(shared):
     assert splits(read_corpus(shared / "emobank", tasks=("valence",))[0]) == [8_062, 1_000, 1_000]
     assert len(read_corpus(shared / "xed", tasks=("emotions",), targets={"emotions": "multilabel"})[0].utterances) > 1

@@ -36,6 +36,7 @@ def splits(manifest):
     return [counts[split] for split in ("train", "dev", "test")]
 
 
+@pytest.mark.slow
 def test_a_published_corpus_in_three_tables(shared):
     columns = {"text": "Utterance", "dialogue": "Dialogue_ID", "turn": "Utterance_ID", "id": "dia{dialogue}_utt{turn}"}
     files = {split: f"{split}_sent_emo.csv" for split in ("train", "dev", "test")}

@@ -117,6 +117,7 @@ EDITS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "name", "old", "new", "clips_show_it"), EDITS)
 def test_an_edit_is_refused(workspace, monkeypatch, make, name, old, new, clips_show_it):
     root = make(workspace)

@@ -111,6 +111,7 @@ def test_paths_with_spaces_commas_or_chinese_are_decoded(workspace):
     assert workspace.features("audio").vectors[:, 3].tolist() == [300, 400, 500, 600] * 4
 
 
+@pytest.mark.slow
 def test_channel_and_crop_pick_one_speaker(workspace):
     frame = np.zeros((48, 64, 3), np.uint8)
     frame[:, :32, 0] = frame[:, 32:, 2] = 200  # red on the left, blue on the right

@@ -128,6 +128,7 @@ def test_a_span_far_past_the_end_is_listed_and_kept(tmp_path):
     assert listed(rows, "audio length") == [1] and spans(rows)[1] == (2, 9)
 
 
+@pytest.mark.slow
 def test_melds_clips_are_measured_once_and_without_av_the_second_time(tmp_path, monkeypatch):
     row = {"Utterance": "Hi", "Speaker": "Ann", "Emotion": "joy", "Sentiment": "positive", "Dialogue_ID": 0}
     for split, seconds in {"train": 8.04, "dev": 0.09, "test": 20}.items():

@@ -19,6 +19,7 @@ def caveats(folder):
     return " ".join(json.loads((folder / "metrics_by_seed.json").read_text())["caveats"])
 
 
+@pytest.mark.slow
 def test_a_model_of_five_folds_scores_each_row_of_another_corpus_once(workspace):
     workspace.table(text_rows(20)).set({"corpus.split.folds": 5, "model.name": "linear"}).run()
     assert workspace.metrics["test"]["emotion"]["support"] == 80
@@ -40,6 +41,7 @@ def test_an_interval_stays_within_0_and_1_however_far_the_seeds_lie_apart(tmp_pa
     assert resample(tmp_path / "p.csv", "test", {SingleLabel("t", ("a", "b")): "accuracy"}).interval == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_model_no_better_than_the_majority_class_is_pointed_out(workspace, capsys):
     rows = text_rows(24)
     workspace.table(rows).set(LEARNT).run()
@@ -54,6 +56,7 @@ def test_a_model_no_better_than_the_majority_class_is_pointed_out(workspace, cap
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("temperature", "is_capped"), [(calibration._TEMPERATURES[n], n in (0, -1)) for n in (0, 1, -2, -1)]
 )

@@ -90,6 +90,7 @@ def test_batches_change_nothing(monkeypatch):
     assert accuracy([SHARES, SHARES**2]).left_out.tolist() == whole.left_out.tolist()
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from([CLASSES, MultiLabel("t", ("a", "b")), Continuous("t"), MoseiScore("t"), SimsScore("t")]),
     st.lists(st.integers(1, 6), min_size=1, max_size=8),

@@ -75,6 +75,7 @@ def test_workers_go_on_to_further_clips_while_the_network_runs(tmp_path):
     assert len(fed(decoder, lambda: wait_until(lambda: len(list(tmp_path.iterdir())) >= 5))) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["hung", "crashed"])
 def test_a_clip_that_stops_a_worker_costs_none_of_the_clips_that_it_has_in_hand(fault):
     def before(key):

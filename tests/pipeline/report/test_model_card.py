@@ -167,6 +167,7 @@ def test_a_plugin_is_saved_without_its_paths_or_else_its_author_is_told(workspac
     assert "model.json has a path of this machine" in capsys.readouterr().out and "scratch" not in card_of(workspace)
 
 
+@pytest.mark.slow
 def test_a_model_on_precomputed_vectors_offers_no_command_that_would_fail(workspace):
     workspace.table([row | {"id": f"u{n}"} for n, row in enumerate(text_rows())])
     np.savez(file := workspace.root / "vectors.npz", **{f"u{n}": np.array([n, n % 3.0]) for n in range(48)})

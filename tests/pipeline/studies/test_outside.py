@@ -38,6 +38,7 @@ def table_of(folder):
     return scmm.load(folder).table.set_index("variant")
 
 
+@pytest.mark.slow
 def test_classes_get_scikit_learns_scores_over_seeds_in_any_order(corpus):
     rows = [row | {"emotion": "joy"} if row in TEST and row["emotion"] == "fear" else row for row in ROWS]
     tested = [row for row in rows if row["split"] == "test"]
@@ -80,6 +81,7 @@ def test_ratings_and_sets_get_scipys_and_scikit_learns_scores(corpus):
     assert row.test == pytest.approx((expected["valence.pearson"] + expected["feelings.micro_f1"]) / 2, **EXACT)
 
 
+@pytest.mark.slow
 def test_under_cross_validation_the_score_is_the_mean_over_folds_however_they_are_numbered(corpus):
     rows = [row | {"part": int(row["dialogue"][1:]) % 3} for row in ROWS]
     corpus.table(rows).set({"corpus.split": {"column": "part", "dev": 0.4}, "train.select_by": "accuracy"})
@@ -107,6 +109,7 @@ def changed(number, **cells):
     return lambda lines: [line | cells if place == number else line for place, line in enumerate(lines)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

@@ -210,6 +210,7 @@ def test_a_mistake_in_the_shard_is_named(workspace, capsys, shard):
     assert f'--shard is "{shard}". Give I/N' in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_all_settings_can_be_sent_to_a_worker():
     for recipe in recipes().values():
         assert pickle.loads(pickled(recipe.config)) == recipe.config

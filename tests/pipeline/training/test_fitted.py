@@ -27,6 +27,7 @@ def test_the_bilstm_learns_and_is_saved_with_the_model(workspace):
     np.testing.assert_allclose(together, [extractor.extract([text])[0] for text in texts], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_it_is_fitted_once_and_on_nothing_of_test(workspace, cache, capsys):
     def weights_with(split):
         rows = [
@@ -41,6 +42,7 @@ def test_it_is_fitted_once_and_on_nothing_of_test(workspace, cache, capsys):
     assert weights_with("test") == original
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_resumes_to_the_same_weights(workspace, cache, monkeypatch, capsys):
     def weights():
         return (workspace.run(*TEXT).folders.extractor("text") / "fold0/weights.safetensors").read_bytes()
@@ -58,6 +60,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(workspace, cache, monkey
     assert " *" in resumed  # so the weights are those of an epoch after the interruption
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fold", [0, 1])
 def test_each_fold_has_its_own_vocabulary_and_features(workspace, fold):
     workspace.table(text_rows()).set({**BILSTM, "corpus.split.folds": 2}).run(*TEXT)
@@ -75,6 +78,7 @@ def test_further_columns_are_appended(workspace):
     assert wide[:, 64:].sum(1).tolist() == [1] * 4 + [0] * 44
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("given", "learnt"), [(None, ["mood"]), ("Emotion", ["emotion"])])
 def test_it_learns_the_models_tasks_unless_told_others(workspace, given, learnt):
     workspace.table(text_rows()).set({"train.tasks": ["mood"], "text.extractor": "bilstm"})

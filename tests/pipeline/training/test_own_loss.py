@@ -28,6 +28,7 @@ def losses(workspace, settings, code=PLAIN, task="emotion"):
     return [epoch[f"train_loss.{task}"] for epoch in run["history"]]
 
 
+@pytest.mark.slow
 def test_each_choice_reaches_training_and_an_edited_loss_trains_again(workspace):
     plain = losses(
         workspace.table([row | {"emotion": ""} if n % 5 == 0 else row for n, row in enumerate(text_rows())]), {}
@@ -53,6 +54,7 @@ def test_a_loss_trains_its_own_parameters_and_the_model_loads_without_them(works
     workspace.run("evaluate")
 
 
+@pytest.mark.slow
 def test_the_manuals_loss_serves_its_kind_alone(workspace):
     page = (Path(__file__).parents[3] / "docs/plugins.md").read_text(encoding="utf-8")
     (code,) = re.findall(r"```python\n(.*?)```", page.partition("## Your own loss")[2], re.DOTALL)

@@ -67,6 +67,7 @@ def test_calibration_finds_how_much_too_sharp_the_probabilities_are(temperature)
     assert SingleLabel("t").temperature(logits * temperature, labels) == pytest.approx(temperature, rel=0.06)
 
 
+@pytest.mark.slow
 def test_the_saved_probabilities_are_calibrated_on_dev(workspace):
     rows = [row | {"emotion": "joy"} if number % 5 == 0 else row for number, row in enumerate(text_rows(40))]
     workspace.table(rows).set({"train.epochs": 30, "train.learning_rate": 0.02, "evaluate.splits": ["dev"]}).run()

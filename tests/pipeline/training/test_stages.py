@@ -146,6 +146,7 @@ def fitted(checkpoint, cut=None):
     return len(steps), history, trainer.module.state_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", [1, 2, 3, 5, 6])
 def test_stages_resume_at_any_step_to_the_same_weights(tmp_path, monkeypatch, cut):
     _, *whole = fitted(tmp_path / "whole")
