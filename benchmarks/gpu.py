@@ -196,6 +196,7 @@ def main() -> None:
         paths = [folder, *map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONFAULTHANDLER": "1"}
         environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        environment.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or on a busy machine a part runs out of time
         environment |= {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "", "HF_HUB_OFFLINE": "1"}
         environment |= {"SCMM_DEVICE": device, "SCMM_CACHE": str(site / "cache"), "RAY_ADDRESS": "", "DVC_ROOT": ""}
         with sampling(describe_machine(device, report), site / SAMPLES):
