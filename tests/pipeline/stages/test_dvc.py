@@ -37,11 +37,15 @@ def reproduced(tmp_path_factory, small_demo):
     return workspace
 
 
+def copy_of(original, root):
+    workspace = Workspace(shutil.copytree(original.root, root))
+    workspace.settings = original.settings
+    return workspace
+
+
 @pytest.fixture
 def copied(reproduced, tmp_path):
-    workspace = Workspace(shutil.copytree(reproduced.root, tmp_path / "copy"))
-    workspace.settings = reproduced.settings
-    return workspace
+    return copy_of(reproduced, tmp_path / "copy")
 
 
 def test_only_what_changed_runs_again(copied):
@@ -76,17 +80,24 @@ def test_dvc_shows_the_metrics_and_plots(copied):
         assert plots["data"][f"results/plots/{name}.csv"][0]["content"]["data"]["values"]
 
 
-@pytest.fixture
-def clone(copied, tmp_path):
+@pytest.fixture(scope="module")
+def pulled(reproduced, tmp_path_factory):
     """A co-author's, with neither the corpus nor the author's cache."""
-    run("dvc", "remote", "add", "--default", "shared", str(tmp_path / "remote"), cwd=copied.root)
+    folder = tmp_path_factory.mktemp("pushed")
+    copied = copy_of(reproduced, folder / "copy")
+    run("dvc", "remote", "add", "--default", "shared", str(folder / "remote"), cwd=copied.root)
     run("git", "commit", "-am", "remote", cwd=copied.root)
     run("dvc", "push", cwd=copied.root)
-    run("git", "clone", "-c", "user.name=test", "-c", "user.email=test@localhost", copied.root, "clone", cwd=tmp_path)
-    workspace = Workspace(tmp_path / "clone")
+    run("git", "clone", "-c", "user.name=test", "-c", "user.email=test@localhost", copied.root, "clone", cwd=folder)
+    workspace = Workspace(folder / "clone")
     workspace.settings = copied.settings
     run("dvc", "pull", cwd=workspace.root)
     return workspace
+
+
+@pytest.fixture
+def clone(pulled, tmp_path):
+    return copy_of(pulled, tmp_path / "clone")
 
 
 def test_a_clone_without_the_media_runs_experiments_and_studies(clone, copied):
